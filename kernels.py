@@ -1,0 +1,300 @@
+"""Compiled loops over plain arrays, and the wrappers that allocate their results.
+
+Shapes: n documents, V features, L classes, K labelled features. Dense arrays are C-ordered float64.
+A kernel is serial and releases the GIL. Threads run it over blocks of rows whose bounds depend on the
+problem alone, so results are the same at any thread count.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["THREADS"]
+
+Array = NDArray[Any]
+Sparse = Any  # a SciPy CSR matrix of float64
+Rows = tuple[Array, Array, Array]  # the same as plain arrays: where each row starts, its columns, its values
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def kernel(function: Callable[..., Any], inline: str = "never") -> Callable[..., Any]:
+    """Compile at the first call, and cache on disk where a folder can be written."""
+    # A cache entry remembers its module's name, so each name that this file is imported under needs its own.
+    function.__qualname__ = f"{__name__}.{function.__qualname__}"
+    # Reordered sums vectorise. Full fastmath would also assume away the infinities that a line search must see.
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", "inline": inline}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    return kernel(function, "always")
+
+
+def in_blocks(task: Callable[[int, int], Any], rows: int, shares: float) -> list[Any]:
+    """task(first, last) on 1, 2, 4 or 8 blocks of rows: as many as there are `shares` of worthwhile work."""
+    blocks = 1 << min(int(shares) // 2, 4).bit_length()
+    bounds = [rows * block // blocks for block in range(blocks + 1)]
+    run: Any = _pool(THREADS, os.getpid()).map if min(blocks, THREADS) > 1 else map
+    return list(run(task, bounds, bounds[1:]))
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A pool for each process, because a fork inherits none of its parent's threads."""
+    return ThreadPoolExecutor(threads)
+
+
+def _rows(matrix: Sparse, first: int, last: int) -> Rows:
+    # Unsigned columns spare every look-up Numba's check for a negative index.
+    columns = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
+    return matrix.indptr[first : last + 1].astype(np.int64), columns, np.ascontiguousarray(matrix.data)
+
+
+# Sparse products. All are made of these two loops, which take four entries at a time:
+# one entry's loop over the classes is too short to repay its set-up.
+
+
+@inlined
+def _gather(matrix: Rows, row: int, dense: Array, total: Array) -> None:
+    """total = Σ_j matrix[row, j] · dense[j]"""
+    starts, columns, x = matrix
+    rest = starts[row + 1] - (starts[row + 1] - starts[row]) % 4
+    for y in range(len(total)):
+        total[y] = 0
+    for e in range(starts[row], rest, 4):
+        j0, j1, j2, j3 = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
+        x0, x1, x2, x3 = x[e], x[e + 1], x[e + 2], x[e + 3]
+        for y in range(len(total)):
+            total[y] += x0 * dense[j0, y] + x1 * dense[j1, y] + x2 * dense[j2, y] + x3 * dense[j3, y]
+    for e in range(rest, starts[row + 1]):
+        j0, x0 = columns[e], x[e]
+        for y in range(len(total)):
+            total[y] += x0 * dense[j0, y]
+
+
+@inlined
+def _scatter(matrix: Rows, row: int, vector: Array, dense: Array) -> None:
+    """dense[j] += matrix[row, j] · vector, for every j"""
+    starts, columns, x = matrix
+    rest = starts[row + 1] - (starts[row + 1] - starts[row]) % 4
+    for e in range(starts[row], rest, 4):
+        j0, j1, j2, j3 = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
+        x0, x1, x2, x3 = x[e], x[e + 1], x[e + 2], x[e + 3]
+        for y in range(len(vector)):
+            value = vector[y]
+            dense[j0, y] += x0 * value
+            dense[j1, y] += x1 * value
+            dense[j2, y] += x2 * value
+            dense[j3, y] += x3 * value
+    for e in range(rest, starts[row + 1]):
+        j0, x0 = columns[e], x[e]
+        for y in range(len(vector)):
+            dense[j0, y] += x0 * vector[y]
+
+
+@kernel
+def _product(matrix: Rows, dense: Array, out: Array) -> None:
+    for row in range(len(out)):
+        _gather(matrix, row, dense, out[row])
+
+
+@kernel
+def _transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
+    for row in range(len(dense)):
+        _scatter(matrix, row, dense[row], out)
+
+
+@kernel
+def _gram_product(matrix: Rows, dense: Array, scratch: Array, out: Array) -> None:
+    for row in range(len(matrix[0]) - 1):
+        _gather(matrix, row, dense, scratch)
+        _scatter(matrix, row, scratch, out)
+
+
+def product(matrix: Sparse, dense: Array) -> Array:
+    """matrix · dense. The scores are S = X·θ."""
+    out = np.empty((matrix.shape[0], dense.shape[1]))
+    in_blocks(lambda a, b: _product(_rows(matrix, a, b), dense, out[a:b]), len(out), _shares(matrix, dense))
+    return out
+
+
+def transposed_product(matrix: Sparse, dense: Array) -> Array:
+    """matrixᵀ · dense. The gradient in θ is Xᵀ·D, where D is the derivative in the scores."""
+    return _sum_of_blocks(lambda a, b, out: _transposed_product(_rows(matrix, a, b), dense[a:b], out), matrix, dense)
+
+
+def gram_product(matrix: Sparse, dense: Array) -> Array:
+    """matrixᵀ · matrix · dense, in one pass and without storing the inner product.
+
+    It is computed in the matrix's precision. Rows of float32 are padded to 32, which the compiler does in one step.
+    """
+    n_classes = dense.shape[1]
+    if matrix.dtype == np.float32:
+        padded = _zeros(len(dense), -(-n_classes // 32) * 32, np.float32)
+        padded[:, :n_classes] = dense
+        dense = padded
+
+    def fill(first: int, last: int, out: Array) -> None:
+        _gram_product(_rows(matrix, first, last), dense, np.empty(out.shape[1], out.dtype), out)
+
+    return _sum_of_blocks(fill, matrix, dense)[:, :n_classes]
+
+
+def _shares(matrix: Sparse, dense: Array) -> float:
+    """A share of work is about a millisecond, many times the cost of waking a thread."""
+    return matrix.nnz * (dense.shape[1] + 10) / 4e6
+
+
+def _sum_of_blocks(fill: Callable[[int, int, Array], None], matrix: Sparse, dense: Array) -> Array:
+    def block(first: int, last: int) -> Array:
+        out = _zeros(matrix.shape[1], dense.shape[1], dense.dtype)
+        fill(*np.searchsorted(work, [first, last]), out)
+        return out
+
+    # Blocks have equal work, not equal rows: one word is in half the documents and the next in one.
+    work = matrix.indptr + np.arange(0, 3 * len(matrix.indptr), 3)
+    # Each block has an output of its own, which its entries have to repay.
+    total, *others = in_blocks(block, work[-1], min(_shares(matrix, dense), matrix.nnz / (25 * matrix.shape[1] + 1)))
+    for other in others:
+        total += other
+    return total
+
+
+def _zeros(rows: int, width: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that a row straddles no more lines than it must."""
+    spare = np.zeros(rows * width + 16, dtype)
+    return spare[-spare.ctypes.data % 64 // spare.itemsize :][: rows * width].reshape(rows, width)
+
+
+# Section 3
+
+
+@kernel
+def _class_probabilities(scores: Array, p: Array, log_z: Array) -> None:
+    for i in range(len(scores)):
+        top, z = scores[i, 0], 0.0
+        for y in range(scores.shape[1]):
+            top = max(top, scores[i, y])
+        for y in range(scores.shape[1]):
+            p[i, y] = np.exp(scores[i, y] - top)
+            z += p[i, y]
+        for y in range(scores.shape[1]):
+            p[i, y] /= z
+        log_z[i] = top + np.log(z)
+
+
+def class_probabilities(scores: Array) -> tuple[Array, Array]:
+    """p(y|x) = exp(S[x, y]) / Z(x) as (n, L), and log Z(x) as (n,)."""
+    p, log_z = np.empty(scores.shape), np.empty(len(scores))
+    in_blocks(lambda a, b: _class_probabilities(scores[a:b], p[a:b], log_z[a:b]), len(p), p.size / 1e5)
+    return p, log_z
+
+
+def constrained_expectations(present: Sparse, p: Array, sizes: Array) -> Array:
+    """p̃(y | x_k > 0) = Σ_x I(x_k > 0) p(y|x) / C_k, as (K, L). `present` is I(x_k > 0), (n, K)."""
+    return transposed_product(present, p) / sizes[:, None]
+
+
+@kernel
+def _ge_derivative(present: Rows, ratios: Array, p: Array, out: Array) -> None:
+    for i in range(len(p)):
+        pull = out[i]
+        _gather(present, i, ratios, pull)
+        mean = 0.0
+        for y in range(len(pull)):
+            mean += p[i, y] * pull[y]
+        for y in range(len(pull)):
+            out[i, y] = -p[i, y] * (pull[y] - mean)
+
+
+def ge_derivative(present: Sparse, ratios: Array, p: Array) -> Array:
+    """The gradient of Equation 1, summed over k, up to its last factor x_j. With ratios[k, y] = p̂ / (p̃ C_k):
+
+        D[x, y'] = -Σ_k I(x_k > 0) Σ_y ratios[k, y] p(y|x) (I(y = y') - p(y'|x))
+    """
+    out = np.empty(p.shape)
+    in_blocks(lambda a, b: _ge_derivative(_rows(present, a, b), ratios, p[a:b], out[a:b]), len(p), _shares(present, p))
+    return out
+
+
+# Vectors for L-BFGS. BLAS would do, but its sums change with its thread count.
+
+
+@kernel
+def _dot(u: Array, v: Array) -> float:
+    total = 0.0
+    for i in range(len(u)):
+        total += u[i] * v[i]
+    return total
+
+
+@kernel
+def _add_scaled(u: Array, scale: float, v: Array, out: Array) -> None:
+    for i in range(len(u)):
+        out[i] = u[i] + scale * v[i]
+
+
+def dot(u: Array, v: Array) -> np.float64:
+    return np.float64(_dot(u.ravel(), v.ravel()))
+
+
+def add_scaled(u: Array, scale: float, v: Array, out: Array | None = None) -> Array:
+    """u + scale · v, with no temporary array."""
+    out = np.empty(u.shape) if out is None else out
+    _add_scaled(u.ravel(), float(scale), v.ravel(), out.ravel())
+    return out
+
+
+# Section 4.1: latent Dirichlet allocation
+
+
+@kernel
+def gibbs_sweep(starts: Array, words: Array, topics: Array, uniforms: Array,
+                word_topic: Array, totals: Array, alpha: float, beta: float) -> None:
+    """Draw each token's topic t again, in proportion to (n_wt + β) · (n_dt + α) / (n_t + Vβ).
+
+    Document d owns tokens starts[d] to starts[d + 1]. `word_topic` (V, T) holds n_wt and `totals` holds n_t.
+    """
+    n_topics, smoothing = len(totals), len(word_topic) * beta
+    in_document = np.empty(n_topics)
+    # The second factor changes for two topics a token, so it is kept. float32 doubles the topics per instruction.
+    factor, weights, small_beta = np.empty(n_topics, np.float32), np.empty(n_topics, np.float32), np.float32(beta)
+    for d in range(len(starts) - 1):
+        in_document[:] = alpha
+        for i in range(starts[d], starts[d + 1]):
+            in_document[topics[i]] += 1
+        for t in range(n_topics):
+            factor[t] = in_document[t] / (totals[t] + smoothing)
+        for i in range(starts[d], starts[d + 1]):
+            word, topic = words[i], topics[i]
+            total = np.float32(0)
+            for t in range(n_topics):
+                weights[t] = (word_topic[word, t] + small_beta) * factor[t]
+                total += weights[t]
+            # The token must not count itself. Most tokens keep their topic, so that is tried first.
+            without = (in_document[topic] - 1) / (totals[topic] - 1 + smoothing)
+            stay = (word_topic[word, topic] - 1 + beta) * without
+            draw = uniforms[i] * (total - weights[topic] + stay) - stay
+            if draw < 0:
+                continue
+            weights[topic] = 0
+            for new in range(n_topics):
+                draw -= weights[new]
+                if draw < 0:
+                    for t, change in ((np.int64(topic), -1), (new, 1)):
+                        word_topic[word, t] += change
+                        in_document[t] += change
+                        totals[t] += change
+                        factor[t] = in_document[t] / (totals[t] + smoothing)
+                    topics[i] = new
+                    break
