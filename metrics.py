@@ -1,0 +1,43 @@
+"""Scores for predictions. Classes are numbers from 0."""
+
+import numpy as np
+
+from gefl import Array
+
+__all__ = ["break_even", "calibration_error", "confusion", "macro_f1", "precision_recall_f1", "significantly_better"]
+
+
+def confusion(truth: Array, predicted: Array, n_classes: int) -> Array:
+    """Documents by true class (rows) and predicted class (columns)."""
+    return np.bincount(truth * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def precision_recall_f1(table: Array) -> tuple[Array, Array, Array]:
+    """For each class of a confusion matrix. 0/0 counts as 0."""
+    right, true, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
+    return right / np.maximum(predicted, 1), right / np.maximum(true, 1), 2 * right / np.maximum(true + predicted, 1)
+
+
+def macro_f1(truth: Array, predicted: Array) -> float:
+    """The mean F1 of the classes that have documents."""
+    table = confusion(truth, predicted, max(truth.max(), predicted.max()) + 1)
+    return float(precision_recall_f1(table)[2][table.any(axis=1)].mean())
+
+
+def break_even(relevant: Array, scores: Array) -> float:
+    """Precision where it equals recall: among as many top documents as there are relevant ones."""
+    return float(relevant[np.argsort(-scores, kind="stable")[: relevant.sum()]].mean())
+
+
+def calibration_error(confidence: Array, correct: Array) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of equal width."""
+    gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), confidence - correct)
+    return float(np.abs(gaps).sum() / len(correct))
+
+
+def significantly_better(ours: Array, theirs: Array) -> bool:
+    """A two-tailed paired t-test at p = 0.05, as in Section 5.1."""
+    from scipy.special import stdtrit  # slow to import, and only experiments need it
+
+    gains = np.subtract(ours, theirs)
+    return len(gains) > 1 and bool(gains.mean() * len(gains) ** 0.5 > stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1))
