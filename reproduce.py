@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,11 +20,12 @@ from gefl import Array
 if TYPE_CHECKING or not __package__:
     import datasets
     import harness
+    import measurements
     import metrics
     import published
     import wordlists
 else:
-    from . import datasets, harness, metrics, published, wordlists
+    from . import datasets, harness, measurements, metrics, published, wordlists
 
 __all__ = ["main"]
 
@@ -44,15 +46,16 @@ def table2(run: Run) -> None:
 def _table(run: Run, table: str, title: str) -> None:
     run.say(f"{title} The paper's figures are in brackets; * means that GE-FL is significantly better.")
     methods = ["voting", "labeling", "labeled-only", "ge-fl"]
-    run.say("data set", "features", "feat. voting", "feat. label", "labeled only", "GE-FL")
+    run.say("data set", "features", "feat. voting", "feat. label", "labeled only", "GE-FL",
+            "measurements" * run.measurements)
     for name in run.each(published.TABLES[table]):
         labeled, *scores = run.repeat(name, partial(_table_row, run, table, name)).T
         paper = published.TABLES[table][name].split()
         cells = [f"{run.record(name, 'oracle', 'features-labeled', labeled, float(paper[0]), '.1f')} [{paper[0]}]"]
-        for method, ours, theirs in zip(methods, scores, paper[1:5], strict=True):
+        for method, ours, theirs in zip(methods, scores[:4], paper[1:5], strict=True):
             star = "*" if metrics.significantly_better(scores[3], ours) else " "
             cells.append(f"{run.record(name, method, 'macro-f1', ours, float(theirs.rstrip('*')))}{star} [{theirs}]")
-        run.say(name, *cells)
+        run.say(name, *cells, *(run.record(name, "measurements", "macro-f1", extra) for extra in scores[4:]))
 
 
 def _table_row(run: Run, table: str, name: str, seed: int) -> list[float]:
@@ -63,6 +66,7 @@ def _table_row(run: Run, table: str, name: str, seed: int) -> list[float]:
         split.macro_f1(gefl.feature_labeling(split.X, columns, associated, seed)),
         split.macro_f1(gefl.labeled_only(split.X, columns, gefl.schapire_distributions(associated))),
         ge_fl,
+        *([_words_as_measurements(split, columns, associated)] if run.measurements else []),
     ]
 
 
@@ -192,8 +196,8 @@ def tandem(run: Run) -> None:
 
 
 def _against_rest(associated: Array, y: int) -> Array:
-    """A class's own words vote for it, and all the others against."""
-    return np.column_stack([~associated[:, y], associated[:, y]])
+    """A word votes for the rest if any of its classes is among them."""
+    return np.column_stack([np.delete(associated, y, axis=1).any(axis=1), associated[:, y]])
 
 
 def _one_vs_all(X: gefl.Sparse, X_test: gefl.Sparse, tasks: list[tuple[Array, Array]]) -> Array:
@@ -295,13 +299,118 @@ def _simulate(run: Run, name: str, user: int, seed: int) -> list[list[float]]:
     return [from_features, from_documents]
 
 
+# The slides: learning from measurements
+
+
+def _words_as_measurements(split: Split, columns: Array, associated: Array) -> float:
+    """GE-FL's words and reference distributions as labelled predicates, for the last column of the tables."""
+    family = measurements.LogisticRegression.from_matrix(split.X, range(split.n_classes))
+    present = gefl.presence(split.X, columns).T.tocsr()
+    known = [measurements.labeled_predicate(family, present[[k]].toarray()[0], dict(enumerate(shares)))
+             for k, shares in enumerate(gefl.schapire_distributions(associated))]
+    return split.macro_f1(measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT, rounds=10).theta)
+
+
+PRIOR_VARIANCE, UNLABELED_WEIGHT = 10.0, 0.1
+
+
+def citations(run: Run) -> None:
+    sizes = dict(zip(CORA, (10, 25, 100), strict=True))
+    for i, name in enumerate(run.each(sizes, lambda name: "cora")):
+        if not i:
+            run.say("Per-token accuracy on 100 Cora references, standing in for Craigslist. All but `supervised` also "
+                    "get 39 word predicates and\none preference on transitions, chosen and counted (τ) from the hidden "
+                    "labels of the training references.")
+            run.say("labelled references", *CITATION_METHODS)
+        scores = run.repeat(name, partial(_citation_scores, run, sizes[name]), 1 if run.quick else 5).T
+        run.say(name, *(run.record(name, method, "accuracy", column)
+                        for method, column in zip(CITATION_METHODS, scores, strict=True)))
+    if any(map(run.wants, sizes)):
+        run.say("\nAnother corpus, not comparable: the slides' results on Craigslist ads.")
+        run.say("labelled ads", *published.CRAIGSLIST)
+        for i, size in enumerate(sizes.values()):
+            run.say(str(size), *(f"{figures[i]:.3f}" for figures in published.CRAIGSLIST.values()))
+
+
+CORA, CITATION_METHODS = ["cora-10", "cora-25", "cora-100"], ["supervised", "ge", "codl", "measurements"]
+
+
+def _citation_scores(run: Run, size: int, seed: int) -> list[float]:
+    test, pool = _shuffled(run, "cora", seed, 100, 120 if run.quick else 400)
+    family = measurements.CRF(pool.texts, sorted(set(np.concatenate(pool.labels).tolist())))
+    examples = [measurements.labeled_example(family, i, pool.labels[i]) for i in range(size)]
+    known = examples + _citation_knowledge(family, _numbered(family, pool))
+    options: Any = {"prior_variance": PRIOR_VARIANCE}
+    return [_token_accuracy(fit, test) for fit in (
+        measurements.learn(family, examples, **options),
+        measurements.generalized_expectation(family, known, **options),
+        measurements.constraint_driven(family, known, unlabeled_weight=UNLABELED_WEIGHT, **options),
+        measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT, **options))]
+
+
+def _citation_knowledge(family: measurements.CRF, y: Array) -> list[measurements.Measurement]:
+    """Each field's three most informative words, and how rarely a field changes straight after a word."""
+    X, vocabulary = datasets.count_matrix([word] if word.isalnum() else [] for word in family.words)
+    words, counts = list(vocabulary), X.T @ np.eye(len(family.labels))[y]
+    known = [measurements.labeled_predicate(family, words[j], counts={field: counts[j, k]})
+             for k, field in enumerate(family.labels)
+             for j in np.argsort(-gefl.mutual_information(X, 1 * (y == k)) * (counts.argmax(axis=1) == k))[:3]]
+    inside = np.roll([word.isalnum() for word in family.words], 1)
+    inside[family.starts[:-1]] = False
+    return [*known, measurements.label_changes(family, inside, (y != np.roll(y, 1))[inside].mean())]
+
+
+def pos(run: Run) -> None:
+    steps = np.array([2, 4, 6] if run.quick else [5, 10, 20, 30, 40, 50])
+    for name in run.each(["treebank"]):
+        run.say("Part-of-speech tagging: accuracy on 100 sentences after so many questions, all of equal cost.")
+        run.say("".ljust(21), *map(str, steps), width=7)
+        panels = {}
+        for kind, title in ("examples", "(a) Labelling examples"), ("word-types", "(b) Labelling word types"):
+            curves = {}
+            for by in "random", "entropy", "utility":
+                trials = run.repeat(f"{kind}, {by}", partial(_pos_curve, run, kind, by, steps), 2)
+                run.say(f"{kind}, {by}", *(run.record(name, f"{kind}-{by}-{step}", "accuracy", scores)
+                                           for step, scores in zip(steps, trials.T, strict=True)), width=7)
+                curves[by] = steps, trials.mean(axis=0)
+            run.say(f"  best on average: {max(curves, key=lambda by: curves[by][1].mean())}")
+            panels[title] = "questions answered", curves
+        run.plot("pos.png", "Choosing what to measure, on the Penn Treebank sample", panels)
+
+
+def _pos_curve(run: Run, kind: str, by: str, steps: Array, seed: int) -> list[float]:
+    test, held_out, pool = _shuffled(run, "treebank", seed, 100, 100, 200 if run.quick else 800)
+    tags = sorted({tag for tags in datasets.load("treebank", run.data).labels for tag in tags})
+    family = measurements.LogisticRegression(pool.texts, tags)
+    questions = ([measurements.ask_example(family, i) for i in range(len(pool.texts))] if kind == "examples" else
+                 [measurements.ask_predicate(family, word) for word in sorted(set(family.words))])
+    y = _numbered(family, pool)
+    asked = measurements.choose(family, questions, lambda question: question.answer(y[question.tokens]), by=by,
+                                held_out=held_out.texts, shortlist=5, samples=2, seed=seed)
+    return [_token_accuracy(fit, test) for step, (_, fit) in enumerate(islice(asked, steps[-1]), 1) if step in steps]
+
+
+def _shuffled(run: Run, name: str, seed: int, *sizes: int) -> list[datasets.Corpus]:
+    texts, labels = datasets.load(name, run.data)
+    parts = np.split(np.random.default_rng(seed).permutation(len(texts)), np.cumsum(sizes))[:-1]
+    return [datasets.Corpus([texts[i] for i in part], [labels[i] for i in part]) for part in parts]
+
+
+def _numbered(family: measurements.Family, corpus: datasets.Corpus) -> Array:
+    return np.searchsorted(family.labels, np.concatenate(corpus.labels))
+
+
+def _token_accuracy(fit: measurements.Fit, test: datasets.Corpus) -> float:
+    return float(np.mean(np.concatenate(fit.predict(test.texts)) == np.concatenate(test.labels)))
+
+
 # The command
 
 EXPERIMENTS: dict[str, Callable[[Run], None]] = {
     "table1": table1, "table2": table2, "labeled-instances": labeled_instances, "schapire": schapire,
-    "reuters": reuters, "tandem": tandem, "user-study": user_study,
+    "reuters": reuters, "tandem": tandem, "user-study": user_study, "citations": citations, "pos": pos,
 }
-DATASETS = [*published.TABLES["table1"], "reuters"]
+DATASETS = [*published.TABLES["table1"], "reuters", *CORA, "treebank"]
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -316,6 +425,7 @@ def main(argv: list[str] | None = None) -> int:
     add("--json", metavar="FILE", help="save a record for each printed score, as soon as it is known")
     add("--figures", metavar="DIR", help="where plots go (default: here)")
     add("--words", metavar="FILE", help="schapire, reuters: the original word list, in place of our stand-in")
+    add("--measurements", action="store_true", help="table1, table2: add a column for the slides' method")
     options = vars(parser.parse_args(argv))
     names, run = options.pop("experiments") or list(EXPERIMENTS), Run(**options)
     if unknown := [name for name in names if name not in EXPERIMENTS]:
