@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def corpora():
+    return os.environ.get("GEFL_DATA") or pytest.skip("set GEFL_DATA to a folder of corpora")
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch, tmp_path):
+    """A test reaches only its own loopback server, and never the user's cache."""
+    import datasets
+
+    download = datasets._download
+
+    def loopback_only(url, path):
+        assert url.startswith("http://127.0.0.1:"), url
+        download(url, path)
+
+    monkeypatch.setattr(datasets, "_download", loopback_only)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
