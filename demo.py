@@ -1,0 +1,33 @@
+"""A corpus that every install has: SciPy's docstrings, whose true class is their subpackage."""
+
+import importlib
+import re
+import warnings
+
+__all__ = ["WORDS", "docstrings"]
+
+# Model-labelled from general knowledge.
+WORDS = {
+    "integrate": ["integral", "quadrature", "ode"],
+    "interpolate": ["spline", "interpolation", "knots"],
+    "linalg": ["matrix", "eigenvalues", "decomposition"],
+    "optimize": ["minimize", "optimization", "root"],
+    "signal": ["filter", "frequency", "window"],
+    "special": ["bessel", "gamma", "elliptic"],
+    "stats": ["distribution", "sample", "statistic"],
+}
+
+
+def docstrings() -> tuple[list[str], list[str]]:
+    """The texts and their subpackages. Examples and `scipy.…` paths are cut, because they name the subpackage."""
+    found = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # deprecated names warn when they are touched
+        for name in WORDS:
+            module = importlib.import_module(f"scipy.{name}")
+            for member in sorted(module.__all__):
+                thing = getattr(module, member)
+                text = re.split(r"\n\s*Examples\n\s*---", thing.__doc__ or "")[0]
+                if callable(thing) and len(text) > 100:
+                    found[re.sub(r"scipy\.\w+", " ", text)] = name
+    return list(found), list(found.values())
