@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 from hypothesis import settings
@@ -26,3 +27,23 @@ def no_downloads(monkeypatch, tmp_path):
     monkeypatch.setattr(datasets, "_download", loopback_only)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+TOPICS = {
+    "Hockey": "puck goalie ice rink skate stick penalty period slapshot zamboni",
+    "baseball": "pitcher inning bat homer dugout mound umpire bunt catcher outfield",
+    "golf": "putt birdie fairway caddie bunker tee green bogey wedge clubhouse",
+}
+
+
+@pytest.fixture
+def sports():
+    """Simulated texts of 4 topical words and 4 common ones, and their classes."""
+    chance, common = random.Random(0), ["the", "game", "team", "season", "fans", "won", "played", "yesterday"]
+    labels = list(TOPICS) * 100
+    return [" ".join(chance.sample(TOPICS[name].split(), 4) + chance.sample(common, 4)) for name in labels], labels
+
+
+@pytest.fixture
+def words():
+    return {"Hockey": ["puck", "goalie"], "baseball": ["pitcher", "inning"], "golf": ["putt", "birdie"]}

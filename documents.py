@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old Office workbook or document: save it as CSV (UTF-8) or plain text",
     b"\x1f\x8b": "compressed: unpack it first",
 }
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEAD = 50  # lines searched for a table's header
 
 
@@ -65,12 +67,18 @@ def read_documents(source: str | os.PathLike[str], *, text_column: str | None = 
                 raise ValueError(f"{name} has no column {label_column!r}; choose one of "
                                  f"{[column for column, _ in columns]} with --label-column")
             label = cells.get(_key(label_column or "label"), "").strip() or None
-            yield Document(cells.get("id", "").strip() or str(count), cells[_key(text_column or "text")], label, columns)
+            text = cells[_key(text_column or "text")]
+            yield Document(cells.get("id", "").strip() or str(count), text, label, columns)
 
 
 def read_text(path: str | os.PathLike[str], encoding: str = "utf-8") -> str:
     with _opened(path, encoding) as file:
         return _within_limit(file.read(MAX_CHARACTERS + 1), path)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Characters that could control a terminal, reorder its text or not be encoded are written as escapes."""
+    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 @contextmanager

@@ -201,7 +201,7 @@ def train(X: Any, terms: Term | Iterable[Term], n_classes: int, *, prior_varianc
     if not 0 < prior_variance < np.inf:
         raise ValueError(f"prior_variance must be positive and finite, not {prior_variance}")
     in_documents = start is None and 2 * X.shape[0] < X.shape[1]
-    check_memory(*X.shape, n_classes, 2 * X.shape[0] if in_documents else X.shape[1])
+    check_memory(X.shape, n_classes, 2 * X.shape[0] if in_documents else X.shape[1])
     space = _DocumentSpace(X, bias, n_classes > 8 and tol >= 1e-5) if in_documents else _WeightSpace(X, bias)
     point = np.zeros((*space.shape, n_classes))
     if start is not None:
@@ -293,8 +293,9 @@ def _line_search(along: Callable[[float], tuple[float, float, Any]], start: floa
     return best
 
 
-def check_memory(n_documents: int, n_features: int, n_classes: int, vector_rows: int = 0) -> None:
+def check_memory(shape: tuple[int, int], n_classes: int, vector_rows: int = 0) -> None:
     """Refuse what would not fit: the tables of scores, θ, and the optimiser's vectors of `vector_rows` rows."""
+    n_documents, n_features = shape
     needed = 8 * (n_classes * (7 * n_documents + 2 * n_features + (2 * HISTORY + 4) * vector_rows) + n_features)
     if needed > MEMORY_LIMIT:
         raise ValueError(f"{n_documents:,} documents, {n_features:,} features and {n_classes:,} classes need about "
@@ -539,7 +540,7 @@ class GEClassifier(Estimator):
         X = _as_sparse(X)
         known = known_labels(labels, X.shape[0])
         features = {column: [told] if np.isscalar(told) else told for column, told in self.labeled_features.items()}
-        names = {*([] if self.classes is None else self.classes), *known.values()}.union(*features.values())
+        names: set[Any] = {*([] if self.classes is None else self.classes), *known.values()}.union(*features.values())
         if not all(isinstance(name, str) for name in names) and not all(map(_is_whole, names)):
             raise ValueError("classes must be all strings or all whole numbers; write a distribution as "
                              f"{{class: probability}}. Found {', '.join(sorted(map(repr, names)))}")
@@ -548,7 +549,7 @@ class GEClassifier(Estimator):
                              "the others in classes=")
         if not 0 < self.q_maj <= 1:
             raise ValueError(f"q_maj must be above 0 and at most 1, not {self.q_maj}")
-        check_memory(*X.shape, len(names))
+        check_memory(X.shape, len(names))
         number = {name: y for y, name in enumerate(sorted(names))}
         reference = np.array([self._reference(*feature, number, X.shape[1]) for feature in features.items()])
 
@@ -590,7 +591,7 @@ class GEClassifier(Estimator):
         X = _as_sparse(X)
         if X.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {X.shape[1]} features, but the model was fitted on {self.n_features_in_}")
-        check_memory(X.shape[0], 0, len(self.classes_))
+        check_memory((X.shape[0], 0), len(self.classes_))
         return kernels.product(X, np.ascontiguousarray(self.coef_.T, float)) + self.intercept_
 
 
@@ -609,4 +610,4 @@ def is_missing(value: Any) -> bool:
 
 
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_) and value % 1 == 0
+    return isinstance(value, int | float | np.number | np.bool_) and float(value).is_integer()

@@ -33,7 +33,11 @@ class Split(NamedTuple):
     X_test: gefl.Sparse
     y_test: Array
     n_classes: int
-    seed: int
+
+    @classmethod
+    def of(cls, X: gefl.Sparse, y: Array, n_classes: int, seed: int) -> "Split":
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) * 3 // 4])
+        return cls(X[train], y[train], X[test], y[test], n_classes)
 
     def predict(self, theta: Array) -> Array:
         return gefl.scores_of(self.X_test, theta).argmax(axis=1)
@@ -73,7 +77,7 @@ class Run:
     records: list[dict[str, Any]] = field(default_factory=list)
 
     def wants(self, name: str) -> bool:
-        return not self.only or name in self.only
+        return not self.only or name in self.only or (name.startswith("cora") and "cora" in self.only)
 
     def each(self, names: Iterable[str], corpus: Callable[[str], str] = str) -> Iterator[str]:
         """The datasets that were asked for and can be read. The others get a line that says why not."""
@@ -98,8 +102,7 @@ class Run:
 
     def split(self, name: str, seed: int) -> Split:
         X, y, _, classes = counts(self, name)
-        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) * 3 // 4])
-        return Split(X[train], y[train], X[test], y[test], len(classes), seed)
+        return Split.of(X, y, len(classes), seed)
 
     def repeat(self, what: str, trial: Callable[[int], Any], default: int = 10) -> Array:
         """trial(seed) for each split, side by side. Daemon threads, so that Ctrl-C need not wait for them."""

@@ -158,7 +158,7 @@ def _shares(matrix: Sparse, dense: Array) -> float:
 def _sum_of_blocks(fill: Callable[[int, int, Array], None], matrix: Sparse, dense: Array) -> Array:
     def block(first: int, last: int) -> Array:
         out = _zeros(matrix.shape[1], dense.shape[1], dense.dtype)
-        fill(*np.searchsorted(work, [first, last]), out)
+        fill(int(work.searchsorted(first)), int(work.searchsorted(last)), out)
         return out
 
     # Blocks have equal work, not equal rows: one word is in half the documents and the next in one.
@@ -291,13 +291,33 @@ def gibbs_sweep(starts: Array, words: Array, topics: Array, uniforms: Array,
             for new in range(n_topics):
                 draw -= weights[new]
                 if draw < 0:
-                    for t, change in ((np.int64(topic), -1), (new, 1)):
+                    for t, change in ((numba.int64(topic), -1), (new, 1)):
                         word_topic[word, t] += change
                         in_document[t] += change
                         totals[t] += change
                         factor[t] = in_document[t] / (totals[t] + smoothing)
                     topics[i] = new
                     break
+
+
+# Naive Bayes, for recipe.py
+
+
+@kernel
+def _own_evidence(matrix: Rows, q: Array, counts: Array, out: Array) -> None:
+    starts, columns, x = matrix
+    for i in range(len(q)):
+        for y in range(q.shape[1]):
+            if q[i, y] > 0.02:  # the other classes took too little from this document to be worth the logarithms
+                for e in range(starts[i], starts[i + 1]):
+                    out[i, y] -= x[e] * np.log1p(-q[i, y] * x[e] / counts[columns[e], y])
+
+
+def own_evidence(X: Sparse, q: Array, counts: Array) -> Array:
+    """How much of Σ_j X[i, j] · log counts[j, y] is due to document i's own part of the counts, q[i, y] · X[i, j]."""
+    out = np.zeros(q.shape)
+    in_blocks(lambda a, b: _own_evidence(_rows(X, a, b), q[a:b], counts, out[a:b]), len(q), X.nnz / 1e5)
+    return out
 
 
 # Linear chains, for measurements.py. A sequence's weight is the product of its potentials: nodes[t, y] for each token,

@@ -198,7 +198,7 @@ class _Problem:
             if not m.sigma.nnz:
                 warnings.warn(f"{m.name} covers no token and is ignored", stacklevel=3)
             # An exact count of zero needs β = -∞, which is to take those labels out of q's support.
-            elif not m.noise[0] and not m.tau.any() and m.sigma.min() >= 0 and (m.sigma.indices % width < n_labels).all():
+            elif not (m.noise[0] or m.tau.any()) and m.sigma.min() >= 0 and (m.sigma.indices % width < n_labels).all():
                 hard.append(m)
             else:
                 self.soft.append(m)
@@ -465,8 +465,8 @@ def choose(family: Family, questions: Sequence[Question], respond: Callable[[Que
         if by != "random":
             ranked = ranked[np.argsort(-label_entropy(fit, remaining)[ranked], kind="stable")]
         if by == "utility":
-            utility = expected_utility(fit, known, [remaining[i] for i in ranked[:shortlist]], unlabeled, samples=samples,
-                                       seed=int(random.integers(2**32)), prior_variance=prior_variance)
+            utility = expected_utility(fit, known, [remaining[i] for i in ranked[:shortlist]], unlabeled,
+                                       samples=samples, seed=int(random.integers(2**32)), prior_variance=prior_variance)
             ranked = ranked[np.argsort(-utility, kind="stable")]
         question = remaining.pop(ranked[0])
         known.append(respond(question))

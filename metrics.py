@@ -40,4 +40,5 @@ def significantly_better(ours: Array, theirs: Array) -> bool:
     from scipy.special import stdtrit  # slow to import, and only experiments need it
 
     gains = np.subtract(ours, theirs)
-    return len(gains) > 1 and bool(gains.mean() * len(gains) ** 0.5 > stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1))
+    n = len(gains)
+    return n > 1 and bool(gains.mean() * n**0.5 > stdtrit(n - 1, 0.975) * gains.std(ddof=1))

@@ -46,7 +46,8 @@ TABLE4 = {
     "med-space": {
         "sci.med": "blood, cancer, care, disease, doctor, doctors, drugs, health, medical, medicine, pain, patients, "
                    "vitamin, yeast",
-        "sci.space": "earth, launch, mars, mission, moon, nasa, orbit, planet, satellite, shuttle, sky, space, universe",
+        "sci.space": "earth, launch, mars, mission, moon, nasa, orbit, planet, satellite, shuttle, sky, space, "
+                     "universe",
     },
     "baseball-hockey": {
         "rec.sport.baseball": "ball, baseball, braves, cubs, hit, hitter, jays, pitching, runs",

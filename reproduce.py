@@ -19,17 +19,21 @@ from gefl import Array
 
 if TYPE_CHECKING or not __package__:
     import datasets
+    import few_words
     import harness
+    import labeling
     import measurements
     import metrics
     import published
+    import speed
     import wordlists
 else:
-    from . import datasets, harness, measurements, metrics, published, wordlists
+    from . import datasets, few_words, harness, labeling, measurements, metrics, published, speed, wordlists
 
 __all__ = ["main"]
 
-Run, Split = harness.Run, harness.Split
+Run = harness.Run
+Split = harness.Split
 
 
 # Section 5.1: Tables 1 and 2
@@ -219,7 +223,8 @@ def _listed(run: Run, words: Any, vocabulary: Any, classes: list[str]) -> tuple[
     if not found.all():
         run.say(f"Left out, as not among the corpus's tokens: {np.array(told.words)[~found].tolist()}")
     order = [[wordlists.class_key(name) for name in told.classes].index(name) for name in classes]
-    return np.array([vocabulary[word] for word in told.words if word in vocabulary], int), told.votes[found][:, order] > 0
+    columns = np.array([vocabulary[word] for word in told.words if word in vocabulary], int)
+    return columns, told.votes[found][:, order] > 0
 
 
 # Section 6: user experiments
@@ -230,6 +235,9 @@ CLOCK = np.array([15, 30, 60, 90, 120, 200, 300, 450, 600, 740])  # seconds; the
 
 
 def user_study(run: Run) -> None:
+    if run.log:
+        _logged_study(run, run.log)
+        return
     run.say("Section 6: GE-FL from the real users' words (Table 4). Precision is the share of them that the oracle "
             "labels alike;\nrecall is the share of the oracle's words, among 100 LDA candidates, that they include.")
     run.say("data set", "accuracy", "precision", "recall")
@@ -283,20 +291,46 @@ def _simulate(run: Run, name: str, user: int, seed: int) -> list[list[float]]:
     usual = np.eye(2, dtype=bool)[(gefl.presence(split.X, shown).T @ np.eye(2)[split.y]).argmax(axis=1)]
     so_far = [np.flatnonzero(labeled[: int(seconds / SECONDS_A_FEATURE)]) for seconds in CLOCK]
     from_features = [split.accuracy(_ge_fl(split.X, shown[done], usual[done])) for done in so_far]
+    return [from_features, _label_documents(run, split, CLOCK, random, document_precision, document_recall)]
 
+
+def _label_documents(run: Run, split: Split, clock: Array, random: np.random.Generator, precision: float = 1.0,
+                     recall: float = 1.0) -> list[float]:
+    """Accuracy at each time, as a simulated annotator labels the most uncertain document and ER retrains."""
     seen: list[int] = []
     answers: dict[int, int] = {}
-    theta, from_documents = np.zeros((split.X.shape[1], 2)), []
-    for seconds in CLOCK:
-        while len(seen) < int(seconds / SECONDS_A_DOCUMENT + 1e-9):
+    theta, accuracies = np.zeros((split.X.shape[1], split.n_classes)), []
+    for seconds in clock:
+        while len(seen) < min(int(seconds / SECONDS_A_DOCUMENT + 1e-9), len(split.y)):
             seen.append(row := gefl.most_uncertain(gefl.scores_of(split.X, theta), seen))
-            if random.random() < document_recall / document_precision:
-                answers[row] = split.y[row] if random.random() < document_precision else 1 - split.y[row]
+            if random.random() < recall / precision:
+                answers[row] = (split.y[row] + (random.random() >= precision)) % split.n_classes
                 if not run.quick or len(answers) % 8 == 2:
                     rows, y = np.array(list(answers.items())).T
-                    theta = gefl.entropy_regularization(split.X, rows, y, 2, weight=0.01, anneal=False)
-        from_documents.append(split.accuracy(theta))
-    return [from_features, from_documents]
+                    theta = gefl.entropy_regularization(split.X, rows, y, split.n_classes, weight=0.01, anneal=False)
+        accuracies.append(split.accuracy(theta))
+    return accuracies
+
+
+def _logged_study(run: Run, log: str) -> None:
+    X, y, columns, associated, seconds = labeling.replay(log, run.docs)
+    clock = np.unique(np.quantile(seconds, np.linspace(0, 1, 10), method="higher"))
+
+    def trial(seed: int) -> list[list[float]]:
+        split = Split.of(X, y, associated.shape[1], seed)
+        return [[split.accuracy(_ge_fl(split.X, columns[seconds <= now], associated[seconds <= now])) for now in clock],
+                _label_documents(run, split, clock, np.random.default_rng(seed))]
+
+    run.say(f"Figure 1 from {log}: accuracy after so many seconds of labelling words, beside a simulated annotator of "
+            f"documents\nwho takes {SECONDS_A_DOCUMENT:g} s for each and makes no mistake.")
+    run.say("", *map("{:.1f}".format, clock), width=7)
+    results = run.repeat("log", trial, 3)
+    for method, curve in zip(["ge-fl", "er-simulated"], results.transpose(1, 2, 0), strict=True):
+        run.say(method, *(run.record("log", f"{method}-{now:g}s", "accuracy", scores)
+                          for now, scores in zip(clock, curve, strict=True)), width=7)
+    words, documents = results.mean(axis=0)
+    run.plot("figure1.png", "Figure 1, from a labelling log", {"": ("seconds of annotation", {
+        "logged features (GE-FL)": (clock, words), "simulated documents (ER)": (clock, documents)})})
 
 
 # The slides: learning from measurements
@@ -410,13 +444,14 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
     "table1": table1, "table2": table2, "labeled-instances": labeled_instances, "schapire": schapire,
     "reuters": reuters, "tandem": tandem, "user-study": user_study, "citations": citations, "pos": pos,
 }
-DATASETS = [*published.TABLES["table1"], "reuters", *CORA, "treebank"]
+BY_NAME = EXPERIMENTS | {"speed": speed.speed, "few-words": few_words.few_words}  # the last two are not the texts'
+DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank", "ag-news", "sms-spam", "demo"]
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     add = parser.add_argument
-    add("experiments", nargs="*", default=[], metavar="EXPERIMENT", help=", ".join(EXPERIMENTS))
+    add("experiments", nargs="*", default=[], metavar="EXPERIMENT", help=", ".join(BY_NAME))
     add("--data", metavar="DIR", help="the folder of archives (default: $GEFL_DATA, or download to the cache)")
     add("--only", nargs="+", choices=DATASETS, metavar="DATASET", help=", ".join(DATASETS))
     add("--splits", type=int, metavar="N", help="the number of random splits (the paper has 10)")
@@ -426,21 +461,28 @@ def main(argv: list[str] | None = None) -> int:
     add("--figures", metavar="DIR", help="where plots go (default: here)")
     add("--words", metavar="FILE", help="schapire, reuters: the original word list, in place of our stand-in")
     add("--measurements", action="store_true", help="table1, table2: add a column for the slides' method")
+    add("--log", metavar="FILE", help="user-study: draw Figure 1 from this log of gefl label")
+    add("--docs", metavar="DOCS", help="user-study: labelled documents for --log (default: those that it names)")
+    add("--words-dir", metavar="DIR", help="few-words: a folder that has STM's word lists")
     options = vars(parser.parse_args(argv))
     names, run = options.pop("experiments") or list(EXPERIMENTS), Run(**options)
-    if unknown := [name for name in names if name not in EXPERIMENTS]:
-        parser.error(f"unknown experiment {unknown[0]!r}; choose from {', '.join(EXPERIMENTS)}")
+    if unknown := [name for name in names if name not in BY_NAME]:
+        parser.error(f"unknown experiment {unknown[0]!r}; choose from {', '.join(BY_NAME)}")
     if run.seed < 0 or (run.splits is not None and run.splits < 1):
         parser.error("--splits must be at least 1, and --seed at least 0")
     if run.words and names not in (["schapire"], ["reuters"]):
         parser.error("--words goes with one experiment, schapire or reuters")
+    if (run.log and names != ["user-study"]) or (run.docs and not run.log):
+        parser.error("--log goes with the experiment user-study alone, and --docs with --log")
     try:
         if run.quick:
             run.say(f"Quick run: at most {harness.QUICK_DOCUMENTS:,} documents, fewer splits and shorter searches.\n")
         for run.experiment in names:
-            EXPERIMENTS[run.experiment](run)
+            BY_NAME[run.experiment](run)
             run.say("")
         run.save()
+    except BrokenPipeError:
+        return 0
     except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

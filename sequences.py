@@ -53,7 +53,8 @@ class LogisticRegression:
         self.labels, self.features = list(dict.fromkeys(labels)), features
         if len(self.labels) < 2:
             raise ValueError(f"at least two labels are needed, not {self.labels}")
-        self._read(examples, None)
+        self.vocabulary: Any = None
+        self._read(examples)
 
     @staticmethod
     def from_matrix(X: Any, labels: Iterable[Any]) -> "LogisticRegression":
@@ -63,7 +64,7 @@ class LogisticRegression:
         family.vocabulary = None
         return family
 
-    def _read(self, examples: Iterable[Sequence[Any]], vocabulary: Any) -> None:
+    def _read(self, examples: Iterable[Sequence[Any]]) -> None:
         examples = list(examples)
         if any(isinstance(example, str) for example in examples):
             raise ValueError("an example is a list of tokens, not a string: split it first")
@@ -71,15 +72,15 @@ class LogisticRegression:
         self.words = np.array([str(token).lower() for token in self.tokens], object)
         self.starts = np.cumsum([0, *map(len, examples)])
         named = (["", *self.features(example, t)] for example in examples for t in range(len(example)))
-        self.token_X, self.vocabulary = datasets.count_matrix(named, vocabulary)
-        gefl.check_memory(*self.token_X.shape, len(self.labels))
+        self.token_X, self.vocabulary = datasets.count_matrix(named, self.vocabulary)
+        gefl.check_memory(self.token_X.shape, len(self.labels))
 
     def on(self, examples: Iterable[Sequence[Any]]) -> Any:
         """The same family, with the same θ, on other examples."""
         if self.vocabulary is None:
             raise ValueError("this family was made from a matrix: predict with gefl.scores_of(X, fit.theta)")
         other = copy.copy(self)
-        other._read(examples, self.vocabulary)
+        other._read(examples)
         return other
 
     def around(self, tokens: Array) -> tuple[Any, Array]:

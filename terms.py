@@ -15,7 +15,8 @@ __all__: list[str] = []
 Tokenizer = Callable[[str], Iterable[str]]
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)")
+_UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+                       "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)")
 
 
 class _Table(dict[int, str]):
@@ -43,6 +44,11 @@ def _tokens(folded: str, paper: bool) -> list[str]:
     parts = _UNSPACED.split(text)
     ngrams = [run[i : i + n] for run in parts[1::2] for n in (1, 2) for i in range(len(run) - n + 1)]
     return " ".join(parts[::2]).split() + ngrams
+
+
+def is_worth_asking(term: str) -> bool:
+    """A person can judge a word, but not a lone letter or the shape of a number."""
+    return len(term) > 1 and term.translate(_LETTERS) == term and " " not in term
 
 
 class Terms:

@@ -30,7 +30,7 @@ def test_counts_match_scikit_learn(texts):
     texts = [*texts, "Puck"]
     X, vocabulary = datasets.count_matrix(map(datasets.tokenize, texts))
     peer = CountVectorizer(token_pattern="[a-z]+", vocabulary=vocabulary)
-    assert not (X != peer.transform(texts)).nnz
+    assert not (peer.transform(texts) != X).nnz
     assert set(vocabulary) == {word for text in texts for word in peer.build_analyzer()(text)} - datasets.STOP_WORDS
 
 

@@ -62,7 +62,8 @@ def test_objective_is_the_papers_formulas(seed, L):
         expected = p[covered].mean(axis=0)
         value += (wanted * np.log(wanted / expected)).sum()
         for i, y, other in itertools.product(covered, range(L), range(L)):
-            gradient[:, other] -= wanted[y] / expected[y] / len(covered) * p[i, y] * ((y == other) - p[i, other]) * ones[i]
+            slope = p[i, y] * ((y == other) - p[i, other]) * ones[i]
+            gradient[:, other] -= wanted[y] / expected[y] / len(covered) * slope
     ours = gefl.objective(theta.ravel(), X, ge_term(X, reference), prior_variance=3.0)
     assert ours[0] == pytest.approx(value)
     np.testing.assert_allclose(ours[1], gradient.ravel(), atol=1e-12)
@@ -85,7 +86,7 @@ def test_every_terms_gradient_matches_finite_differences(seed):
 def test_optimum_is_scipys_in_either_space(n, V, L, bias):
     X, _ = topical(n, V, L, length=V)
     term = ge_term(X, gefl.schapire_distributions(np.eye(L, dtype=bool)))
-    best = optimize.minimize(gefl.objective, np.zeros((V + bias) * L), (X, term, 1.0, bias), "L-BFGS-B", True, tol=1e-13)
+    best = optimize.minimize(gefl.objective, np.zeros((V + bias) * L), (X, term, 1, bias), "L-BFGS-B", True, tol=1e-13)
     theta, report = gefl.train(X, term, L, bias=bias, tol=1e-12)
     assert report.converged and report.objective == pytest.approx(best.fun, rel=1e-7)
     np.testing.assert_allclose(theta.ravel(), best.x, atol=1e-3)
@@ -239,7 +240,8 @@ def test_entropy_regularization_helps_and_does_not_collapse(options):
     rows = np.concatenate([np.flatnonzero(y == k)[:4] for k in (0, 1)])
     predicted = gefl.scores_of(X, gefl.entropy_regularization(X, rows, y[rows], 2, **options)).argmax(axis=1)
     assert 0.4 < predicted.mean() < 0.6
-    assert np.mean(predicted == y) > np.mean(gefl.scores_of(X, gefl.supervised(X[rows], y[rows], 2)).argmax(axis=1) == y)
+    alone = gefl.scores_of(X, gefl.supervised(X[rows], y[rows], 2)).argmax(axis=1)
+    assert np.mean(predicted == y) > np.mean(alone == y)
 
 
 def test_uncertainty_sampling():

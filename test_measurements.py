@@ -44,7 +44,8 @@ def test_noise_models():
         fit = m.learn(family, [m.labeled_predicate(family, "x", counts={"a": tau}, noise=m.Box(1))], rounds=0)
         assert fit.q[:, 0].sum() == pytest.approx(met, abs=1e-2)
     fit = m.learn(family, [m.labeled_predicate(family, "x", counts={"a": 9}, noise=m.Gaussian(2))], rounds=0)
-    assert fit.q[:, 0].sum() == pytest.approx(optimize.brentq(lambda c: special.logit(c / 10) + (c - 9) / 4, 1, 9), 1e-3)
+    balanced = optimize.brentq(lambda c: special.logit(c / 10) + (c - 9) / 4, 1, 9)
+    assert fit.q[:, 0].sum() == pytest.approx(balanced, 1e-3)
 
 
 @given(st.sampled_from([m.CRF, m.LogisticRegression]), st.sampled_from([m.Gaussian(0.3), m.Box(0), m.Box(0.2)]),
@@ -91,7 +92,8 @@ def test_ge_gradient_matches_enumeration(kind):
 
 @pytest.mark.parametrize("method", [m.learn, m.generalized_expectation, m.constraint_driven])
 def test_predicates_teach_their_neighbours(method):
-    family = m.CRF([["two", "bedroom"], ["near", "park"], ["big", "bedroom"], ["near", "station"]] * 5, ["SIZE", "AREA"])
+    ads = [["two", "bedroom"], ["near", "park"], ["big", "bedroom"], ["near", "station"]] * 5
+    family = m.CRF(ads, ["SIZE", "AREA"])
     fit = method(family, [m.labeled_predicate(family, "bedroom", {"SIZE": 0.9}),
                           m.labeled_predicate(family, "near", {"AREA": 0.9}), m.label_changes(family, [1] * 40, 0.05)])
     assert fit.predict([["two", "bedroom"], [], ["near", "park"]]) == [["SIZE"] * 2, [], ["AREA"] * 2]

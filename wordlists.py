@@ -51,6 +51,10 @@ def class_key(name: Any) -> Any:
     return " ".join(fold(name).split()) if isinstance(name, str) else name
 
 
+def numbers(classes: Iterable[Any]) -> dict[Any, int]:
+    return {class_key(name): y for y, name in enumerate(classes)}
+
+
 # What a list says
 
 
@@ -98,7 +102,7 @@ def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> C
     told: dict[str, dict[int, Entry]] = {}
     for name, listed in words.items():
         y = classes.index(spelling[class_key(name)])
-        for entry in map(parse_entry, _entries(listed)):
+        for entry in map(parse_entry, entries_of(listed)):
             if told.setdefault(entry.word, {}).setdefault(y, entry) != entry:
                 warnings.warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used",
                               stacklevel=2)
@@ -141,7 +145,7 @@ def _reference(word: str, entries: dict[int, Entry], n_classes: int) -> gefl.Arr
     return reference / reference.sum()
 
 
-def _entries(listed: Any) -> list[str]:
+def entries_of(listed: Any) -> list[str]:
     """A class's entries, from a list, a comma-separated string or `{word: strength}`."""
     if isinstance(listed, str):
         return [entry.strip() for entry in re.findall(r'(?:"[^"]*"|[^,;\t\u3001\uff0c])+', listed) if entry.strip()]
@@ -208,6 +212,16 @@ def with_word(text: str, word: str, name: str) -> str:
     return text + newline * (not text.endswith("\n")) + line + newline
 
 
+def without_word(text: str, word: str, name: str) -> str:
+    """The reverse of `with_word`."""
+    if _format(text) == "json":
+        merged = json.loads(with_word(text, word, name))
+        merged[name] = [entry for entry in merged[name] if entry != word]
+        return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
+    added = {with_word(text, word, name).splitlines()[-1], f"{name}: {word}", f"{word} {name}"}
+    return "".join(line for line in text.splitlines(keepends=True) if line.rstrip("\r\n") not in added)
+
+
 def _lines(text: str) -> list[tuple[int, str]]:
     plain = text.translate({0x201C: '"', 0x201D: '"', 0xFF1A: ":"})  # as word processors and CJK keyboards type them
     lines = (_COMMENT.sub(lambda match: match[1] or "", line).rstrip() for line in plain.splitlines())
@@ -241,7 +255,7 @@ def _from_json(text: str) -> Pairs:
         raise ValueError('line 1: write JSON as {"hockey": ["puck"], "baseball": ["bat"]}')
     for name, listed in pairs:
         for part in [dict([pair]) for pair in listed] if isinstance(listed, tuple) and listed else [listed or []]:
-            yield 0, name, _entries(part)
+            yield 0, name, entries_of(part)
 
 
 def _table(text: str) -> tuple[str, list[Any], list[tuple[int, list[str]]]]:
@@ -265,7 +279,7 @@ def _from_table(text: str) -> Pairs:
         row = dict(zip(columns, cells, strict=False))
         if any(cells[len(columns) :]) or not row.get("class"):
             raise ValueError(f"line {number}: expected a word and a class, as in puck{delimiter}hockey")
-        entries, strength = _entries(row.get("word", "")), row.get("strength", "").replace(",", ".")
+        entries, strength = entries_of(row.get("word", "")), row.get("strength", "").replace(",", ".")
         marked = [f"{'-' * strength.startswith('-')}{entry}^{strength.lstrip('+-')}" for entry in entries]
         yield number, row["class"], marked if strength else entries
 
@@ -303,7 +317,7 @@ def _from_lines(text: str) -> Pairs:
         elif match := _class_line(line):
             if re.search(rf":\s*-?{_NUMBER}\s+\S+:", line) or re.fullmatch(r"\S+ \S+:\S+( \S+:\S*)+", line.strip()):
                 raise ValueError(f"line {number}: write shares as in 'puck hockey:0.9 baseball:0.1'")
-            yield number, match[1], _entries(match[2])
+            yield number, match[1], entries_of(match[2])
         elif (match := labelled.get(number)) and (not mostly_headed or set(class_key(match[2]).split()) <= named):
             word, names = match[1], match[2].split()
             for name in names if len(names) > 1 else []:

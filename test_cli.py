@@ -1,0 +1,120 @@
+import csv
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import f1_score
+
+import cli
+
+COMMAND = [sys.executable, str(Path(cli.__file__).resolve())]
+
+
+@pytest.fixture
+def gefl(sports, tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder that has docs.csv, words.txt and a trained m.npz."""
+    def run(line, status=0):
+        assert cli.main(line.split()) == status
+        return capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    with open("docs.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("Text", "label"), *zip(*sports, strict=True)])
+    Path("words.txt").write_text("Hockey: puck, goalie\nbaseball: pitcher, inning\ngolf: putt, birdie\n")
+    run.trained = run("train docs.csv --words words.txt -o m.npz")
+    return run
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_train_reports_on_standard_error(gefl, sports):
+    out, err = gefl.trained
+    assert not out and f"puck {sum('puck' in text for text in sports[0])}," in err
+    assert "golf: 100 documents" in err and "zamboni" in err and "0 of them labelled" in err
+    assert "300 of them labelled" in gefl("train docs.csv --words words.txt -o m.npz --use-labels").err
+
+
+def test_predict_keeps_order_and_marks_the_unknown(gefl):
+    Path("new.txt").write_text("rink ice\nxyzzy\nbogey\n")
+    out, err = gefl("predict m.npz new.txt")
+    assert list(rows(out)[0]) == ["id", "label", "confidence"] and "1 of 3 documents" in err
+    assert [(row["id"], row["confidence"] != "0") for row in rows(out)] == [("1", True), ("2", False), ("3", True)]
+    gefl("predict m.npz docs.csv -o out.csv --probabilities --explain --keep-columns")
+    for row in rows(Path("out.csv").read_text()):
+        assert row["label"] == row["input_label"] and row["confidence"] == row[f"p({row['label']})"]
+        assert row["words"].split()[0] in row["Text"]
+
+
+def test_users_text_stays_text(gefl):
+    texts = ["=1+1", " @SUM(A1)", "-2+3", "\tputt", "\x1b[2J\u202eputt\rx", "-5.0", "two\nlines"]
+    Path("new.jsonl").write_text("".join(json.dumps({"id": "+cmd", "text": text}) + "\n" for text in texts))
+    found = rows(gefl("predict m.npz new.jsonl --keep-columns").out)
+    assert [row["text"] for row in found] == [*(f"'{text}" for text in texts[:4]), r"\x1b[2J\u202eputt\rx", *texts[5:]]
+    assert found[0]["id"] == "'+cmd"
+
+
+def test_evaluate_agrees_with_scikit_learn(gefl):
+    Path("test.csv").write_text("text,label\npuck,hockey\nputt,golf\nputt,baseball\ninning,baseball\nbat,\n")
+    out, err = gefl("evaluate m.npz test.csv")
+    expected = f1_score(list("hgbb"), list("hggb"), average="macro")
+    assert re.search(rf"macro average +4 +\S+ +\S+ +{expected:.3f} +{expected:.3f}", out) and "1 of 5" in err
+    assert re.search(r"2 baseball +0 +1 +1", out)
+
+
+def test_options_of_train(gefl):
+    Path("two.txt").write_text("puck hockey\npitcher baseball\n")
+    assert re.search(r"other: (9\d|10\d) ", gefl("train docs.csv --words two.txt -o n.npz --catch-all other").err)
+    gefl("train docs.csv --words two.txt -o n.npz --paper --proportions hockey=40%,baseball=0.6")
+    assert cli.TextClassifier.load("n.npz").proportions == {"hockey": 0.4, "baseball": 0.6}
+
+
+def test_suggest(gefl):
+    assert len(rows(gefl("suggest docs.csv -n 7").out)) == 7
+    found = {row["word"]: row["class"] for row in rows(gefl("suggest docs.csv --words words.txt -n 24").out)}
+    assert (found["zamboni"], found["dugout"], "puck" in found) == ("Hockey", "baseball", False)
+
+
+@pytest.mark.parametrize("line, message", [
+    ("train absent.csv --words words.txt -o n.npz", "absent.csv: No such file"),
+    ("train docs.csv --words words.txt -o absent/n.npz", "cannot write absent/n.npz"),
+    ("train docs.csv --words words.txt -o words.txt", "would overwrite an input"),
+    ("train docs.csv --words words.txt -o n.npz --catch-all golf", "has words"),
+    ("predict docs.csv m.npz", "not a whole gefl model"),
+    ("predict m.npz m.npz -o out.csv", "zip file"),
+    ("evaluate m.npz words.txt", "--label-column"),
+    ("label docs.csv --words new.txt", "--classes"),
+])
+def test_errors_are_one_line_and_write_nothing(gefl, line, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    err = gefl(line, 1).err
+    assert err.startswith("error: ") and message in err and err.count("\n") == 1
+    assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_warnings_do_not_stop_training(gefl):
+    Path("typo.txt").write_text("puck hockey\nice hocky\npitchr baseball\n")
+    lines = gefl("train docs.csv --words typo.txt -o n.npz").err.splitlines()
+    assert sum(line.startswith("warning: ") for line in lines) >= 3 and Path("n.npz").exists()
+
+
+def test_it_streams_and_a_closed_pipe_is_no_error(gefl):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "predict", "m.npz", "-"], **pipes) as process:
+        process.stdin.write(b"puck\n" * 1100)
+        process.stdin.flush()
+        assert process.stdout.readline() == b"id,label,confidence\n"  # before the input ends
+        process.stdout.close()
+        process.stdin.close()
+        assert process.wait() == 0 and b"rror" not in process.stderr.read()
+
+
+def test_demo(capsys):
+    assert cli.main(["demo"]) == 0
+    ours, vote = map(float, re.findall(r"0\.\d{3}", capsys.readouterr().out))
+    assert ours > 0.75 and ours > vote + 0.1

@@ -1,0 +1,65 @@
+"""The ways that the project reaches other people's machines."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HOME = Path(__file__).parent
+FIT = "import numpy; assert gefl.GEClassifier({0: ['a'], 1: ['b']}).fit(numpy.eye(2)).predict([[0, 1]]) == ['b']"
+
+
+def python(*arguments, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
+    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, env=environment | variables, text=True,
+                          capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_install_adds_only_the_name_gefl(tmp_path, route):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(HOME, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info"))
+    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
+    if route == "wheel":
+        python("-m", "pip", "wheel", *offline, source, cwd=tmp_path)
+        package = next(tmp_path.glob("*.whl"))
+    else:
+        for command in "init", "add .", "-c user.name=test -c user.email=test@example.com commit -m all":
+            subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
+        package = f"git+{source.as_uri()}"
+    python("-m", "pip", "install", *offline, "--target", site, package, cwd=tmp_path)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "gefl"}
+    assert not [*site.glob("gefl/test_*"), *site.glob("gefl/setup*"), *site.glob("gefl/conftest*")]
+    installed = {"cwd": tmp_path, "PYTHONPATH": str(site)}
+    assert "absent" in python("-m", "gefl.reproduce", "table1", "--only", "sraa", "--data", site, **installed)
+    assert "suggest" in python(site / "bin/gefl", "--help", **installed)
+    python("-c", f"import sys, gefl.cli; {FIT}; assert 'site' in gefl.__file__ and 'kernels' not in sys.modules",
+           **installed)
+
+
+def copy_to(folder):
+    folder.mkdir()
+    for name in "gefl.py", "kernels.py":
+        shutil.copy(HOME / name, folder)
+    return folder
+
+
+def test_two_files_work_flat_and_inside_a_package_with_one_cache(tmp_path):
+    folder = copy_to(tmp_path / "vendor")
+    python("-c", f"import gefl; {FIT}; assert 'vendor' in gefl.kernels.__file__", cwd=folder)
+    (folder / "__init__.py").touch()
+    python("-c", f"from vendor import gefl; {FIT}; assert gefl.kernels.__name__ == 'vendor.kernels'", cwd=tmp_path)
+
+
+def test_two_files_work_where_nothing_can_be_written(tmp_path):
+    folder = copy_to(tmp_path / "vendor")
+    (folder / "__pycache__").touch()  # a file in the way stops even the superuser
+    folder.chmod(0o555)
+    python("-c", f"import gefl; {FIT}", cwd=folder, HOME=os.devnull, XDG_CACHE_HOME=os.devnull)
+    assert len(list(folder.iterdir())) == 3
+    folder.chmod(0o755)

@@ -1,0 +1,87 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import harness
+import reproduce
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    def run(line, status=0):
+        assert reproduce.main([*line.split(), "--json", "records.json"]) == status
+        run.out, run.err = capsys.readouterr()
+        return json.loads(Path("records.json").read_text())
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def means(records, metric):
+    return {(r["dataset"], r["method"]): r["mean"] for r in records if r["metric"] == metric}
+
+
+def test_table1_reaches_the_paper(run, corpora):
+    records = run("table1 --only med-space ibm-mac sraa")
+    assert "absent" in run.out and all(list(r) == "experiment dataset method metric mean std paper".split() for r in records)
+    for record in (r for r in records if r["metric"] == "macro-f1"):
+        assert f"{record['mean']:.3f}" in run.out
+        assert record["method"] != "ge-fl" or record["mean"] > record["paper"] - 0.02
+    assert len(means(records, "macro-f1")) == 8
+
+
+def test_the_seed_decides_the_result(run, corpora):
+    first, again, other = (run(f"table1 --only ibm-mac --splits 2 --measurements --seed {seed}") for seed in (0, 0, 5))
+    assert first == again != other and means(first, "macro-f1")["ibm-mac", "measurements"] > 0.8
+
+
+def test_quick_versions_of_the_papers_experiments(run, corpora):
+    records = run("table2 labeled-instances schapire reuters tandem user-study --quick --splits 1 "
+                  "--only med-space 20-newsgroups reuters")
+    assert len({r["experiment"] for r in records}) == 6 and "stand-in" in run.out and "simulated" in run.out
+    assert means(records, "largest-class-share")["med-space", "er-table1"] < 0.8  # ER does not collapse
+    assert means(records, "break-even")["reuters", "ge-fl"] > 0.5 and Path("figure1.png").exists()
+
+
+def test_quick_versions_of_the_slides_experiments(run, corpora):
+    accuracy = means(run("citations pos --quick --splits 1 --only cora-10 treebank"), "accuracy")
+    assert accuracy["cora-10", "measurements"] > accuracy["cora-10", "supervised"] + 0.03
+    assert accuracy["treebank", "examples-entropy-6"] > accuracy["treebank", "examples-entropy-2"]
+
+
+def test_a_word_list_of_ones_own(run, corpora):
+    Path("mine.txt").write_text("puck rec.sport.hockey\norbit sci.space\n")
+    run("schapire --quick --words mine.txt")
+    assert "from 2 words" in run.out and "stand-in" not in run.out
+
+
+def test_few_words(run):
+    scores = means(run("few-words --only demo --quick"), "macro-f1")
+    assert scores["demo", "voting"] < scores["demo", "paper"] < scores["demo", "default"] < scores["demo", "stated"]
+    assert scores["demo", "all-parts"] == scores["demo", "default"] != scores["demo", "no-em"]
+
+
+def test_speed_says_when_a_peer_is_missing(run, corpora, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    run("speed --only baseball-hockey --quick")
+    assert "MALLET is not installed" in run.out and "on one thread and on two: True" in run.out
+
+
+def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):
+    (tmp_path / "review_polarity.tar.gz").symlink_to(Path(corpora, "review_polarity.tar.gz"))
+    records = run("table1 --only webkb movie --splits 1 --data .", 1)
+    assert {r["dataset"] for r in records} == {"movie"} and re.search("error: webkb.tar.gz.*save it as", run.err)
+
+
+def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
+    repeat = harness.Run.repeat
+
+    def interrupted(self, name, trial):
+        if name == "ibm-mac":
+            raise KeyboardInterrupt
+        return repeat(self, name, trial)
+
+    monkeypatch.setattr(harness.Run, "repeat", interrupted)
+    assert {r["dataset"] for r in run("table1 --only med-space ibm-mac --splits 1", 130)} == {"med-space"}
