@@ -19,7 +19,8 @@ from gefl import Array, Sparse, kernels
 __all__: list[str] = []
 
 PARTS = ("counts", "tf-idf", "latent", "votes", "em", "leave-one-out", "scaled-smoothing")
-P = dict(raw=.4, tf=.4, tfnb=.6, svd=.7, votes=1., rounds=6, c=1.3, alpha=.16, pw=1.3, prior=.9, var=100., dense=1., dc=10., sharp=3, other=.5, ow=1., lw=1.)
+ROUNDS = 12
+P = dict(dv=20, dc=10, lw=0, var=30)
 
 
 class Knowledge(NamedTuple):
@@ -43,8 +44,8 @@ class Knowledge(NamedTuple):
             terms.append(gefl.ge_term(np.ones((n, 1)), self.proportions[None], self.strengths.sum()))
         elif self.catch_all is not None:
             unmatched = (self.present @ (self.votes > 0).any(axis=1).astype(float) == 0)[:, None]
-            half = (1 - P["other"]) / n_classes + P["other"] * (np.arange(n_classes) == self.catch_all)
-            terms.append(gefl.ge_term(unmatched, half[None], P["ow"] * self.strengths.sum() / (n_classes - 1)))
+            mostly_other = 0.2 / n_classes + 0.8 * (np.arange(n_classes) == self.catch_all)
+            terms.append(gefl.ge_term(unmatched, mostly_other[None], self.strengths.sum() / (n_classes - 1)))
         return gefl.sum_terms(*terms)
 
 
@@ -68,7 +69,8 @@ def unit_rows(dense: Array) -> Array:
 
 def latent(T: Sparse, dimensions: int, seed: int) -> Array:
     """Latent semantic analysis. Any orthonormal basis of the leading subspace will do, as the prior is spherical."""
-    basis = np.random.default_rng(seed).normal(size=(T.shape[1], min(dimensions, *T.shape)))
+    affordable = int(gefl.MEMORY_LIMIT / 40 / sum(T.shape))  # about five copies of each dimension are alive at once
+    basis = np.random.default_rng(seed).normal(size=(T.shape[1], min(dimensions, 300, affordable, *T.shape)))
     for _ in range(4):
         basis = kernels.gram_product(T, basis)
     axes = np.ascontiguousarray(basis.T)
@@ -83,60 +85,66 @@ def latent(T: Sparse, dimensions: int, seed: int) -> Array:
 # The three steps
 
 
-def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: Callable[[str], None] = str,
+def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: Callable[[str], object] = str,
           without: Container[str] = ()) -> tuple[Array, gefl.Convergence]:
-    """θ for `inputs`, which is the tf-idf of the counts X with any dense features beside it."""
-    T, dense = inputs[:, : X.shape[1]], inputs[:, X.shape[1] :].toarray()
-    term, n_classes = known.term(), known.targets.shape[1]
+    """θ for `inputs`, the tf-idf of the counts X with any dense features beside it. `without` names PARTS to skip."""
+    T, dense, n_classes = inputs[:, : X.shape[1]], inputs[:, X.shape[1] :], known.targets.shape[1]
 
-    def view(name, features, variance, bias=True):
-        key = (name, variance, bias, P["other"], P["ow"])
-        if key not in CACHE:
-            features = features()
-            theta, _ = gefl.train(features, term, n_classes, prior_variance=variance, bias=bias, tol=3e-4)
-            CACHE[key] = gefl.scores_of(features, theta)
-        return CACHE[key]
-    scores = P["votes"] * np.clip(known.present @ known.votes, -2, 2)
-    if P["raw"]: scores += P["raw"] * view("raw", lambda: X, 1)
-    if P["tf"]: scores += P["tf"] * view("tf", lambda: T, 100)
-    if P["tfnb"]: scores += P["tfnb"] * view("tf", lambda: T, 100, False)
-    if P["svd"]: scores += P["svd"] * view("svd", lambda: latent(T, max(5 * n_classes, 30), seed), 20)
-    if dense.shape[1]: scores += P["dense"] * view("dense", lambda: dense, P.get("dv", 20))
-    q = _posterior(scores, known)
-    for _ in range(P["rounds"]):
-        sizes = q.mean(axis=0) + 1e-9
-        s = scores + P["c"] * _naive_bayes(T, q) + P["prior"] * np.log(sizes)
-        if dense.shape[1]:
-            s += P["dc"] * dense @ unit_rows(q.T @ dense).T
-        q = _posterior(s, known)
-    if P.get("teacher"):
-        return q
-    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=P["var"], tol=P.get("tol", 1e-3))
-    if known.proportions is not None:
-        theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
+    # 1. Stated proportions wait for step 2: they are shares of labels, and a GE term would match soft shares.
+    term = known._replace(proportions=None).term()
+    views = {  # name: (features, σ², whether it has a bias)
+        "counts": (lambda: X, 1, True),
+        "tf-idf": (lambda: T, 100, False),
+        "latent": (lambda: latent(T, max(5 * n_classes, 30), seed), 20, True),
+        **({"dense": (lambda: dense, P["dv"], True)} if dense.nnz else {}),
+    }
+    from_words = ("votes" not in without) * 3 * np.clip(known.present @ known.votes, -2, 2)
+    for name, (make, variance, bias) in views.items():
+        if name not in without:
+            progress(f"fitting GE-FL to the {name} view")
+            theta, _ = gefl.train(view := make(), term, n_classes, prior_variance=variance, bias=bias, tol=3e-4)
+            from_words += gefl.scores_of(view, theta)
+
+    # 2. The words' scores stay in every round, so that EM cannot drift to clusters that the user did not mean.
+    scores = from_words + _shift(from_words, known.proportions)
+    for done in range(0 if "em" in without else ROUNDS):
+        progress(f"spreading the labels, round {done + 1} of {ROUNDS}")
+        q = _posterior(scores, known.targets)
+        scores = from_words / 2 + 1.6 * _naive_bayes(T, q, without) + np.log(q.mean(axis=0) + 1e-9)
+        if dense.nnz:  # the cosine to each class's centroid
+            centroids = unit_rows(kernels.transposed_product(dense, q).T)
+            scores += P["dc"] * kernels.product(dense, np.ascontiguousarray(centroids.T))
+        scores += _shift(scores, known.proportions)
+
+    # 3. Those scores count their evidence twice; halved, they make a confidence that can be believed.
+    progress("fitting the final model")
+    q = _posterior(scores / 2, known.targets) + P["lw"] * known.targets
+    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=P["var"], tol=1e-3)
+    theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
     return theta, report
 
-CACHE = {}
 
-def _posterior(scores: Array, known: Knowledge) -> Array:
-    if known.proportions is not None:
-        scores = scores + _shift(scores, known.proportions)
-    return np.where(known.targets.any(axis=1, keepdims=True), known.targets, kernels.class_probabilities(scores)[0])
+def _posterior(scores: Array, targets: Array) -> Array:
+    """p(y|x), except where the label is known."""
+    return np.where(targets.any(axis=1, keepdims=True), targets, kernels.class_probabilities(scores)[0])
 
 
-def _shift(scores: Array, proportions: Array) -> Array:
+def _shift(scores: Array, proportions: Array | None) -> Array:
     """The biases that give each class its share of the predicted labels, which sharpened probabilities stand for."""
-    shift, sharp = np.zeros(len(proportions)), P["sharp"]
-    for _ in range(30):
-        shares = kernels.class_probabilities(sharp * (scores + shift))[0].mean(axis=0)
+    shift = np.zeros(scores.shape[1])
+    for _ in range(0 if proportions is None else 30):
+        shares = kernels.class_probabilities(3 * (scores + shift))[0].mean(axis=0)
         shift += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
     return shift
 
 
-def _naive_bayes(T: Sparse, q: Array) -> Array:
-    lengths = T.sum(axis=1)[:, None]
+def _naive_bayes(T: Sparse, q: Array, without: Container[str] = ()) -> Array:
+    """log p(x|y) for each document, estimated from the soft labels q of all the others."""
     counts = kernels.transposed_product(T, q)
+    # Equal smoothing would blur a small class more than a large one, and each round would shrink it further.
     mass = counts.sum(axis=0) + 1e-9
-    counts += P["alpha"] * (mass / mass.mean()) ** P["pw"] + 1e-9
-    return (kernels.product(T, np.log(counts)) - kernels.own_evidence(T, q, counts)
-            - lengths * np.log(counts.sum(axis=0) - q * lengths))
+    counts += 0.2 * (1 if "scaled-smoothing" in without else mass / mass.mean()) + 1e-9
+    # A document that counted itself would confirm its own label through its rare words.
+    own, lengths = q * ("leave-one-out" not in without), T.sum(axis=1)[:, None]
+    return (kernels.product(T, np.log(counts)) - kernels.own_evidence(T, own, counts)
+            - lengths * np.log(counts.sum(axis=0) - own * lengths))
