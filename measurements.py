@@ -94,7 +94,8 @@ def labeled_predicate(family: Family, where: Any, shares: Mapping[Any, float] | 
     sigma = _sigma(family, [tokens * family.width + _number(family, label) for label in values])
     tau = np.array(list(values.values()), float) * (len(tokens) if shares else 1)
     what = repr(where) if isinstance(where, str) else f"{len(tokens)} tokens"
-    return Measurement(f"{what} as {dict(list(values.items())[:3])}", sigma, tau, noise or _default_noise(tokens))
+    told = ", ".join(f"{label}: {value:.4g}" for label, value in list(values.items())[:3])
+    return Measurement(f"{what} as {told}", sigma, tau, noise or _default_noise(tokens))
 
 
 def label_proportions(family: Family, shares: Mapping[Any, float], noise: Noise | None = None) -> Measurement:

@@ -5,6 +5,7 @@ With no experiment named, runs all that come from the texts. docs/results.md dis
 
 import argparse
 import sys
+import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
@@ -53,7 +54,9 @@ def _table(run: Run, table: str, title: str) -> None:
     run.say("data set", "features", "feat. voting", "feat. label", "labeled only", "GE-FL",
             "measurements" * run.measurements)
     for name in run.each(published.TABLES[table]):
-        labeled, *scores = run.repeat(name, partial(_table_row, run, table, name)).T
+        with warnings.catch_warnings():  # as measurements, guessed shares of overlapping words do conflict
+            warnings.filterwarnings("ignore", "contradictory")
+            labeled, *scores = run.repeat(name, partial(_table_row, run, table, name)).T
         paper = published.TABLES[table][name].split()
         cells = [f"{run.record(name, 'oracle', 'features-labeled', labeled, float(paper[0]), '.1f')} [{paper[0]}]"]
         for method, ours, theirs in zip(methods, scores[:4], paper[1:5], strict=True):
@@ -339,9 +342,11 @@ def _logged_study(run: Run, log: str) -> None:
 def _words_as_measurements(split: Split, columns: Array, associated: Array) -> float:
     """GE-FL's words and reference distributions as labelled predicates, for the last column of the tables."""
     family = measurements.LogisticRegression.from_matrix(split.X, range(split.n_classes))
-    present = gefl.presence(split.X, columns).T.tocsr()
-    known = [measurements.labeled_predicate(family, present[[k]].toarray()[0], dict(enumerate(shares)))
-             for k, shares in enumerate(gefl.schapire_distributions(associated))]
+    masks = gefl.presence(split.X, columns).T.astype(bool).toarray()
+    # These shares are guesses, not counts, so their error grows with the number of documents.
+    known = [measurements.labeled_predicate(family, mask, dict(enumerate(shares)),
+                                            noise=measurements.Gaussian(0.1 * mask.sum()))
+             for mask, shares in zip(masks, gefl.schapire_distributions(associated), strict=True)]
     return split.macro_f1(measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT, rounds=10).theta)
 
 

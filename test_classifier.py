@@ -83,7 +83,8 @@ def test_dense_features_carry_what_the_words_cannot(sports, words, tmp_path):
 @pytest.mark.parametrize("paper", [False, True])
 def test_explanations_sum_to_the_log_odds(sports, words, paper):
     model, texts = TextClassifier(words, paper=paper).fit(sports[0]), [*sports[0][:9], "puck puck bat", ""]
-    for why, label, p in zip(model.explain(texts), model.predict(texts), np.sort(model.predict_proba(texts)), strict=True):
+    ranked = np.sort(model.predict_proba(texts))
+    for why, label, p in zip(model.explain(texts), model.predict(texts), ranked, strict=True):
         assert why.label == label
         assert sum(part for _, part in why.words) + why.baseline == pytest.approx(np.log(p[-1] / p[-2]))
 
@@ -102,7 +103,7 @@ def test_own_tokenizer(tmp_path):
 @pytest.mark.parametrize("change, message", [
     ({"golf": ["putt", "birdy"]}, "'birdy' matches no document; near spellings: birdie"),
     ({"chess": ["rook"]}, "class 'chess' has no word that matches"),
-    ({"Hockey": ["puck:0.001"], "baseball": ["game^99", "team^99", "won^99"], "golf": []}, "nearly everything"),
+    ({"baseball": ["game^99", "team^99", "won^99", "fans^99"]}, "nearly everything"),
 ])
 def test_warnings(sports, words, change, message):
     with pytest.warns(UserWarning) as caught:

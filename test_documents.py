@@ -18,7 +18,8 @@ def read(folder, name, content, **options):
     ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
     ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
     ("a.csv", 'body\n"one, two"\n\u00e9t\u00e9\n', {}),
-    ("a.tsv", "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"), {"text_column": "body", "encoding": "utf-16"}),
+    ("a.tsv", "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"),
+     {"text_column": "body", "encoding": "utf-16"}),
     ("a.jsonl", '{"Text": "one, two", "n": 1}\n\n{"Text": "\\u00e9t\\u00e9", "n": null}\n', {}),
 ])
 def test_files_as_users_save_them(tmp_path, name, content, options):
@@ -41,7 +42,8 @@ def test_folders_name_the_classes(tmp_path):
     for name in "b/2.txt", "a/1.txt", "a/.DS_Store":
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(name)
-    assert [d[:3] for d in documents.read_documents(tmp_path)] == [("a/1.txt", "a/1.txt", "a"), ("b/2.txt",) * 2 + ("b",)]
+    found = [document[:3] for document in documents.read_documents(tmp_path)]
+    assert found == [("a/1.txt", "a/1.txt", "a"), ("b/2.txt", "b/2.txt", "b")]
 
 
 @pytest.mark.parametrize("name, content, message", [

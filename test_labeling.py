@@ -17,7 +17,7 @@ import wordlists
 def press(sports, tmp_path, monkeypatch):
     def press(keys):
         monkeypatch.setattr(sys, "stdin", io.StringIO(keys))
-        assert cli.main("label docs.jsonl --words w.txt --classes Hockey,baseball,golf".split()) == 0
+        assert cli.main(["label", "docs.jsonl", "--words", "w.txt", "--classes", "Hockey,baseball,golf"]) == 0
         return wordlists.read_words("w.txt"), labeling.read_log("w.txt.log.jsonl")[1]
 
     monkeypatch.chdir(tmp_path)
@@ -62,7 +62,7 @@ def test_a_terminal_needs_no_enter_and_is_restored(press):
     termios = pytest.importorskip("termios")
     keyboard, terminal = os.openpty()
     before = termios.tcgetattr(terminal)
-    command = [sys.executable, cli.__file__, *"label docs.jsonl --words w.txt --classes a,b".split()]
+    command = [sys.executable, cli.__file__, *["label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]]
     with subprocess.Popen(command, stdin=terminal, stderr=subprocess.PIPE, text=True) as process:
         for key in b"2", b"q":
             next(line for line in process.stderr if "[q]uit" in line)

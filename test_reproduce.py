@@ -25,7 +25,8 @@ def means(records, metric):
 
 def test_table1_reaches_the_paper(run, corpora):
     records = run("table1 --only med-space ibm-mac sraa")
-    assert "absent" in run.out and all(list(r) == "experiment dataset method metric mean std paper".split() for r in records)
+    assert "absent" in run.out
+    assert {tuple(r) for r in records} == {("experiment", "dataset", "method", "metric", "mean", "std", "paper")}
     for record in (r for r in records if r["metric"] == "macro-f1"):
         assert f"{record['mean']:.3f}" in run.out
         assert record["method"] != "ge-fl" or record["mean"] > record["paper"] - 0.02

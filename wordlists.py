@@ -165,7 +165,7 @@ def _one_slip_apart(a: str, b: str) -> bool:
 
 
 def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
-    return difflib.get_close_matches(word, [other for other in vocabulary if abs(len(other) - len(word)) < 3], 3, 0.75)
+    return difflib.get_close_matches(word, [other for other in vocabulary if abs(len(other) - len(word)) < 3], 3, 0.7)
 
 
 # Files
