@@ -155,19 +155,23 @@ class _DocumentSpace:
     The gradient Xᵀ·(D + A/σ²) has that form, so from θ = 0 every iterate has it too. The second half is the scores.
     """
 
-    def __init__(self, X: Sparse, bias: bool, rough: bool) -> None:
+    def __init__(self, X: Sparse, bias: bool, tol: float) -> None:
         self.shape = (2, X.shape[0])
         self.by_feature = sparse.vstack([X.T.tocsr(), sparse.csr_array(np.ones((int(bias), X.shape[0])))], "csr")
-        # X·Xᵀ·A waits on memory. With many classes, float32 nearly halves its time, for an error of one in a million.
-        self.factor = self.by_feature.astype(np.float32) if rough else self.by_feature
+        # Gradients in float32 take half the time, for an error of one in a million. A and the scores stay float64.
+        affordable = tol >= 1e-5 and 1e-4 < abs(X.data).max(initial=0) < 1e5
+        self.rough = self.by_feature.astype(np.float32) if affordable else None
 
     def scores(self, vector: Array) -> Array:
         return vector[1]
 
     def gradient(self, derivative: Array, point: Array, prior_variance: float) -> Array:
-        gradient = np.empty(point.shape)
-        kernels.add_scaled(derivative, 1 / prior_variance, point[0], gradient[0])
-        gradient[1] = kernels.gram_product(self.factor, gradient[0])
+        gradient = np.empty(point.shape, float if self.rough is None else np.float32)
+        gradient[0] = kernels.add_scaled(derivative.copy(), 1 / prior_variance, point[0])
+        if self.rough is None:
+            gradient[1] = kernels.transposed_product(self.by_feature, self.theta(gradient))
+        else:
+            kernels.gram_product(self.rough, *gradient)
         return gradient
 
     def theta(self, vector: Array) -> Array:
@@ -202,7 +206,7 @@ def train(X: Any, terms: Term | Iterable[Term], n_classes: int, *, prior_varianc
         raise ValueError(f"prior_variance must be positive and finite, not {prior_variance}")
     in_documents = start is None and 2 * X.shape[0] < X.shape[1]
     check_memory(X.shape, n_classes, 2 * X.shape[0] if in_documents else X.shape[1])
-    space = _DocumentSpace(X, bias, n_classes > 8 and tol >= 1e-5) if in_documents else _WeightSpace(X, bias)
+    space = _DocumentSpace(X, bias, tol) if in_documents else _WeightSpace(X, bias)
     point = np.zeros((*space.shape, n_classes))
     if start is not None:
         point[0] = start
@@ -222,7 +226,7 @@ def _lbfgs(term: Term, space: _WeightSpace | _DocumentSpace, point: Array, prior
     history: deque[tuple[Array, Array, float]] = deque(maxlen=HISTORY)
 
     def along(step: float) -> tuple[float, float, tuple[Array, Array]]:
-        moved = kernels.add_scaled(scores, step, direction_scores)
+        moved = kernels.add_scaled(scores.copy(), step, direction_scores)
         value, derivative = term(moved)
         return (value + (squared + 2 * step * cross + step**2 * length) / (2 * prior_variance),
                 kernels.dot(derivative, direction_scores) + (cross + step * length) / prior_variance,
@@ -251,7 +255,7 @@ def _lbfgs(term: Term, space: _WeightSpace | _DocumentSpace, point: Array, prior
             return Convergence(flat, reason, iteration, values[-1])
         step, value, (scores, derivative) = found
         direction *= step
-        point += direction
+        kernels.add_scaled(point, 1, direction)
         values.append(float(value))
         if len(values) > 3 and values[-4] - value <= 3 * tol * abs(value):
             return Convergence(True, "the objective stopped falling", iteration + 1, values[-1])
@@ -265,15 +269,15 @@ def _lbfgs(term: Term, space: _WeightSpace | _DocumentSpace, point: Array, prior
 def _direction(gradient: Array, history: deque[tuple[Array, Array, float]]) -> Array:
     """The two-loop recursion, over (step, change of gradient, their inner product)."""
     if not history:
-        return gradient / -np.sqrt(_inner(gradient, gradient))
+        return gradient / -float(np.sqrt(_inner(gradient, gradient)))
     direction, alphas = -gradient, []
     for step, change, curvature in reversed(history):
         alphas.append(_inner(step, direction) / curvature)
-        kernels.add_scaled(direction, -alphas[-1], change, direction)
+        kernels.add_scaled(direction, -alphas[-1], change)
     _, change, curvature = history[-1]
-    direction *= curvature / _inner(change, change)
+    direction *= float(curvature / _inner(change, change))
     for step, change, curvature in history:
-        kernels.add_scaled(direction, alphas.pop() - _inner(change, direction) / curvature, step, direction)
+        kernels.add_scaled(direction, alphas.pop() - _inner(change, direction) / curvature, step)
     return direction
 
 

@@ -1,10 +1,11 @@
 """Compiled loops over plain arrays, and the wrappers that allocate their results.
 
-Shapes: n documents, V features, L classes, K labelled features. Dense arrays are C-ordered float64.
-A kernel is serial and releases the GIL. Threads run it over blocks of rows whose bounds depend on the
-problem alone, so results are the same at any thread count.
+Shapes: n documents, V features, L classes, K labelled features. Dense arrays are C-ordered, and float64
+except around `gram_product`. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
+on the problem alone, so results are the same at any thread count.
 """
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir  # a part of Numba
+from numba.core.cgutils import alloca_once
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 __all__ = ["THREADS"]
@@ -60,7 +64,7 @@ def _rows(matrix: Sparse, first: int, last: int) -> Rows:
     return matrix.indptr[first : last + 1].astype(np.int64), columns, np.ascontiguousarray(matrix.data)
 
 
-# Sparse products. All are made of these two loops, which take four entries at a time:
+# Sparse products. They are made of these two loops, which take four entries at a time:
 # one entry's loop over the classes is too short to repay its set-up.
 
 
@@ -114,13 +118,6 @@ def _transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
         _scatter(matrix, row, dense[row], out)
 
 
-@kernel
-def _gram_product(matrix: Rows, dense: Array, scratch: Array, out: Array) -> None:
-    for row in range(len(matrix[0]) - 1):
-        _gather(matrix, row, dense, scratch)
-        _scatter(matrix, row, scratch, out)
-
-
 def product(matrix: Sparse, dense: Array) -> Array:
     """matrix · dense. The scores are S = X·θ."""
     out = np.empty((matrix.shape[0], dense.shape[1]))
@@ -130,50 +127,85 @@ def product(matrix: Sparse, dense: Array) -> Array:
 
 def transposed_product(matrix: Sparse, dense: Array) -> Array:
     """matrixᵀ · dense. The gradient in θ is Xᵀ·D, where D is the derivative in the scores."""
-    return _sum_of_blocks(lambda a, b, out: _transposed_product(_rows(matrix, a, b), dense[a:b], out), matrix, dense)
 
-
-def gram_product(matrix: Sparse, dense: Array) -> Array:
-    """matrixᵀ · matrix · dense, in one pass and without storing the inner product.
-
-    It is computed in the matrix's precision. Rows of float32 are padded to 32, which the compiler does in one step.
-    """
-    n_classes = dense.shape[1]
-    if matrix.dtype == np.float32:
-        padded = _zeros(len(dense), -(-n_classes // 32) * 32, np.float32)
-        padded[:, :n_classes] = dense
-        dense = padded
-
-    def fill(first: int, last: int, out: Array) -> None:
-        _gram_product(_rows(matrix, first, last), dense, np.empty(out.shape[1], out.dtype), out)
-
-    return _sum_of_blocks(fill, matrix, dense)[:, :n_classes]
-
-
-def _shares(matrix: Sparse, dense: Array) -> float:
-    """A share of work is about a millisecond, many times the cost of waking a thread."""
-    return matrix.nnz * (dense.shape[1] + 10) / 4e6
-
-
-def _sum_of_blocks(fill: Callable[[int, int, Array], None], matrix: Sparse, dense: Array) -> Array:
     def block(first: int, last: int) -> Array:
-        out = _zeros(matrix.shape[1], dense.shape[1], dense.dtype)
-        fill(int(work.searchsorted(first)), int(work.searchsorted(last)), out)
+        out = np.zeros((matrix.shape[1], dense.shape[1]))
+        _transposed_product(_rows(matrix, first, last), dense[first:last], out)
         return out
 
-    # Blocks have equal work, not equal rows: one word is in half the documents and the next in one.
-    work = matrix.indptr + np.arange(0, 3 * len(matrix.indptr), 3)
     # Each block has an output of its own, which its entries have to repay.
-    total, *others = in_blocks(block, work[-1], min(_shares(matrix, dense), matrix.nnz / (25 * matrix.shape[1] + 1)))
+    total, *others = in_blocks(block, len(dense), min(_shares(matrix, dense), matrix.nnz / (25 * matrix.shape[1] + 1)))
     for other in others:
         total += other
     return total
 
 
-def _zeros(rows: int, width: int, dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that a row straddles no more lines than it must."""
-    spare = np.zeros(rows * width + 16, dtype)
-    return spare[-spare.ctypes.data % 64 // spare.itemsize :][: rows * width].reshape(rows, width)
+def _shares(matrix: Sparse, dense: Array) -> float:
+    """A share of work is about half a millisecond, several times the cost of waking a thread."""
+    return matrix.nnz * (dense.shape[1] + 10) / 2e6
+
+
+# Both products in one pass and in float32: the inner loop of training on text.
+
+LANES = 16  # float32 numbers in a cache line
+
+
+@intrinsic
+def _add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
+    """out[:LANES] += scale · row[:LANES], as one vector instruction. As a loop, it doubles the time of the product."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        target, source = (builder.bitcast(context.make_array(out)(context, builder, array).data, vector.as_pointer())
+                          for array in values[::2])
+        scales = vector(None)
+        for lane in range(LANES):
+            scales = builder.insert_element(scales, values[1], ir.IntType(32)(lane))
+        scaled = builder.fmul(scales, builder.load(source, align=4), flags=["contract"])
+        builder.store(builder.fadd(builder.load(target, align=4), scaled, flags=["contract"]), target, align=4)
+
+    return numba.void(out, numba.float32, row), generate
+
+
+@intrinsic
+def _stack_lanes(typing: Any) -> Any:
+    """Room for LANES numbers that no array can overlap, so that the compiler keeps them in registers."""
+    return numba.types.CPointer(numba.float32)(), lambda _, builder, *__: alloca_once(builder, ir.FloatType(), LANES)
+
+
+@kernel
+def _gram_product(matrix: Rows, dense: Array, out: Array) -> None:
+    starts, columns, x = matrix
+    total = numba.carray(_stack_lanes(), LANES)  # type: ignore[call-arg]
+    for row in range(len(starts) - 1):
+        for y in range(LANES):
+            total[y] = 0
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])  # unsigned, as the columns are
+        for e in range(first, last):
+            _add_lanes(total, x[e], dense[columns[e]])
+        for e in range(first, last):
+            _add_lanes(out[columns[e]], x[e], total)
+
+
+def gram_product(matrix: Sparse, dense: Array, out: Array) -> None:
+    """out = matrixᵀ · matrix · dense, for a float32 matrix. Threads share out the classes, LANES at a time."""
+
+    def panels(first: int, last: int) -> None:
+        for y in range(first * LANES, last * LANES, LANES):
+            part, result = _zeros(2, len(dense), LANES)
+            width = min(LANES, dense.shape[1] - y)
+            part[:, :width] = dense[:, y : y + width]
+            _gram_product(_rows(matrix, 0, matrix.shape[0]), part, result)
+            out[:, y : y + width] = result[:, :width]
+
+    count = -(-dense.shape[1] // LANES)
+    in_blocks(panels, count, min(count, _shares(matrix, dense)))
+
+
+def _zeros(*shape: int) -> Array:
+    """float32 zeros that start on a cache line, so that no row straddles two."""
+    spare = np.zeros(math.prod(shape) + LANES, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 # Section 3
@@ -239,20 +271,19 @@ def _dot(u: Array, v: Array) -> float:
 
 
 @kernel
-def _add_scaled(u: Array, scale: float, v: Array, out: Array) -> None:
+def _add_scaled(u: Array, scale: float, v: Array) -> None:
     for i in range(len(u)):
-        out[i] = u[i] + scale * v[i]
+        u[i] += scale * v[i]
 
 
 def dot(u: Array, v: Array) -> np.float64:
     return np.float64(_dot(u.ravel(), v.ravel()))
 
 
-def add_scaled(u: Array, scale: float, v: Array, out: Array | None = None) -> Array:
-    """u + scale · v, with no temporary array."""
-    out = np.empty(u.shape) if out is None else out
-    _add_scaled(u.ravel(), float(scale), v.ravel(), out.ravel())
-    return out
+def add_scaled(u: Array, scale: float, v: Array) -> Array:
+    """u += scale · v, with no temporary array."""
+    _add_scaled(u.ravel(), u.dtype.type(scale), v.ravel())
+    return u
 
 
 # Section 4.1: latent Dirichlet allocation

@@ -72,11 +72,11 @@ def latent(T: Sparse, dimensions: int, seed: int) -> Array:
     affordable = int(gefl.MEMORY_LIMIT / 40 / sum(T.shape))  # about five copies of each dimension are alive at once
     basis = np.random.default_rng(seed).normal(size=(T.shape[1], min(dimensions, 300, affordable, *T.shape)))
     for _ in range(4):
-        basis = kernels.gram_product(T, basis)
+        basis = kernels.transposed_product(T, kernels.product(T, basis))
     axes = np.ascontiguousarray(basis.T)
     for j, axis in enumerate(axes):  # Gram-Schmidt, because LAPACK's results change with its thread count
         for earlier in axes[:j]:
-            kernels.add_scaled(axis, -kernels.dot(axis, earlier), earlier, axis)
+            kernels.add_scaled(axis, -kernels.dot(axis, earlier), earlier)
         axis /= np.sqrt(kernels.dot(axis, axis)) or 1
     coordinates = kernels.product(T, np.ascontiguousarray(axes.T))
     return unit_rows(coordinates - coordinates.mean(axis=0))

@@ -199,7 +199,7 @@ def _floor(run: Run) -> None:
     fused = X.T.tocsr().astype(np.float32)
     for method, work in (("products-scipy", lambda: (X @ theta, X.T @ derivative)),
                          ("products", lambda: (kernels.product(X, theta), kernels.transposed_product(X, derivative))),
-                         ("products-fused", partial(kernels.gram_product, fused, derivative))):
+                         ("products-fused", partial(kernels.gram_product, fused, derivative, derivative.copy()))):
         floor, _ = _timed(run, work, repeats=15)
         _line(run, NEWS, method, floor, **{"iteration-over-floor": round(seconds / model.n_iter_ / floor, 2)})
 
