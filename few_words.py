@@ -69,10 +69,10 @@ class Task(NamedTuple):
 
 
 def few_words(run: Run) -> None:
-    tasks = dict(_tasks(run))
-    main = {row: task for row, task in tasks.items() if row not in ("20news-stm", "20news-labelnames")}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a small sample lacks some words
+        tasks = dict(_tasks(run))
+        main = {row: task for row, task in tasks.items() if row not in ("20news-stm", "20news-labelnames")}
         _accuracy(run, tasks)
         _harder(run, main)
         _catch_all(run, {row: main[row] for row in ("20news-conwea", "ag-news", "demo") if row in main})

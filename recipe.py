@@ -20,7 +20,6 @@ __all__: list[str] = []
 
 PARTS = ("counts", "tf-idf", "latent", "votes", "em", "leave-one-out", "scaled-smoothing")
 ROUNDS = 12
-P = dict(dv=20, dc=10, lw=0, var=30)
 
 
 class Knowledge(NamedTuple):
@@ -91,12 +90,13 @@ def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: 
     T, dense, n_classes = inputs[:, : X.shape[1]], inputs[:, X.shape[1] :], known.targets.shape[1]
 
     # 1. Stated proportions wait for step 2: they are shares of labels, and a GE term would match soft shares.
-    term = known._replace(proportions=None).term()
+    # A label counts for a tenth of a word, which speaks for many documents; at full weight a few labels do harm.
+    term = known._replace(proportions=None, targets=known.targets / 10).term()
     views = {  # name: (features, σ², whether it has a bias)
         "counts": (lambda: X, 1, True),
         "tf-idf": (lambda: T, 100, False),
         "latent": (lambda: latent(T, max(5 * n_classes, 30), seed), 20, True),
-        **({"dense": (lambda: dense, P["dv"], True)} if dense.nnz else {}),
+        **({"dense": (lambda: dense, 20, True)} if dense.nnz else {}),
     }
     from_words = ("votes" not in without) * 3 * np.clip(known.present @ known.votes, -2, 2)
     for name, (make, variance, bias) in views.items():
@@ -110,16 +110,17 @@ def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: 
     for done in range(0 if "em" in without else ROUNDS):
         progress(f"spreading the labels, round {done + 1} of {ROUNDS}")
         q = _posterior(scores, known.targets)
-        scores = from_words / 2 + 1.6 * _naive_bayes(T, q, without) + np.log(q.mean(axis=0) + 1e-9)
-        if dense.nnz:  # the cosine to each class's centroid
-            centroids = unit_rows(kernels.transposed_product(dense, q).T)
-            scores += P["dc"] * kernels.product(dense, np.ascontiguousarray(centroids.T))
+        log_sizes = np.log(q.mean(axis=0) + 1e-9)
+        scores = from_words / 2 + 1.6 * _naive_bayes(T, q, without) + log_sizes
+        if dense.nnz:  # under a prior too tight to memorise q; its bias counts the class sizes again
+            theta, _ = gefl.train(dense, gefl.likelihood_term(q), n_classes, prior_variance=400 / len(q), tol=1e-3)
+            scores += 3 * (gefl.scores_of(dense, theta) - log_sizes / 2)
         scores += _shift(scores, known.proportions)
 
     # 3. Those scores count their evidence twice; halved, they make a confidence that can be believed.
     progress("fitting the final model")
-    q = _posterior(scores / 2, known.targets) + P["lw"] * known.targets
-    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=P["var"], tol=1e-3)
+    q = _posterior(scores / 2, known.targets)
+    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=30, tol=1e-3)
     theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
     return theta, report
 
