@@ -42,6 +42,8 @@ ROWS: dict[str, tuple[str, Any]] = {
     "movie": ("movie", "movie.txt"),
     "sms-spam": ("sms-spam", "sms_spam.txt"),
     "demo": ("demo", demo.WORDS),
+    "reuters-stm": ("reuters", "reuters-stm.txt"),
+    "reuters-labelnames": ("reuters", "reuters-labelnames.txt"),
 }
 
 
@@ -72,7 +74,7 @@ def few_words(run: Run) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a small sample lacks some words
         tasks = dict(_tasks(run))
-        main = {row: task for row, task in tasks.items() if row not in ("20news-stm", "20news-labelnames")}
+        main = {row: task for row, task in tasks.items() if not row.endswith(("-stm", "-labelnames"))}
         _accuracy(run, tasks)
         _harder(run, main)
         _catch_all(run, {row: main[row] for row in ("20news-conwea", "ag-news", "demo") if row in main})
@@ -94,7 +96,9 @@ def _tasks(run: Run) -> Iterator[tuple[str, Task]]:
             words = wordlists.read_words(found[0])
         texts, labels = demo.docstrings() if corpus == "demo" else run.corpus(corpus, subjects=True)
         listed = {name: wordlists.entries_of(entries) for name, entries in words.items()}
-        yield row, Task(np.array(texts, object), np.array(labels), listed)
+        if corpus == "reuters":  # the stories that have exactly one topic, which the list names
+            labels = [" ".join(label[1]) for label in labels]
+        yield row, Task(np.array(texts, object), np.array(labels), listed).part(np.isin(labels, list(listed)))
 
 
 def _table(run: Run, title: str, methods: str, tasks: dict[str, Task], trial: Any, repeats: int = 1) -> None:
@@ -108,7 +112,8 @@ def _table(run: Run, title: str, methods: str, tasks: dict[str, Task], trial: An
     means = []
     if tasks:
         run.say(f"\n{title}")
-        run.say("", *(method if metric == "macro-f1" else metric for method, metric in columns), width=18)
+        run.say("", *(method if metric == "macro-f1" or method == "confident-half" else metric
+                      for method, metric in columns), width=18)
     for row, task in tasks.items():
         say(row, scores := run.repeat(row, partial(trial, task), 1 if run.quick else repeats))
         means.append(scores.mean(axis=0))
@@ -219,7 +224,7 @@ def _ablation(run: Run, tasks: dict[str, Task]) -> None:
         fits = (recipe.train(X, T, known, seed, without=[part])[0] for part in ("", *recipe.PARTS))
         return [task.macro_f1(np.array(told.classes)[gefl.scores_of(T, theta).argmax(axis=1)]) for theta in fits]
 
-    skewed = {f"{row}/{seed}": _skewed(tasks[row], seed) for row in ("ag-news", "ibm-mac", "movie") for seed in (0, 1)
-              if row in tasks}
+    skewed = {f"{row}/{seed}": _skewed(tasks[row], seed) for row in ("ag-news", "ibm-mac", "baseball-hockey", "movie")
+              for seed in (0, 1) if row in tasks}
     _table(run, "Ablation: macro-F1 on the fitted pool without each part. Rows with / are the skewed versions.",
            " ".join(["all-parts", *(f"no-{part}" for part in recipe.PARTS)]), tasks | skewed, trial)

@@ -117,10 +117,10 @@ def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: 
             scores += 3 * (gefl.scores_of(dense, theta) - log_sizes / 2)
         scores += _shift(scores, known.proportions)
 
-    # 3. Those scores count their evidence twice; halved, they make a confidence that can be believed.
+    # 3. Those scores count the same evidence several times; scaled down, they make a confidence that can be believed.
     progress("fitting the final model")
-    q = _posterior(scores / 2, known.targets)
-    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=30, tol=1e-3)
+    q = _posterior(scores / 2.5, known.targets)
+    theta, report = gefl.train(inputs, gefl.likelihood_term(q), n_classes, prior_variance=30)
     theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
     return theta, report
 

@@ -135,7 +135,7 @@ def test_a_saved_model_is_the_same_model(sports, words, tmp_path):
 def test_version_1_models_open_and_predict_as_they_did():
     model = TextClassifier.load(Path(__file__).parent / "fixtures/model-v1.npz")
     stored = json.loads((Path(__file__).parent / "fixtures/model-v1.json").read_text())
-    assert model.predict_proba(stored) == pytest.approx(np.array(list(stored.values())))
+    assert model.predict_proba(list(stored)) == pytest.approx(np.array(list(stored.values())))
 
 
 def test_other_files_get_a_clear_message(sports, words, tmp_path):
