@@ -188,7 +188,7 @@ def _table_rows(lines: Iterator[str], head: list[str], name: str, text_column: s
         for cells in reader:
             if [cell.strip().strip('"') for cell in cells[: len(names)]] == [column.strip('"') for column in names]:
                 started = True  # also drops the header's repeats in files that were joined
-            elif started and any(map(str.strip, cells)):
+            elif started and "".join(cells).strip() not in ("", "```"):  # the fence closes a table pasted from a chat
                 if any(map(str.strip, cells[len(names) :])):
                     raise ValueError(f"{name}, line {number}: {len(cells)} cells under {len(names)} column names; "
                                      f"put text that contains {delimiter!r} in double quotes")

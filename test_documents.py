@@ -17,6 +17,7 @@ def read(folder, name, content, **options):
     ("a.txt", "one, two\r\n\u00e9t\u00e9".encode("cp1252"), {"encoding": "cp1252"}),
     ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
     ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
+    ("a.csv", '```csv\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n```\n', {}),
     ("a.csv", 'body\n"one, two"\n\u00e9t\u00e9\n', {}),
     ("a.tsv", "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"),
      {"text_column": "body", "encoding": "utf-16"}),

@@ -278,7 +278,8 @@ def _from_table(text: str) -> Pairs:
     for number, cells in rows:
         row = dict(zip(columns, cells, strict=False))
         if any(cells[len(columns) :]) or not row.get("class"):
-            raise ValueError(f"line {number}: expected a word and a class, as in puck{delimiter}hockey")
+            raise ValueError(f"line {number}: expected a word and a class, as in puck{delimiter}hockey; with a title "
+                             f"or more columns, name the two in a header line, word{delimiter}class")
         entries, strength = entries_of(row.get("word", "")), row.get("strength", "").replace(",", ".")
         marked = [f"{'-' * strength.startswith('-')}{entry}^{strength.lstrip('+-')}" for entry in entries]
         yield number, row["class"], marked if strength else entries
