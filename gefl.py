@@ -126,24 +126,31 @@ def objective(theta: Array, X: Any, term: Term, prior_variance: float = 1.0, bia
 
 
 class _WeightSpace:
-    """A vector is [θ]."""
+    """A vector is [θ]. In either space, `rough` puts gradients and their products in float32."""
 
-    def __init__(self, X: Sparse, bias: bool) -> None:
-        self.X, self.bias, self.shape = X, bias, (1, X.shape[1] + bias)
+    def __init__(self, X: Sparse, bias: bool, rough: bool = False) -> None:
+        self.X, self.bias, self.rough, self.shape = X, bias, rough, (1, X.shape[1] + bias)
 
     def scores(self, vector: Array) -> Array:
-        scores = kernels.product(self.X, vector[0])
+        if self.rough:
+            scores = np.empty((self.X.shape[0], vector.shape[2]))
+            kernels.in_lanes(kernels.rough_product, self.X, vector[0], scores)
+        else:
+            scores = kernels.product(self.X, vector[0])
         if self.bias:
             scores += vector[0, -1]
         return scores
 
     def gradient(self, derivative: Array, point: Array, prior_variance: float) -> Array:
         """Xᵀ·D + θ/σ²"""
-        gradient = point / prior_variance
-        gradient[0, : self.X.shape[1]] += kernels.transposed_product(self.X, derivative)
+        gradient, V = np.empty(point.shape, np.float32 if self.rough else float), self.X.shape[1]
+        if self.rough:
+            kernels.in_lanes(kernels.rough_transposed_product, self.X, derivative, gradient[0, :V])
+        else:
+            gradient[0, :V] = kernels.transposed_product(self.X, derivative)
         if self.bias:
-            gradient[0, -1] += np.einsum("iy->y", derivative)
-        return gradient
+            gradient[0, V] = np.einsum("iy->y", derivative)
+        return kernels.add_scaled(gradient, 1 / prior_variance, point)
 
     def theta(self, vector: Array) -> Array:
         return vector[0]
@@ -155,23 +162,20 @@ class _DocumentSpace:
     The gradient Xᵀ·(D + A/σ²) has that form, so from θ = 0 every iterate has it too. The second half is the scores.
     """
 
-    def __init__(self, X: Sparse, bias: bool, tol: float) -> None:
-        self.shape = (2, X.shape[0])
+    def __init__(self, X: Sparse, bias: bool, rough: bool) -> None:
+        self.rough, self.shape = rough, (2, X.shape[0])
         self.by_feature = sparse.vstack([X.T.tocsr(), sparse.csr_array(np.ones((int(bias), X.shape[0])))], "csr")
-        # Gradients in float32 take half the time, for an error of one in a million. A and the scores stay float64.
-        affordable = tol >= 1e-5 and 1e-4 < abs(X.data).max(initial=0) < 1e5
-        self.rough = self.by_feature.astype(np.float32) if affordable else None
 
     def scores(self, vector: Array) -> Array:
         return vector[1]
 
     def gradient(self, derivative: Array, point: Array, prior_variance: float) -> Array:
-        gradient = np.empty(point.shape, float if self.rough is None else np.float32)
+        gradient = np.empty(point.shape, np.float32 if self.rough else float)
         gradient[0] = kernels.add_scaled(derivative.copy(), 1 / prior_variance, point[0])
-        if self.rough is None:
-            gradient[1] = kernels.transposed_product(self.by_feature, self.theta(gradient))
+        if self.rough:
+            kernels.in_lanes(kernels.rough_gram_product, self.by_feature, *gradient)
         else:
-            kernels.gram_product(self.rough, *gradient)
+            gradient[1] = kernels.transposed_product(self.by_feature, self.theta(gradient))
         return gradient
 
     def theta(self, vector: Array) -> Array:
@@ -206,7 +210,9 @@ def train(X: Any, terms: Term | Iterable[Term], n_classes: int, *, prior_varianc
         raise ValueError(f"prior_variance must be positive and finite, not {prior_variance}")
     in_documents = start is None and 2 * X.shape[0] < X.shape[1]
     check_memory(X.shape, n_classes, 2 * X.shape[0] if in_documents else X.shape[1])
-    space = _DocumentSpace(X, bias, tol) if in_documents else _WeightSpace(X, bias)
+    # float32 needs a loose tolerance and numbers of ordinary size. In weight space, few classes would not repay it.
+    rough = tol >= 1e-5 and 1e-4 < np.ptp([X.data.min(initial=0), X.data.max(initial=0)]) < 1e5
+    space = _DocumentSpace(X, bias, rough) if in_documents else _WeightSpace(X, bias, rough and n_classes > 16)
     point = np.zeros((*space.shape, n_classes))
     if start is not None:
         point[0] = start

@@ -1,11 +1,10 @@
 """Compiled loops over plain arrays, and the wrappers that allocate their results.
 
 Shapes: n documents, V features, L classes, K labelled features. Dense arrays are C-ordered, and float64
-except around `gram_product`. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
+except in the rough products. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
 on the problem alone, so results are the same at any thread count.
 """
 
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,6 @@ import numba
 import numpy as np
 from llvmlite import ir  # a part of Numba
 from numba.core.cgutils import alloca_once
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 __all__ = ["THREADS"]
@@ -145,9 +143,11 @@ def _shares(matrix: Sparse, dense: Array) -> float:
     return matrix.nnz * (dense.shape[1] + 10) / 2e6
 
 
-# Both products in one pass and in float32: the inner loop of training on text.
+# The same products in float32, which training uses where it can: they take half the time or less, for an error of one
+# in a million.
 
 LANES = 16  # float32 numbers in a cache line
+intrinsic: Any = numba.extending.intrinsic  # a function that writes its own machine code; callers omit `typing`
 
 
 @intrinsic
@@ -173,39 +173,62 @@ def _stack_lanes(typing: Any) -> Any:
     return numba.types.CPointer(numba.float32)(), lambda _, builder, *__: alloca_once(builder, ir.FloatType(), LANES)
 
 
+@inlined
+def _entries(starts: Array, row: int) -> range:
+    return range(np.uint64(starts[row]), np.uint64(starts[row + 1]))  # unsigned, as the columns are
+
+
 @kernel
-def _gram_product(matrix: Rows, dense: Array, out: Array) -> None:
+def rough_product(matrix: Rows, dense: Array, out: Array) -> None:
+    """out += matrix · dense"""
     starts, columns, x = matrix
-    total = numba.carray(_stack_lanes(), LANES)  # type: ignore[call-arg]
+    for row in range(len(out)):
+        for e in _entries(starts, row):
+            _add_lanes(out[row], x[e], dense[columns[e]])
+
+
+@kernel
+def rough_transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
+    """out += matrixᵀ · dense"""
+    starts, columns, x = matrix
+    for row in range(len(dense)):
+        for e in _entries(starts, row):
+            _add_lanes(out[columns[e]], x[e], dense[row])
+
+
+@kernel
+def rough_gram_product(matrix: Rows, dense: Array, out: Array) -> None:
+    """out += matrixᵀ · matrix · dense, in one pass."""
+    starts, columns, x = matrix
+    total = numba.carray(_stack_lanes(), LANES)
     for row in range(len(starts) - 1):
         for y in range(LANES):
             total[y] = 0
-        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])  # unsigned, as the columns are
-        for e in range(first, last):
+        for e in _entries(starts, row):
             _add_lanes(total, x[e], dense[columns[e]])
-        for e in range(first, last):
+        for e in _entries(starts, row):
             _add_lanes(out[columns[e]], x[e], total)
 
 
-def gram_product(matrix: Sparse, dense: Array, out: Array) -> None:
-    """out = matrixᵀ · matrix · dense, for a float32 matrix. Threads share out the classes, LANES at a time."""
+def in_lanes(rough: Callable[..., None], matrix: Sparse, dense: Array, out: Array) -> Array:
+    """Fill `out` with one of those three products. Threads share out the classes, LANES at a time."""
 
     def panels(first: int, last: int) -> None:
         for y in range(first * LANES, last * LANES, LANES):
-            part, result = _zeros(2, len(dense), LANES)
-            width = min(LANES, dense.shape[1] - y)
+            part, result, width = _zeros(len(dense)), _zeros(len(out)), min(LANES, dense.shape[1] - y)
             part[:, :width] = dense[:, y : y + width]
-            _gram_product(_rows(matrix, 0, matrix.shape[0]), part, result)
+            rough(_rows(matrix, 0, matrix.shape[0]), part, result)
             out[:, y : y + width] = result[:, :width]
 
     count = -(-dense.shape[1] // LANES)
     in_blocks(panels, count, min(count, _shares(matrix, dense)))
+    return out
 
 
-def _zeros(*shape: int) -> Array:
-    """float32 zeros that start on a cache line, so that no row straddles two."""
-    spare = np.zeros(math.prod(shape) + LANES, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+def _zeros(rows: int) -> Array:
+    """(rows, LANES), starting on a cache line, so that no row straddles two."""
+    spare = np.zeros((rows + 1) * LANES, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: rows * LANES].reshape(rows, LANES)
 
 
 # Section 3

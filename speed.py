@@ -196,10 +196,10 @@ def _floor(run: Run) -> None:
     run.say("An iteration on one thread, beside its floor: the bare products X·θ and Xᵀ·D")
     _line(run, NEWS, "iteration", seconds / model.n_iter_)
     theta, derivative = np.ascontiguousarray(model.coef_.T), model.predict_proba(X)
-    fused = X.T.tocsr().astype(np.float32)
+    fused = partial(kernels.in_lanes, kernels.rough_gram_product, X.T.tocsr(), derivative, derivative.copy())
     for method, work in (("products-scipy", lambda: (X @ theta, X.T @ derivative)),
                          ("products", lambda: (kernels.product(X, theta), kernels.transposed_product(X, derivative))),
-                         ("products-fused", partial(kernels.gram_product, fused, derivative, derivative.copy()))):
+                         ("products-fused", fused)):
         floor, _ = _timed(run, work, repeats=15)
         _line(run, NEWS, method, floor, **{"iteration-over-floor": round(seconds / model.n_iter_ / floor, 2)})
 

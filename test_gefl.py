@@ -81,7 +81,7 @@ def test_every_terms_gradient_matches_finite_differences(seed):
         np.testing.assert_allclose(gefl.objective(theta, X, term)[1], numeric, atol=1e-5)
 
 
-@pytest.mark.parametrize("n, V, L", [(80, 20, 3), (20, 80, 3), (40, 200, 12)])
+@pytest.mark.parametrize("n, V, L", [(80, 20, 3), (20, 80, 3), (40, 200, 12), (80, 20, 18)])
 @pytest.mark.parametrize("bias", [True, False])
 def test_optimum_is_scipys_in_either_space(n, V, L, bias):
     X, _ = topical(n, V, L, length=V)
@@ -103,8 +103,10 @@ def test_products_match_dense_ones(seed, L):
     matrix = sparse.csr_array(X)
     np.testing.assert_allclose(kernels.product(matrix, right), X @ right, atol=1e-12)
     np.testing.assert_allclose(kernels.transposed_product(matrix, left), X.T @ left, atol=1e-12)
-    kernels.gram_product(matrix.astype(np.float32), right, fused := np.empty((14, L)))
-    np.testing.assert_allclose(fused, X.T @ X @ right, atol=1e-3)
+    for rough, dense, exact in [(kernels.rough_product, right, X @ right),
+                                (kernels.rough_transposed_product, left, X.T @ left),
+                                (kernels.rough_gram_product, right, X.T @ X @ right)]:
+        np.testing.assert_allclose(kernels.in_lanes(rough, matrix, dense, np.empty(exact.shape)), exact, atol=1e-3)
 
 
 @given(seeds, st.sampled_from([1, 30, 1000]))
