@@ -266,7 +266,9 @@ def count(texts: Iterable[Any], counter: terms.Terms) -> Counted:
 def _inputs(X: Sparse, idf: Array | None, dense: Array) -> Sparse:
     """What θ multiplies: the paper's raw counts, or tf-idf with the dense features beside it."""
     T = X if idf is None else recipe.tf_idf(X, idf)
-    return sparse.hstack([T, sparse.csr_array(recipe.unit_rows(dense))], "csr") if dense.shape[1] else T
+    if not dense.shape[1]:
+        return T
+    return sparse.csr_array(sparse.hstack([T, sparse.csr_array(recipe.unit_rows(dense))], "csr"))
 
 
 def _dense(features: Any, n: int) -> Array:
