@@ -68,9 +68,9 @@ class TextClassifier(gefl.Estimator):
         if self.paper and features is not None:
             raise ValueError("the paper's recipe takes no dense features: leave out paper=True")
         progress = Progress(self.verbose)
-        labels = labels if labels is None or isinstance(labels, Mapping) else list(labels)
-        named = [label for label in labels or [] if not gefl.is_missing(label)]
-        told = wordlists.constraints(self.words, dict.fromkeys(named))
+        if labels is not None and not isinstance(labels, Mapping):
+            labels = [None if isinstance(label, str) and not label.strip() else label for label in labels]
+        told = wordlists.constraints(self.words, dict.fromkeys(gefl.known_labels(labels, len(labels or [])).values()))
         proportions = _shares(self.proportions, told.classes)
         counter = terms.Terms(told.words, self.paper, self.tokenizer)
         X, vocabulary, present, dropped = count(progress.of(texts), counter)
@@ -160,7 +160,8 @@ class TextClassifier(gefl.Estimator):
         self._check_fitted()
         header = {
             "format": "gefl", "version": FORMAT_VERSION, "paper": self._terms.paper, "seed": self.seed,
-            "tokenizer": bool(self._terms.tokenizer), "proportions": list((self.proportions or {}).items()),
+            "tokenizer": bool(self._terms.tokenizer),
+            "proportions": [] if self.proportions is None else [*self.proportions.items()],
             "words": [(name, wordlists.entries_of(listed)) for name, listed in self.words.items()],
             "matches": self.matches_, "sizes": list(self.sizes_.items()), "new_words": self._new_words,
             "vocabulary": list(self._vocabulary),
@@ -303,8 +304,13 @@ def _check_matches(told: wordlists.Constraints, matches: dict[str, int], targets
         warnings.warn(f"{word!r} matches no document" + f"; near spellings: {', '.join(near)}" * bool(near),
                       stacklevel=3)
     if len(unmatched) == len(matches) and not targets.any():
-        raise ValueError("none of the words occurs in the documents: check their spelling, and the text column")
+        raise ValueError(f"none of the words occurs in the documents; they were read as {unmatched[:3]}, for classes "
+                         f"{told.classes[:3]}: check their spelling, the list's form ('hockey: puck, goalie') and the "
+                         "text column")
     listed = {wordlists.class_key(name) for name in words}
+    if extra := [name for name in told.classes if wordlists.class_key(name) not in listed]:
+        warnings.warn(f"the labels add classes that the word list lacks, {extra!r:.200}: if one means 'unknown', leave "
+                      "it empty instead", stacklevel=3)
     wordless = [y for y, name in enumerate(told.classes)
                 if wordlists.class_key(name) in listed and not (told.votes[:, y] > 0).any()]
     taught = (told.votes[[documents > 0 for documents in matches.values()]] > 0).any(axis=0) | targets.any(axis=0)
@@ -321,4 +327,4 @@ def _new_words(X: Sparse, predicted: Array, theta: Array, words: list[str], own:
     lead = weights - np.partition(weights, -2, axis=1)[:, -2, None]
     strength = lead * np.log1p((X > 0).T @ np.eye(theta.shape[1])[predicted])
     return [[words[j] for j in np.argsort(-column, kind="stable")[: 50 + len(own)]
-             if column[j] > 0 and words[j] not in taken][:50] for column in strength.T]
+             if column[j] > 0 and words[j] not in taken and "0" not in words[j]][:50] for column in strength.T]

@@ -72,7 +72,8 @@ def train(options: Options) -> None:
         entries = listed.get(wordlists.class_key(name), [])
         matched = [f"{entry} {model.matches_[wordlists.parse_entry(entry).word]:,}" for entry in entries]
         _report(f"{name}: {size:,} documents predicted ({size / total:.0%})")
-        _report(f"  documents matched: {', '.join(matched) or 'it has no words'}")
+        wordless = "no words: it is a catch-all" if wordlists.class_key(name) in listed else "no words, only labels"
+        _report(f"  documents matched: {', '.join(matched) or wordless}")
         _report(f"  strongest new words: {', '.join(learnt[name]) or 'none'}")
     _report(f"Trained on {total:,} documents, {sum(map(bool, labels or [])):,} of them labelled. "
             f"Saved {options.output}.")
@@ -95,8 +96,8 @@ def predict(options: Options) -> None:
                      *(f"{share:.4f}" for share in row if options.probabilities)]
                     for document, row, knows in zip(batch, p, known, strict=True)]
             for row, why in zip(rows, model.explain(texts), strict=True) if options.explain else []:
-                favourable = [f"{word} {part:+.2f}" for word, part in why.words[:5] if part > 0]
-                row.append(", ".join(favourable) if why.words else "(no known word)")
+                favourable = [f"{word} {part:+.2f}" for word, part in why.words[:5] if part >= 0.005]
+                row.append(", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)"))
             for row, cells in zip(rows, map(_cells, batch), strict=True) if options.keep_columns else []:
                 row += [cells.pop(key, "") for key in own]
                 if cells:
@@ -125,8 +126,9 @@ def evaluate(options: Options) -> None:
                         *np.searchsorted(model.classes_, [model.predict(texts), model.keyword_vote(texts)])])
     truth, predicted, voted = np.hstack(results).astype(int)
     if not (truth < len(model.classes_)).any():
-        raise ValueError(f"no document in {options.docs} has one of the labels {model.classes_.tolist()}: name their "
-                         "column with --label-column, or put the files in a folder for each class")
+        raise ValueError(f"no document in {options.docs} has one of the labels {model.classes_.tolist()} (found: "
+                         f"{names[len(model.classes_):][:5] or 'none'}): name their column with --label-column, or put "
+                         "the files in a folder for each class")
     if len(truth) < total:
         _report(f"warning: {total - len(truth):,} of {total:,} documents have no label and are left out")
     if len(names) > len(model.classes_):
@@ -212,6 +214,8 @@ def _check_output(output: str | None, *inputs: str) -> None:
     """Before the work, so that none is lost."""
     if output:
         datasets.writable(output)
+        if output.lower().endswith((".xlsx", ".xls")):
+            raise ValueError(f"-o {output}: gefl writes no workbooks; name a .csv file")
         if os.path.exists(output) and any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
             raise ValueError(f"-o {output} would overwrite an input: choose another name")
 

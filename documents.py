@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,7 @@ _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or other zip file: save the sheet as CSV (UTF-8), or unpack it",
     b"\xd0\xcf\x11\xe0": "an old Office workbook or document: save it as CSV (UTF-8) or plain text",
     b"\x1f\x8b": "compressed: unpack it first",
+    **dict.fromkeys([b"\x89PNG", b"\xff\xd8\xff"], "an image: keep it apart from the documents"),
 }
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEAD = 50  # lines searched for a table's header
@@ -134,7 +136,7 @@ def _guess(head: list[str], has_columns: bool) -> str:
     first = next((line.strip() for line in head if line.strip()), "")
     if first.startswith("{") and first.endswith("}") and '":' in first:
         return "jsonl"
-    headed = any("text" in map(_key, cells) for mark in ",;\t" for cells in _split([first], mark)
+    headed = any({"text", "id"} & {*map(_key, cells)} for mark in ",;\t" for cells in _split([first], mark)
                  if len(cells) > 1 and all(len(cell.split()) < 4 for cell in cells))
     return "csv" if has_columns or headed else "lines"
 
@@ -178,6 +180,9 @@ def _table_rows(lines: Iterator[str], head: list[str], name: str, text_column: s
     if len(header) == 1 and len(header[0].split()) > 3 and not text_column:
         raise ValueError(f"{name}: the first line is no column name; put a line 'text' above the documents, or use "
                          "--format lines")
+    if len(header) == 1 and len(header[0].split()) > 1 and not text_column:
+        warnings.warn(f"{name}: {header[0]!r} is taken as the column's name; if it is a document, use --format lines",
+                      stacklevel=2)
     quoting: Any = csv.QUOTE_NONE if format == "plain-tsv" else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=delimiter.replace("\0", "\x1f"), strict=True, quoting=quoting)
     names = [column.strip() for column in header]

@@ -584,7 +584,8 @@ class GEClassifier(Estimator):
 
     def _reference(self, column: int, told: Any, number: dict[Any, int], n_features: int) -> Array:
         if not (isinstance(column, int | np.integer) and 0 <= column < n_features):
-            raise ValueError(f"labelled feature {column!r} is out of range: X has columns 0 to {n_features - 1}")
+            raise ValueError(f"labelled feature {column!r} is out of range: give a column's number, from 0 to "
+                             f"{n_features - 1}")
         if not len(told):
             raise ValueError(f"labelled feature {column} has no class")
         row = np.zeros(len(number))
@@ -612,7 +613,8 @@ def known_labels(labels: Iterable[Any] | None, n_documents: int) -> dict[int, An
     labels = [None] * n_documents if labels is None else list(labels)
     if len(labels) != n_documents:
         raise ValueError(f"there are {len(labels)} labels for {n_documents} documents: give None where one is unknown")
-    return {row: label for row, label in enumerate(labels) if not is_missing(label)}
+    return {row: int(label) if isinstance(label, float) and label.is_integer() else label  # gaps make integers floats
+            for row, label in enumerate(labels) if not is_missing(label)}
 
 
 def is_missing(value: Any) -> bool:

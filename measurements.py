@@ -88,7 +88,7 @@ def labeled_predicate(family: Family, where: Any, shares: Mapping[Any, float] | 
 
     Noise is in tokens. By default it is Gaussian, a tenth of the square root of the number of tokens covered.
     """
-    if (shares is None) == (counts is None):
+    if (shares is None) == (counts is None) or not isinstance(counts if shares is None else shares, Mapping):
         raise ValueError("give either shares or counts, as {label: number}")
     tokens, values = _select(family, where), shares or counts or {}
     sigma = _sigma(family, [tokens * family.width + _number(family, label) for label in values])
@@ -194,8 +194,8 @@ class _Problem:
         for m in measurements:
             if m.sigma.shape != (len(m.tau), len(family.tokens) * width):
                 raise ValueError(f"{m.name} was made for another pool of examples")
-            if not np.isfinite([*m.tau, *m.noise]).all() or m.noise[0] < 0:
-                raise ValueError(f"{m.name} needs a finite value and finite, non-negative noise")
+            if not isinstance(m.noise, Noise) or not np.isfinite([*m.tau, *m.noise]).all() or m.noise[0] < 0:
+                raise ValueError(f"{m.name} needs a finite value and non-negative noise: a Gaussian or a Box")
             if not m.sigma.nnz:
                 warnings.warn(f"{m.name} covers no token and is ignored", stacklevel=3)
             # An exact count of zero needs β = -∞, which is to take those labels out of q's support.
@@ -241,6 +241,12 @@ class _Problem:
     def excess(self, expected: Array) -> Array:
         """How far an expectation of σ lies outside its box about τ."""
         return expected - np.clip(expected, self.tau - self.tolerance, self.tau + self.tolerance)
+
+    def warn_of_unmet(self, q: Array) -> None:
+        allowed = 4 * self.sd + 0.01 * np.maximum(abs(self.sigma).sum(axis=1), 1)
+        if (missed := abs(self.excess(self.unweighted @ q.ravel())) > allowed).any():
+            names = [self.soft[i].name for i in np.unique(self.owner[missed])]
+            warnings.warn(f"contradictory or impossible measurements were not met: {'; '.join(names)}", stacklevel=3)
 
     def likelihood(self, counts: Array, weights: Array) -> gefl.Term:
         """-Σ weight · E[log p_θ(Y|X)], where `counts` is the weighted table that Y is expected to have."""
@@ -307,11 +313,7 @@ def learn(family: Family, measurements: Iterable[Measurement], *, prior_variance
             break
         theta, _ = problem.train(problem.likelihood(q, problem.weights), theta, max_iter=15)
 
-    sizes = abs(problem.sigma).sum(axis=1)
-    missed = abs(problem.excess(problem.unweighted @ q.ravel())) > 4 * problem.sd + 0.01 * np.maximum(sizes, 1)
-    if missed.any():
-        names = [problem.soft[i].name for i in np.unique(problem.owner[missed])]
-        warnings.warn(f"contradictory or impossible measurements were not met: {'; '.join(names)}", stacklevel=2)
+    problem.warn_of_unmet(q)
     fit = problem.fit(theta, beta)
     fit.objectives = objectives
     return fit
@@ -358,7 +360,7 @@ def generalized_expectation(family: Family, measurements: Iterable[Measurement],
                             max_iter: int = 100) -> Fit:
     """No q: the likelihood of the labels, plus the noise model's penalty on p_θ's own expectations of σ."""
     problem = _Problem(family, measurements, 1.0, prior_variance)
-    return problem.fit(problem.train(partial(_ge_term, problem), problem.supervised(), max_iter)[0])
+    return _checked(problem, problem.train(partial(_ge_term, problem), problem.supervised(), max_iter)[0])
 
 
 def _ge_term(problem: _Problem, scores: Array) -> tuple[float, Array]:
@@ -385,6 +387,12 @@ def constraint_driven(family: Family, measurements: Iterable[Measurement], *, pr
         best = problem.family.best(kernels.product(problem.X, theta) + penalties, n_best)
         counts = np.mean([problem.family.counts(y, problem.weights) for y in best], axis=0)
         theta, _ = problem.train(problem.likelihood(counts, problem.weights), theta, max_iter=15)
+    return _checked(problem, theta)
+
+
+def _checked(problem: _Problem, theta: Array) -> Fit:
+    """The rivals have no q of their own, but it takes one to tell a contradiction from a model that falls short."""
+    problem.warn_of_unmet(_project(problem, kernels.product(problem.X, theta), np.zeros(len(problem.tau)))[1])
     return problem.fit(theta)
 
 

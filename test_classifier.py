@@ -51,8 +51,20 @@ def test_stop_words_and_rare_words_count_when_they_are_the_users(sports, words):
 def test_labels_teach_a_class_that_has_no_words(sports, words):
     texts, labels = sports
     del words["golf"]
-    some = [label.upper() if label == "Hockey" else label for label in labels[:15]] + [None] * 285
-    assert TextClassifier(words).fit(texts, labels=some).score(texts, labels) > 0.95
+    some = [label.upper() if label == "Hockey" else label for label in labels[:15]] + [None, "", " "] * 95
+    with pytest.warns(UserWarning, match=r"the word list lacks, \['golf'\]"):
+        assert TextClassifier(words).fit(texts, labels=some).score(texts, labels) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:the labels add")
+def test_integer_labels_as_pandas_keeps_and_writes_them(sports, tmp_path):
+    column = pd.Series([0, 1, 2] * 5 + [None] * 285)
+    model = TextClassifier({0: ["puck"], 1: ["bat"]}, proportions=column.value_counts(normalize=True))
+    model.fit(sports[0], labels=column).save(tmp_path / "m")
+    assert TextClassifier.load(tmp_path / "m").predict(sports[0][:3]).tolist() == [0, 1, 2]
+    written = [line.strip('"') for line in column.to_csv(index=False, header=False).split()]
+    model = TextClassifier({"0": ["puck"], "1": ["bat"], "2": ["tee"]}).fit(sports[0], labels=written)
+    assert written[0] == "0.0" and model.classes_.tolist() == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("paper", [False, True])

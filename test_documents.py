@@ -35,6 +35,11 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path, texts, delimiter):
     assert [d.text for d in documents.read_documents(tmp_path / "a.csv")] == texts
 
 
+def test_a_header_that_may_be_a_document_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="'refund please' is taken as the column's name"):
+        assert len(read(tmp_path, "a.csv", "refund please\nparcel late\n")) == 1
+
+
 def test_a_very_long_cell(tmp_path):
     assert len(read(tmp_path, "a.csv", "id,text\n1," + "word " * 100_000)[0].text) == 500_000
 
@@ -53,10 +58,12 @@ def test_folders_name_the_classes(tmp_path):
     ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
     ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
     ("a.xlsx", b"PK\x03\x04....", "workbook.*CSV"),
+    ("a.png", b"\x89PNG\r\n", "an image"),
+    ("export", "id,body\n1,one\n", "--text-column"),
     ("a.pdf", b"%PDF-1.7", "PDF"),
     ("a.jsonl", '{"text": "a"}\n[1]\n', "line 2"),
     ("a.txt", "x" * 10_000_001, "line 1 is longer than the limit"),
-], ids=range(8))
+], ids=range(10))
 def test_what_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, name, content)

@@ -107,7 +107,8 @@ def test_a_matrix_is_a_family():
 
 
 @families
-def test_contradictions_are_finite_and_named(kind):
+@pytest.mark.parametrize("method", [m.learn, m.generalized_expectation, m.constraint_driven])
+def test_contradictions_are_finite_and_named(kind, method):
     family = kind(POOL, "abc", word)
     for known, name in [
         ([m.labeled_predicate(family, "x", counts={"a": 5}, noise=m.Box(0))], "'x' as"),
@@ -116,7 +117,7 @@ def test_contradictions_are_finite_and_named(kind):
         ([m.labeled_predicate(family, "absent", {"a": 1})], "'absent'"),
     ]:
         with pytest.warns(UserWarning, match=name):
-            fit = m.learn(family, known)
+            fit = method(family, known)
         assert np.isfinite(fit.theta).all() and np.isfinite(fit.q).all()
 
 

@@ -60,6 +60,7 @@ def test_marks():
     ("hockey: pu*ck\nbaseball: bat\n", "line 1: cannot read the word"),
     ("hockey,puck\nhockey,ice\nbaseball,bat\n", "first column looks like the classes"),
     ('{"hockey": ["puck"],\n', "line 2: not valid JSON"),
+    ("baseball: bat\nhockey: puck:0,7\n", "line 2.*decimal point"),
     ("# nothing\n", "has no words"),
 ])
 def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
@@ -70,6 +71,7 @@ def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
 @pytest.mark.parametrize("text, message", [
     ("puck hockey\nice hocky\nbat baseball\n", "nearly alike"),
     ("puck hockey\nbat baseball\npuck baseball\n", "listed twice in conflict, on lines 1 and 3"),
+    ("hockey,baseball\npuck,bat\nice,inning\n", "if each column is a class"),
     ("hockey: puck, -puck\nbaseball: bat\n", "listed twice"),
     ("puck hockey\npower play hockey\nbat baseball\n", "makes 'play' a class"),
 ])

@@ -39,7 +39,7 @@ _HEADERS = {
     **dict.fromkeys(["class", "label", "category", "topic"], "class"), "strength": "strength", "weight": "strength",
 }
 
-Pairs = Iterator[tuple[int, str, list[str]]]  # line number, class, entries
+Pairs = Iterator[tuple[int, str, Any]]  # line number, class, its entries as `entries_of` takes them
 
 
 def fold(text: str) -> str:
@@ -47,8 +47,13 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
 
 
+def _tidy(text: str) -> str:
+    return " ".join(fold(text).split())
+
+
 def class_key(name: Any) -> Any:
-    return " ".join(fold(name).split()) if isinstance(name, str) else name
+    """What identifies a class. pandas writes the label 1 as 1.0 when its column has gaps."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", _tidy(name)) if isinstance(name, str) else name
 
 
 def numbers(classes: Iterable[Any]) -> dict[Any, int]:
@@ -67,7 +72,7 @@ class Entry(NamedTuple):
 
 def parse_entry(text: str) -> Entry:
     match = _ENTRY.fullmatch(text.strip()) if isinstance(text, str) and len(text) <= 200 else None
-    word = class_key(match[4] or match[2] + match[3]) if match else ""
+    word = _tidy(match[4] or match[2] + match[3]) if match else ""
     if not match or not word.strip("*- ") or "*" in word[:-1]:
         raise ValueError(f'cannot read the word {text!r:.60}: write puck, "power play", goalie*, -puck or puck^2')
     entry = Entry(word, bool(match[1]), float(match[5] or 1), float(match[6]) if match[6] else None)
@@ -148,6 +153,8 @@ def _reference(word: str, entries: dict[int, Entry], n_classes: int) -> gefl.Arr
 def entries_of(listed: Any) -> list[str]:
     """A class's entries, from a list, a comma-separated string or `{word: strength}`."""
     if isinstance(listed, str):
+        if re.search(r"\w[:^]0,\d", listed):
+            raise ValueError(f"in {listed.strip()!r:.60}, write the number with a decimal point, as in puck:0.7")
         return [entry.strip() for entry in re.findall(r'(?:"[^"]*"|[^,;\t\u3001\uff0c])+', listed) if entry.strip()]
     if isinstance(listed, Mapping) and all(isinstance(value, int | float) for value in listed.values()):
         return [f"{'-' * (value < 0)}{word}^{abs(value)}" for word, value in listed.items()]
@@ -182,7 +189,7 @@ def read_words(path: str | os.PathLike[str], encoding: str = "utf-8") -> dict[st
             if not name.strip():
                 raise ValueError(f"{where}: the class is missing")
             try:
-                list(map(parse_entry, entries))
+                list(map(parse_entry, entries := entries_of(entries)))
             except ValueError as error:
                 raise ValueError(f"{where}: {error}") from None
             words.setdefault(spelling.setdefault(class_key(name), name.strip()), []).extend(entries)
@@ -270,6 +277,9 @@ def _table(text: str) -> tuple[str, list[Any], list[tuple[int, list[str]]]]:
     if len({class_key(cells[0]) for _, cells in rows}) < len({class_key(cells[-1]) for _, cells in rows if cells[-1]}):
         raise ValueError(f"line {rows[0][0]}: the first column looks like the classes; add a first line that says "
                          f"which is which, class{delimiter}word or word{delimiter}class")
+    if len({class_key(cells[-1]) for _, cells in rows}) == len(rows) > 2:
+        warnings.warn("each row of the word list is read as a word and its class; if each column is a class, write a "
+                      "line for each class instead, as in 'hockey: puck, goalie'", stacklevel=2)
     return delimiter, ["word", "class"], rows
 
 
@@ -318,7 +328,7 @@ def _from_lines(text: str) -> Pairs:
         elif match := _class_line(line):
             if re.search(rf":\s*-?{_NUMBER}\s+\S+:", line) or re.fullmatch(r"\S+ \S+:\S+( \S+:\S*)+", line.strip()):
                 raise ValueError(f"line {number}: write shares as in 'puck hockey:0.9 baseball:0.1'")
-            yield number, match[1], entries_of(match[2])
+            yield number, match[1], match[2]
         elif (match := labelled.get(number)) and (not mostly_headed or set(class_key(match[2]).split()) <= named):
             word, names = match[1], match[2].split()
             for name in names if len(names) > 1 else []:
