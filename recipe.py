@@ -18,7 +18,7 @@ from gefl import Array, Sparse, kernels
 
 __all__: list[str] = []
 
-PARTS = ("counts", "tf-idf", "latent", "votes", "em", "leave-one-out", "scaled-smoothing")
+PARTS = ("counts", "tf-idf", "latent", "votes", "em", "handicap", "leave-one-out", "scaled-smoothing")
 ROUNDS = 12
 
 
@@ -107,11 +107,14 @@ def train(X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: 
 
     # 2. The words' scores stay in every round, so that EM cannot drift to clusters that the user did not mean.
     scores = from_words + _shift(from_words, known.proportions)
+    # A class that starts at under half of an even share is held back, or it would take over a cluster of a large one.
+    relative_sizes = np.bincount(scores.argmax(axis=1), minlength=n_classes) * n_classes / len(scores)
+    handicap = ("handicap" not in without) * np.log(2 * relative_sizes + 0.2).clip(max=0)
     for done in range(0 if "em" in without else ROUNDS):
         progress(f"spreading the labels, round {done + 1} of {ROUNDS}")
         q = _posterior(scores, known.targets)
         log_sizes = np.log(q.mean(axis=0) + 1e-9)
-        scores = from_words / 2 + 1.6 * _naive_bayes(T, q, without) + log_sizes
+        scores = from_words / 2 + 1.6 * _naive_bayes(T, q, without) + log_sizes + handicap
         if dense.nnz:  # under a prior too tight to memorise q; its bias counts the class sizes again
             theta, _ = gefl.train(dense, gefl.likelihood_term(q), n_classes, prior_variance=400 / len(q), tol=1e-3)
             scores += 3 * (gefl.scores_of(dense, theta) - log_sizes / 2)

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
+import datasets
 import kernels
 import recipe
+import wordlists
 from classifier import TextClassifier
 
 seeds = st.integers(0, 2**32 - 1)
@@ -60,3 +62,12 @@ def test_same_bits_at_any_thread_count(monkeypatch):
         monkeypatch.setattr(kernels, "THREADS", threads)
         results.add(TextClassifier(words).fit(texts).predict_proba(texts).tobytes())
     assert len(results) == 1
+
+
+def test_a_small_class_does_not_take_over_a_large_one(corpora):
+    listed = wordlists.read_words(datasets.WORD_LISTS / "reuters-stand-in.txt")
+    stories = [(text, topics[0]) for text, (_, topics) in zip(*datasets.load("reuters", corpora), strict=True)
+               if len(topics) == 1 and topics[0] in listed]
+    texts, labels = zip(*stories, strict=True)
+    sizes = TextClassifier({name: listed[name][:1] for name in set(labels)}).fit(texts).sizes_
+    assert sizes["grain"] < 3 * labels.count("grain") < sizes["earn"] / 10
