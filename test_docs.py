@@ -1,0 +1,36 @@
+"""The manual's examples run, and its names exist."""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import cli
+import gefl
+
+HOME = Path(__file__).parent
+PAGES = {path: path.read_text("utf-8") for path in [HOME / "README.md", *sorted(HOME.glob("docs/*.md"))]}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference.md", "docs/measurements.md"])
+def test_examples(page):
+    source = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGES[HOME / page], re.DOTALL))
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(source, {}, page, page, 0))
+    assert results.attempted and not results.failed
+
+
+def test_links_lead_somewhere():
+    targets = [page.parent / link for page, text in PAGES.items() for link in re.findall(r"\]\(([\w./-]+)[)#]", text)]
+    assert targets and not [target for target in targets if not target.exists()]
+
+
+def test_the_reference_has_every_option():
+    options = set(re.findall(r'"(--[\w-]+)"', Path(cli.__file__).read_text("utf-8")))
+    assert options and not options - set(re.findall(r"--[\w-]+", PAGES[HOME / "docs/reference.md"]))
+
+
+def test_the_map_of_the_paper_names_real_functions():
+    table = PAGES[HOME / "README.md"].partition("| Section")[2].partition("\n\n")[0]
+    names = re.findall(r"`([\w.]+)`", table)
+    assert names and all(hasattr(gefl.kernels if "." in name else gefl, name.split(".")[-1]) for name in names)
