@@ -136,9 +136,11 @@ def _guess(head: list[str], has_columns: bool) -> str:
     first = next((line.strip() for line in head if line.strip()), "")
     if first.startswith("{") and first.endswith("}") and '":' in first:
         return "jsonl"
-    headed = any({"text", "id"} & {*map(_key, cells)} for mark in ",;\t" for cells in _split([first], mark)
-                 if len(cells) > 1 and all(len(cell.split()) < 4 for cell in cells))
-    return "csv" if has_columns or headed else "lines"
+    for header, *rows in filter(None, (_split(head, mark) for mark in ",;\t")):
+        named = {"text", "id"} & {*map(_key, header)} and all(len(cell.split()) < 4 for cell in header)
+        if named and len(header) > 1 and 2 * sum(len(cells) >= len(header) for cells in rows) >= len(rows):
+            return "csv"
+    return "csv" if has_columns else "lines"
 
 
 def _json_rows(lines: Iterator[str], name: str) -> Rows:
@@ -165,9 +167,12 @@ def _header(head: list[str], text_column: str | None) -> tuple[str, list[str]]:
              if _key(text_column or "text") in map(_key, cells) and all(len(c.split()) < 20 for c in cells)]
     if named:
         row, _, mark = min(named)
-        if row < 8:
+        header = tables[mark][row]
+        # Under a full row of the same width, "text" is more likely a value than a name.
+        below_a_row = any(len(cells) == len(header) > 1 and all(cells[1:]) for cells in tables[mark][:row])
+        if row < 8 and (text_column or not below_a_row or {"id", "label"} & {*map(_key, header)}):
             # A spreadsheet quotes only its own delimiter, so a lone column may hold any of the others.
-            return mark if len(tables[mark][row]) > 1 else "\0", tables[mark][row]
+            return mark if len(header) > 1 else "\0", header
     for mark, rows in tables.items():
         widest = [cells for cells in rows if len(cells) == len(rows[-2:][0]) > 1]
         if widest and (widest[0] is rows[0] or len(widest) >= max(3, len(rows) - 3)):

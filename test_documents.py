@@ -18,6 +18,8 @@ def read(folder, name, content, **options):
     ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
     ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
     ("a.csv", '```csv\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n```\n', {}),
+    ("a.csv", 'Tickets, May\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
+    ("a.txt", "n\ttext\n1\tone, two\n2\t\u00e9t\u00e9\n", {}),
     ("a.csv", 'body\n"one, two"\n\u00e9t\u00e9\n', {}),
     ("a.tsv", "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"),
      {"text_column": "body", "encoding": "utf-16"}),
@@ -40,6 +42,11 @@ def test_a_header_that_may_be_a_document_is_named(tmp_path):
         assert len(read(tmp_path, "a.csv", "refund please\nparcel late\n")) == 1
 
 
+def test_a_sentence_with_commas_is_no_header(tmp_path):
+    lines = ["Call, text, or email us", "We are open late", "Thanks, all"]
+    assert [d.text for d in read(tmp_path, "a.txt", "\n".join(lines))] == lines
+
+
 def test_a_very_long_cell(tmp_path):
     assert len(read(tmp_path, "a.csv", "id,text\n1," + "word " * 100_000)[0].text) == 500_000
 
@@ -54,6 +61,7 @@ def test_folders_name_the_classes(tmp_path):
 
 @pytest.mark.parametrize("name, content, message", [
     ("a.csv", "id,subject,body\n1,a,b\n", r"\['id', 'subject', 'body'\] with --text-column"),
+    ("a.csv", "n,channel,body\n1,mail,a\n2,text,b\n3,mail,c\n", r"\['n', 'channel', 'body'\] with --text-column"),
     ("a.csv", "id,text\n1,one\n2,two, three\n", "line 3: 3 cells"),
     ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
     ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
@@ -63,7 +71,7 @@ def test_folders_name_the_classes(tmp_path):
     ("a.pdf", b"%PDF-1.7", "PDF"),
     ("a.jsonl", '{"text": "a"}\n[1]\n', "line 2"),
     ("a.txt", "x" * 10_000_001, "line 1 is longer than the limit"),
-], ids=range(10))
+], ids=range(11))
 def test_what_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, name, content)

@@ -45,6 +45,10 @@ def test_a_word_can_be_added_and_taken_back_in_every_format(read, text):
     assert table(read(wordlists.without_word(longer, "inning", "baseball"))) == table(CLEAN)
 
 
+def test_a_class_may_have_words_that_name_columns(read):
+    assert read("school: exam, class, term\nsports: ball, coach, game\n")["school"] == ["exam", "class", "term"]
+
+
 def test_marks():
     told = wordlists.constraints({"a": ["both", "-no", "strong^3", "half:0.5"], "b": ["both"], "c": ["x"]})
     reference = dict(zip(told.words, told.reference, strict=True))

@@ -240,7 +240,7 @@ def _format(text: str) -> str:
     if lines and lines[0].lstrip().startswith(("{", "[")):
         return "json"
     if any({"word", "class"} <= {_HEADERS.get(class_key(cell).strip('"')) for cell in re.split("[,;\t]", line)}
-           for line in lines[:20]):
+           for line in lines[:20] if not re.match(r"[^,;]*:", line)):
         return "table"
     unquoted = [re.sub(r'"[^"]*"', "x", line) for line in lines]
     if any(re.match(r"[^,;]*:", line) for line in unquoted):
