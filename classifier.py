@@ -48,8 +48,8 @@ class Counted(NamedTuple):
 class TextClassifier(gefl.Estimator):
     """A classifier from a few words for each class: `TextClassifier({"hockey": ["puck", "goalie*"], ...}).fit(texts)`.
 
-    A class with no words is the catch-all. `paper` selects the paper's recipe in place of recipe.py's. `proportions`
-    maps classes to their shares of the documents. `tokenizer` maps a text to its tokens.
+    The first class with no words is the catch-all. `paper` selects the paper's recipe in place of recipe.py's.
+    `proportions` maps classes to their shares of the documents. `tokenizer` maps a text to its tokens.
     Fitting sets `classes_`, `matches_` (documents for each word) and `sizes_` (documents for each class).
     """
 
@@ -107,38 +107,38 @@ class TextClassifier(gefl.Estimator):
                           "others, or state the proportions", stacklevel=2)
         return self
 
-    def _read(self, texts: Iterable[Any], features: Any = None) -> tuple[Sparse, Sparse]:
-        """The texts' counts, and the model's inputs."""
+    def _counts(self, texts: Iterable[Any]) -> Sparse:
         self._check_fitted()
-        X, _ = datasets.count_matrix(_tokenized(texts, self._terms), self._vocabulary)
+        return datasets.count_matrix(_tokenized(texts, self._terms), self._vocabulary)[0]
+
+    def _read(self, texts: Iterable[Any], features: Any = None) -> Sparse:
+        """The model's inputs."""
+        X = self._counts(texts)
         gefl.check_memory((X.shape[0], 0), len(self.classes_))
         dense = _dense(features, X.shape[0])
         if dense.shape[1] != len(self._center):
             raise ValueError(f"the model was fitted with {len(self._center)} dense features, but got {dense.shape[1]}: "
                              "pass the same kind as features=, from Python")
-        return X, _inputs(X, None if self._terms.paper else self._idf, dense - self._center)
+        return _inputs(X, None if self._terms.paper else self._idf, dense - self._center)
 
     def decision_function(self, texts: Iterable[Any], features: Any = None) -> Array:
         """The scores, (n, L). `predict` and `predict_proba` take `features` too."""
-        return gefl.scores_of(self._read(texts, features)[1], self._theta)
+        return gefl.scores_of(self._read(texts, features), self._theta)
 
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
-        self._check_fitted()
-        return np.diff(datasets.count_matrix(_tokenized(texts, self._terms), self._vocabulary)[0].indptr)
+        return np.diff(self._counts(texts).indptr)
 
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
         """The baseline: each text's class by the user's words alone, with ties broken at random."""
-        self._check_fitted()
-        X, _ = datasets.count_matrix(_tokenized(texts, self._terms), self._vocabulary)
-        present = gefl.presence(X, [self._vocabulary[name] for name in self._terms.names])
+        present = gefl.presence(self._counts(texts), [self._vocabulary[name] for name in self._terms.names])
         return self.classes_[gefl.feature_voting(present, self._votes, self.seed)]
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
         """An Explanation for one text, or a list of them for several."""
         if isinstance(texts, str):
             return self.explain([texts], None if features is None else np.reshape(features, (1, -1)))[0]
-        _, inputs = self._read(texts, features)
+        inputs = self._read(texts, features)
         names, classes, explanations = list(self._vocabulary), self.classes_.tolist(), []
         for i, scores in enumerate(gefl.scores_of(inputs, self._theta)):
             best, second = np.argsort(-scores, kind="stable")[:2]
@@ -197,7 +197,7 @@ class TextClassifier(gefl.Estimator):
     @classmethod
     def _restore(cls, header: dict[str, Any], arrays: Any, tokenizer: terms.Tokenizer | None) -> "TextClassifier":
         model = cls(dict(header["words"]), paper=header["paper"], proportions=dict(header["proportions"]) or None,
-                    tokenizer=tokenizer, seed=int(header["seed"]))
+                    tokenizer=tokenizer, seed=header["seed"] and int(header["seed"]))
         model.matches_, model.sizes_, model._new_words = header["matches"], dict(header["sizes"]), header["new_words"]
         model.classes_ = np.array(list(model.sizes_))
         model._vocabulary = {word: j for j, word in enumerate(header["vocabulary"])}
@@ -307,12 +307,12 @@ def _check_matches(told: wordlists.Constraints, matches: dict[str, int], targets
         raise ValueError(f"none of the words occurs in the documents; they were read as {unmatched[:3]}, for classes "
                          f"{told.classes[:3]}: check their spelling, the list's form ('hockey: puck, goalie') and the "
                          "text column")
-    listed = {wordlists.class_key(name) for name in words}
-    if extra := [name for name in told.classes if wordlists.class_key(name) not in listed]:
+    number = wordlists.numbers(told.classes)
+    listed = [number[wordlists.class_key(name)] for name in words]
+    if extra := [name for y, name in enumerate(told.classes) if y not in listed]:
         warnings.warn(f"the labels add classes that the word list lacks, {extra!r:.200}: if one means 'unknown', leave "
                       "it empty instead", stacklevel=3)
-    wordless = [y for y, name in enumerate(told.classes)
-                if wordlists.class_key(name) in listed and not (told.votes[:, y] > 0).any()]
+    wordless = [y for y in listed if not (told.votes[:, y] > 0).any()]
     taught = (told.votes[[documents > 0 for documents in matches.values()]] > 0).any(axis=0) | targets.any(axis=0)
     for y in np.flatnonzero(~taught):
         if [y] != wordless[:1]:

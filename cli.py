@@ -54,14 +54,15 @@ def train(options: Options) -> None:
     _check_output(options.output, options.docs, options.words)
     words = _words(options)
     if options.catch_all:
-        if any(words[name] for name in words if wordlists.class_key(name) == wordlists.class_key(options.catch_all)):
+        name = {wordlists.class_key(name): name for name in words}.get(wordlists.class_key(options.catch_all))
+        if words.get(name or ""):
             raise ValueError(f"the catch-all {options.catch_all!r} has words in {options.words}: choose another name")
-        words.setdefault(options.catch_all, [])
+        words = {name or options.catch_all: [], **words}  # the first class with no words is the catch-all
     model = TextClassifier(words, paper=options.paper, proportions=options.proportions, seed=options.seed, verbose=True)
-    labels = None
-    texts: Iterable[str] = (document.text for document in _documents(options))
+    found, labels = _documents(options), None  # once, since standard input cannot be read again
+    texts: Iterable[str] = (document.text for document in found)
     if options.use_labels or options.label_column:
-        texts, labels = zip(*((document.text, document.label) for document in _documents(options)), strict=True)
+        texts, labels = zip(*((document.text, document.label) for document in found), strict=True)
         if not any(labels):
             raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     model.fit(texts, labels=labels).save(options.output)
@@ -72,8 +73,7 @@ def train(options: Options) -> None:
         entries = listed.get(wordlists.class_key(name), [])
         matched = [f"{entry} {model.matches_[wordlists.parse_entry(entry).word]:,}" for entry in entries]
         _report(f"{name}: {size:,} documents predicted ({size / total:.0%})")
-        wordless = "no words: it is a catch-all" if wordlists.class_key(name) in listed else "no words, only labels"
-        _report(f"  documents matched: {', '.join(matched) or wordless}")
+        _report(f"  documents matched: {', '.join(matched) or 'it has no words'}")
         _report(f"  strongest new words: {', '.join(learnt[name]) or 'none'}")
     _report(f"Trained on {total:,} documents, {sum(map(bool, labels or [])):,} of them labelled. "
             f"Saved {options.output}.")

@@ -200,7 +200,7 @@ def label(docs: str, options: dict[str, Any], path: Path, log: Path, encoding: s
                 answers.append(answer)
     _say(f"{sum(answer.label is not None for answer in answers)} words labelled, in {path}. Run again to go on.")
     if wordless := [name for name, entries in words.items() if not entries]:
-        _say(f"warning: no words yet for {', '.join(wordless)}; training would take {min(wordless)} as the catch-all")
+        _say(f"warning: no words yet for {', '.join(wordless)}; training would take {wordless[0]} as the catch-all")
 
 
 def _edit(path: Path, encoding: str, change: Any, answer: Answer) -> None:

@@ -164,3 +164,8 @@ def test_other_files_get_a_clear_message(sports, words, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="m.npz is not a whole gefl model"):
             TextClassifier.load(path)
+
+
+def test_a_model_without_a_seed_loads(sports, words, tmp_path):
+    TextClassifier(words, seed=None).fit(sports[0]).save(tmp_path / "m.npz")
+    assert TextClassifier.load(tmp_path / "m.npz").seed is None

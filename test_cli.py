@@ -74,6 +74,18 @@ def test_options_of_train(gefl):
     assert cli.TextClassifier.load("n.npz").proportions == {"hockey": 0.4, "baseball": 0.6}
 
 
+def test_the_named_catch_all_wins_over_a_class_without_words(gefl):
+    Path("two.txt").write_text("curling:\nhockey: puck\nbaseball: pitcher\n")
+    err = gefl("train docs.csv --words two.txt -o n.npz --catch-all other").err
+    assert re.search(r"other: (9\d|10\d) ", err) and "warning: class 'curling' has no word" in err
+
+
+def test_labels_from_standard_input(gefl):
+    done = subprocess.run([*COMMAND, *"train - --words words.txt -o n.npz --use-labels".split()],
+                          input=Path("docs.csv").read_bytes(), capture_output=True)
+    assert b"300 documents, 300 of them labelled" in done.stderr
+
+
 def test_suggest(gefl):
     assert len(rows(gefl("suggest docs.csv -n 7").out)) == 7
     found = {row["word"]: row["class"] for row in rows(gefl("suggest docs.csv --words words.txt -n 24").out)}
