@@ -16,6 +16,6 @@ class BuildPackage(build_py):
 
 
 if "editable_wheel" in sys.argv:  # the checkout goes on the path, where gefl.py acts as the package
-    setup(py_modules=["gefl"])
+    setup(py_modules=["gefl"], package_dir={"": "."})
 else:
     setup(packages=["gefl"], package_dir={"gefl": "."}, cmdclass={"build_py": BuildPackage})

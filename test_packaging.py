@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 HOME = Path(__file__).parent
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 FIT = "import numpy; assert gefl.GEClassifier({0: ['a'], 1: ['b']}).fit(numpy.eye(2)).predict([[0, 1]]) == ['b']"
 
 
@@ -20,19 +21,29 @@ def python(*arguments, cwd, **variables):
     return done.stdout
 
 
+@pytest.fixture
+def source(tmp_path):
+    clutter = shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")
+    return shutil.copytree(HOME, tmp_path / "source", ignore=clutter)
+
+
+def test_an_editable_install_works_outside_the_checkout(tmp_path, source):
+    python("-m", "pip", "install", *OFFLINE, "--target", tmp_path / "site", "-e", source, cwd=tmp_path)
+    python("-c", f"import site, sys; sys.path = [path for path in sys.path if path != {str(HOME)!r}]\n"
+           "site.addsitedir('site'); import gefl.cli; assert 'source' in gefl.kernels.__file__", cwd=tmp_path)
+
+
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_install_adds_only_the_name_gefl(tmp_path, route):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(HOME, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info"))
-    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
+def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
+    site = tmp_path / "site"
     if route == "wheel":
-        python("-m", "pip", "wheel", *offline, source, cwd=tmp_path)
+        python("-m", "pip", "wheel", *OFFLINE, source, cwd=tmp_path)
         package = next(tmp_path.glob("*.whl"))
     else:
         for command in "init", "add .", "-c user.name=test -c user.email=test@example.com commit -m all":
             subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
         package = f"git+{source.as_uri()}"
-    python("-m", "pip", "install", *offline, "--target", site, package, cwd=tmp_path)
+    python("-m", "pip", "install", *OFFLINE, "--target", site, package, cwd=tmp_path)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "gefl"}
     assert not [*site.glob("gefl/test_*"), *site.glob("gefl/setup*"), *site.glob("gefl/conftest*")]
     installed = {"cwd": tmp_path, "PYTHONPATH": str(site)}
