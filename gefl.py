@@ -114,7 +114,10 @@ def sum_terms(*terms: Term) -> Term:
 
 
 def objective(theta: Array, X: Any, term: Term, prior_variance: float = 1.0, bias: bool = True) -> tuple[float, Array]:
-    """-O and its gradient at a flat θ of (V + 1)·L numbers, for `scipy.optimize.minimize(..., jac=True)`."""
+    """-O and its gradient at a flat θ of (V + 1)·L numbers, for `scipy.optimize.minimize(..., jac=True)`.
+
+    `train` minimises the same function from the same parts, but keeps the scores between evaluations.
+    """
     space = _WeightSpace(_as_sparse(X), bias)
     point = np.ascontiguousarray(theta, float).reshape(1, space.shape[1], -1)
     value, derivative = term(space.scores(point))

@@ -413,7 +413,7 @@ def ask_example(family: Family, example: int, cost: float = 0.0) -> Question:
 
 
 def ask_predicate(family: Family, where: Any, cost: float = 0.0) -> Question:
-    """How often do these tokens have each label? That some never occur is exact; the other counts are noisy."""
+    """How often do these tokens have each label? The counts are noisy, unless one label has them all."""
     tokens = _select(family, where)
 
     def answer(y: Array) -> Measurement:
