@@ -81,7 +81,7 @@ def test_the_named_catch_all_wins_over_a_class_without_words(gefl):
 
 
 def test_labels_from_standard_input(gefl):
-    done = subprocess.run([*COMMAND, *"train - --words words.txt -o n.npz --use-labels".split()],
+    done = subprocess.run([*COMMAND, "train", "-", "--words", "words.txt", "-o", "n.npz", "--use-labels"],
                           input=Path("docs.csv").read_bytes(), capture_output=True)
     assert b"300 documents, 300 of them labelled" in done.stderr
 

@@ -28,7 +28,7 @@ def source(tmp_path):
 
 
 def test_an_editable_install_works_outside_the_checkout(tmp_path, source):
-    python("-m", "pip", "install", *OFFLINE, "--target", tmp_path / "site", "-e", source, cwd=tmp_path)
+    python("-m", "pip", "install", *OFFLINE, "--use-pep517", "--target", "site", "-e", source, cwd=tmp_path)
     python("-c", f"import site, sys; sys.path = [path for path in sys.path if path != {str(HOME)!r}]\n"
            "site.addsitedir('site'); import gefl.cli; assert 'source' in gefl.kernels.__file__", cwd=tmp_path)
 
