@@ -54,10 +54,11 @@ def train(options: Options) -> None:
     _check_output(options.output, options.docs, options.words)
     words = _words(options)
     if options.catch_all:
-        name = {wordlists.class_key(name): name for name in words}.get(wordlists.class_key(options.catch_all))
-        if words.get(name or ""):
+        key = wordlists.class_key(options.catch_all)
+        name = next((name for name in words if wordlists.class_key(name) == key), options.catch_all)
+        if words.get(name):
             raise ValueError(f"the catch-all {options.catch_all!r} has words in {options.words}: choose another name")
-        words = {name or options.catch_all: [], **words}  # the first class with no words is the catch-all
+        words = {name: [], **words}  # the first class with no words is the catch-all
     model = TextClassifier(words, paper=options.paper, proportions=options.proportions, seed=options.seed, verbose=True)
     found, labels = _documents(options), None  # once, since standard input cannot be read again
     texts: Iterable[str] = (document.text for document in found)

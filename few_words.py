@@ -112,8 +112,9 @@ def _table(run: Run, title: str, methods: str, tasks: dict[str, Task], trial: An
     means = []
     if tasks:
         run.say(f"\n{title}")
-        run.say("", *(method if metric == "macro-f1" or method == "confident-half" else metric
-                      for method, metric in columns), width=18)
+        names = [method for method, _ in columns]  # a method heads its first column, and metrics head its others
+        run.say("", *(metric if method in names[:i] else method for i, (method, metric) in enumerate(columns)),
+                width=18)
     for row, task in tasks.items():
         say(row, scores := run.repeat(row, partial(trial, task), 1 if run.quick else repeats))
         means.append(scores.mean(axis=0))

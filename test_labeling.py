@@ -62,7 +62,7 @@ def test_a_terminal_needs_no_enter_and_is_restored(press):
     termios = pytest.importorskip("termios")
     keyboard, terminal = os.openpty()
     before = termios.tcgetattr(terminal)
-    command = [sys.executable, cli.__file__, *["label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]]
+    command = [sys.executable, cli.__file__, "label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]
     with subprocess.Popen(command, stdin=terminal, stderr=subprocess.PIPE, text=True) as process:
         for key in b"2", b"q":
             next(line for line in process.stderr if "[q]uit" in line)
