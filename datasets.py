@@ -5,20 +5,16 @@ Archives are read in place, never unpacked. docs/corpora.md has each corpus's cr
 
 import csv
 import html
-import http.client
 import itertools
 import os
 import re
 import sys
-import tarfile
 import tempfile
-import urllib.request
 import zipfile
 import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-__all__ = ["DATASETS", "STOP_WORDS", "Absent", "Corpus", "CorpusError", "count_matrix", "load", "tokenize"]
+__all__ = ["DATASETS", "STOP_WORDS", "WORD_LISTS", "Absent", "Corpus", "CorpusError", "count_matrix", "load", "tokenize"]
 
 WORD_LISTS = Path(__file__).parent / "words"
 STOP_WORDS = frozenset((WORD_LISTS / "stop-english.txt").read_text("utf-8").split())
@@ -244,36 +240,29 @@ def _find(archive: Archive, folder: str | os.PathLike[str] | None) -> Path:
         raise CorpusError(f"{archive.name} is not in {home}: {remedy}")
     try:
         home.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as partial:
+        with tempfile.TemporaryDirectory(prefix=".gefl-", dir=home) as scratch:
+            partial = Path(scratch, archive.name)
             _download(archive.url, partial)
-            _read(archive, partial)
-    except (OSError, http.client.HTTPException, CorpusError) as error:
+            _read(archive, partial)  # only a whole archive takes the final name
+            partial.replace(path)
+    except (OSError, CorpusError) as error:
         raise CorpusError(f"the download failed ({error.__cause__ or error}): {remedy}") from error
     return path
 
 
 def _download(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        while block := response.read(1 << 20):
-            file.write(block)
-            print(f"\rdownloading {url}: {file.tell() / 1e6:.1f} MB", end="", file=sys.stderr, flush=True)
+    import http.client  # here, so that using the classifier loads no network code
+    import urllib.request
+
+    try:
+        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply, path.open("wb") as file:
+            while block := reply.read(1 << 20):
+                file.write(block)
+                progress = f"\rdownloading {url}: {file.tell() / 1e6:.1f} MB"
+                print(progress, end="", file=sys.stderr, flush=True)
+    except http.client.HTTPException as error:
+        raise OSError(error) from error
     print(file=sys.stderr)
-
-
-def writable(path: str | os.PathLike[str]) -> Path:
-    target = Path(path).resolve()
-    if not os.access(f"{target.parent}/.", os.W_OK) or (target.exists() and not target.is_file()):
-        raise OSError(f"cannot write {path}: name a regular file in a folder that exists and is not read-only")
-    return target
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` only if the block ends without error."""
-    target = writable(path)
-    with tempfile.TemporaryDirectory(prefix=".gefl-", dir=target.parent) as folder:
-        yield Path(folder, target.name)
-        os.replace(Path(folder, target.name), target)
 
 
 @lru_cache(maxsize=4)
@@ -285,7 +274,7 @@ def _read(archive: Archive, path: Path) -> list[tuple[Any, Any]]:
                                       for parts, data in members if not parts[-1].startswith(".")))
         if not documents or (archive.sizes and len(documents) not in archive.sizes):
             raise ValueError(f"it holds {len(documents):,} documents, not {(*archive.sizes, 73218)[0]:,}")
-    except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
         raise CorpusError(f"{path} is damaged or another corpus ({cause}): replace it with "
                           f"{archive.url or 'a whole copy'}") from error
@@ -293,8 +282,14 @@ def _read(archive: Archive, path: Path) -> list[tuple[Any, Any]]:
 
 
 def _members(path: Path) -> list[tuple[str, bytes]]:
+    import tarfile
+
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as zipped:
             return [(entry.filename, zipped.read(entry)) for entry in zipped.infolist() if not entry.is_dir()]
-    with tarfile.open(path) as tar:
-        return [(entry.name, file.read()) for entry in tar if entry.isfile() and (file := tar.extractfile(entry))]
+    try:
+        with tarfile.open(path) as tar:
+            files = ((entry.name, tar.extractfile(entry)) for entry in tar if entry.isfile())
+            return [(name, file.read()) for name, file in files if file]
+    except tarfile.TarError as error:
+        raise ValueError(error) from error

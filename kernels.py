@@ -1,53 +1,196 @@
-"""Compiled loops over plain arrays, and the wrappers that allocate their results.
+"""Compiled loops over plain arrays: first the paper's, then what makes training fast.
 
-Shapes: n documents, V features, L classes, K labelled features. Dense arrays are C-ordered, and float64
-except in the rough products. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
-on the problem alone, so results are the same at any thread count.
+Shapes: n documents, V features, L classes, K labelled features, T topics. A kernel only fills
+arrays; the plain function after it allocates them, and shares out the rows among threads.
 """
 
 import os
-from collections.abc import Callable
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir  # a part of Numba
 from numba.core.cgutils import alloca_once
 from numpy.typing import NDArray
+from scipy import sparse
 
 __all__ = ["THREADS"]
 
-Array = NDArray[Any]
+Array = NDArray[Any]  # in C order
 Sparse = Any  # a SciPy CSR matrix of float64
-Rows = tuple[Array, Array, Array]  # the same as plain arrays: where each row starts, its columns, its values
+Rows = tuple[Array, Array, Array]  # the same as arrays: where each row starts, columns, values
+Term = Callable[[Array], tuple[float, Array]]  # scores -> a value, and its derivative in them
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
-
-def kernel(function: Callable[..., Any], inline: str = "never") -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile at the first call, and cache on disk where a folder can be written."""
-    # A cache entry remembers its module's name, so each name that this file is imported under needs its own.
-    function.__qualname__ = f"{__name__}.{function.__qualname__}"
-    # Reordered sums vectorise. Full fastmath would also assume away the infinities that a line search must see.
-    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", "inline": inline}
+    # A cache entry remembers its module's name, so each name of this file needs its own entry.
+    function.__qualname__ = f"{function.__module__}.{function.__qualname__}"
+    # Reordered sums vectorise. Full fastmath would assume away the infinities of a line search.
+    options.setdefault("fastmath", {"reassoc", "contract"})
+    options.update(nogil=True, error_model="numpy")
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
         return numba.njit(**options)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    return kernel(function, "always")
+# Section 3
+
+
+@kernel
+def _class_probabilities(scores: Array, p: Array, log_z: Array) -> None:
+    n, n_classes = scores.shape
+    for i in range(n):
+        top, z = scores[i, 0], 0.0
+        for y in range(n_classes):
+            top = max(top, scores[i, y])  # taken out of every score, so that exp cannot overflow
+        for y in range(n_classes):
+            p[i, y] = np.exp(scores[i, y] - top)
+            z += p[i, y]
+        for y in range(n_classes):
+            p[i, y] /= z
+        log_z[i] = top + np.log(z)
+
+
+def class_probabilities(scores: Array) -> tuple[Array, Array]:
+    """p(y|x) = exp(scores[x, y]) / Z(x) as (n, L), and log Z(x) as (n,)."""
+    p, log_z = np.empty(scores.shape), np.empty(len(scores))
+    by_rows(_class_probabilities, scores, p, log_z, work=20 * p.size)
+    return p, log_z
+
+
+def constrained_expectations(present: Sparse, p: Array, sizes: Array) -> Array:
+    """p̃(y | x_k > 0) = Σ_x I(x_k > 0) p(y|x) / C_k, as (K, L)."""
+    return transposed_product(present, p) / sizes[:, None]
+
+
+@kernel
+def _ge_derivative(present: Rows, p: Array, out: Array, ratios: Array) -> None:
+    n, n_classes = p.shape
+    pull = np.empty(n_classes)
+    for i in range(n):
+        _gather(present, i, ratios, pull)  # pull[y] = Σ_k I(x_k > 0) ratios[k, y]
+        mean_pull = 0.0
+        for y in range(n_classes):
+            mean_pull += p[i, y] * pull[y]
+        for y in range(n_classes):
+            out[i, y] = -p[i, y] * (pull[y] - mean_pull)
+
+
+def ge_derivative(present: Sparse, ratios: Array, p: Array) -> Array:
+    """The last line of Section 3's gradient, summed over k, without its factor x_j and its Σ_x.
+
+    With ratios[k, y] = p̂ / (p̃ C_k), and pull[y] their sum over the document's labelled features:
+
+        D[x, y'] = -Σ_y pull[y] p(y|x) (I(y = y') - p(y'|x))
+                 = -p(y'|x) (pull[y'] - Σ_y p(y|x) pull[y])
+    """
+    out = np.empty(p.shape)
+    by_rows(_ge_derivative, present, p, out, whole=ratios, work=_work(present, p))
+    return out
+
+
+# Section 4.1: latent Dirichlet allocation
+
+
+@partial(kernel, fastmath=False)  # a reordered sum would give each processor its own samples
+def gibbs_sweep(
+    starts: Array,  # document d owns the tokens from starts[d] up to starts[d + 1]
+    words: Array,  # each token's word
+    topics: Array,  # each token's topic
+    uniforms: Array,  # a random number for each token
+    word_topic: Array,  # n_wt, (V, T)
+    totals: Array,  # n_t, (T,)
+    alpha: float,
+    beta: float,
+) -> None:
+    """Draw each token's topic t again, in proportion to (n_wt + β) · (n_dt + α) / (n_t + Vβ)."""
+    n_words, n_topics = word_topic.shape
+    in_document = np.empty(n_topics)  # n_dt
+    factor = np.empty(n_topics, np.float32)  # (n_dt + α) / (n_t + Vβ)
+    weights = np.zeros(n_topics + -n_topics % 4, np.float32)  # padded, to be summed in fours
+
+    def count(word: int, t: int, change: int) -> None:
+        word_topic[word, t] += change
+        in_document[t] += change
+        totals[t] += change
+        factor[t] = (in_document[t] + alpha) / (totals[t] + n_words * beta)
+
+    for d in range(len(starts) - 1):
+        in_document[:] = 0
+        for i in range(starts[d], starts[d + 1]):
+            in_document[topics[i]] += 1
+        for t in range(n_topics):
+            count(0, t, 0)  # sets this document's factors
+        for i in range(starts[d], starts[d + 1]):
+            word, old = words[i], topics[i]
+            for t in range(n_topics):
+                weights[t] = (word_topic[word, t] + np.float32(beta)) * factor[t]
+            # 1. Take the token out. That changes the weight of its own topic alone.
+            factor_without = (in_document[old] - 1 + alpha) / (totals[old] - 1 + n_words * beta)
+            weights[old] = (word_topic[word, old] - 1 + beta) * factor_without
+            # 2. Draw a topic.
+            new = _draw(weights, uniforms[i], old)
+            # 3. Put the token back, under that topic.
+            if new != old:
+                count(word, old, -1)
+                count(word, new, +1)
+                topics[i] = new
+
+
+@partial(kernel, fastmath=False, inline="always")
+def _draw(weights: Array, uniform: float, likeliest: int) -> int:
+    """A topic, in proportion to its weight. Most tokens keep theirs, so that is tried first."""
+    total = np.float32(0)
+    for four in range(len(weights) // 4):
+        t = 4 * four
+        total += (weights[t] + weights[t + 1]) + (weights[t + 2] + weights[t + 3])
+    left = uniform * total - weights[likeliest]
+    if left >= 0:
+        weights[likeliest] = 0
+        for t in range(len(weights)):
+            left -= weights[t]
+            if left < 0:
+                return t
+    return likeliest
+
+
+# --------------------------------------------------------------------------------------------------
+# The rest may be skipped: none of it is the paper's. It computes X·θ (`product`) and Xᵀ·D
+# (`transposed_product`), and runs L-BFGS (`minimize`). docs/mathematics.md explains the two spaces.
+# --------------------------------------------------------------------------------------------------
+
+# Threads. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
+# on the problem alone, so results are the same at any thread count.
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+SHARE = 2e6  # multiplications in about half a millisecond, several times the cost of a thread
+inlined = partial(kernel, inline="always")
 
 
 def in_blocks(task: Callable[[int, int], Any], rows: int, shares: float) -> list[Any]:
-    """task(first, last) on 1, 2, 4 or 8 blocks of rows: as many as there are `shares` of worthwhile work."""
+    """task(first, last) on 1, 2, 4 or 8 blocks of rows: as many as there are `shares` of work."""
     blocks = 1 << min(int(shares) // 2, 4).bit_length()
     bounds = [rows * block // blocks for block in range(blocks + 1)]
-    run: Any = _pool(THREADS, os.getpid()).map if min(blocks, THREADS) > 1 else map
-    return list(run(task, bounds, bounds[1:]))
+    if min(blocks, THREADS) == 1:
+        return list(map(task, bounds, bounds[1:]))
+    return list(_pool(THREADS, os.getpid()).map(task, bounds, bounds[1:]))
+
+
+def by_rows(function: Callable[..., None], *tables: Any, work: float, whole: Any = None) -> None:
+    """Run a kernel on blocks of the tables' rows. Its last argument may be given `whole`."""
+    rest = [] if whole is None else [whole]
+
+    def block(first: int, last: int) -> None:
+        function(*[_rows(table, first, last) for table in tables], *rest)
+
+    in_blocks(block, tables[0].shape[0], work / SHARE)
 
 
 @cache
@@ -56,10 +199,17 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _rows(matrix: Sparse, first: int, last: int) -> Rows:
+def _rows(table: Any, first: int, last: int) -> Any:
+    if isinstance(table, np.ndarray):
+        return table[first:last]
+    starts = table.indptr[first : last + 1].astype(np.int64)
     # Unsigned columns spare every look-up Numba's check for a negative index.
-    columns = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
-    return matrix.indptr[first : last + 1].astype(np.int64), columns, np.ascontiguousarray(matrix.data)
+    columns = np.ascontiguousarray(table.indices).view(f"u{table.indices.itemsize}")
+    return starts, columns, np.ascontiguousarray(table.data)
+
+
+def _work(matrix: Sparse, dense: Array) -> float:
+    return matrix.nnz * (dense.shape[1] + 10)
 
 
 # Sparse products. They are made of these two loops, which take four entries at a time:
@@ -77,7 +227,8 @@ def _gather(matrix: Rows, row: int, dense: Array, total: Array) -> None:
         j0, j1, j2, j3 = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
         x0, x1, x2, x3 = x[e], x[e + 1], x[e + 2], x[e + 3]
         for y in range(len(total)):
-            total[y] += x0 * dense[j0, y] + x1 * dense[j1, y] + x2 * dense[j2, y] + x3 * dense[j3, y]
+            first_pair = x0 * dense[j0, y] + x1 * dense[j1, y]
+            total[y] += first_pair + x2 * dense[j2, y] + x3 * dense[j3, y]
     for e in range(rest, starts[row + 1]):
         j0, x0 = columns[e], x[e]
         for y in range(len(total)):
@@ -105,7 +256,7 @@ def _scatter(matrix: Rows, row: int, vector: Array, dense: Array) -> None:
 
 
 @kernel
-def _product(matrix: Rows, dense: Array, out: Array) -> None:
+def _product(matrix: Rows, out: Array, dense: Array) -> None:
     for row in range(len(out)):
         _gather(matrix, row, dense, out[row])
 
@@ -116,61 +267,74 @@ def _transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
         _scatter(matrix, row, dense[row], out)
 
 
-def product(matrix: Sparse, dense: Array) -> Array:
-    """matrix · dense. The scores are S = X·θ."""
-    out = np.empty((matrix.shape[0], dense.shape[1]))
-    in_blocks(lambda a, b: _product(_rows(matrix, a, b), dense, out[a:b]), len(out), _shares(matrix, dense))
+def product(matrix: Sparse, dense: Array, rough: bool = False) -> Array:
+    """matrix · dense. If `dense` has one row too many, that is a bias, added to every row."""
+    out, n_columns = np.empty((matrix.shape[0], dense.shape[1])), matrix.shape[1]
+    if rough:
+        in_lanes(rough_product, matrix, dense, out)
+    else:
+        by_rows(_product, matrix, out, whole=dense, work=_work(matrix, dense))
+    if len(dense) > n_columns:
+        out += dense[n_columns]
     return out
 
 
-def transposed_product(matrix: Sparse, dense: Array) -> Array:
-    """matrixᵀ · dense. The gradient in θ is Xᵀ·D, where D is the derivative in the scores."""
+def transposed_product(
+    matrix: Sparse, dense: Array, bias: bool = False, rough: bool = False
+) -> Array:
+    """matrixᵀ · dense. With `bias`, a last row is added for a column of ones."""
+    n_columns = matrix.shape[1]
+    shape = n_columns + bias, dense.shape[1]
 
     def block(first: int, last: int) -> Array:
-        out = np.zeros((matrix.shape[1], dense.shape[1]))
+        out = np.zeros(shape)
         _transposed_product(_rows(matrix, first, last), dense[first:last], out)
         return out
 
-    # Each block has an output of its own, which its entries have to repay.
-    total, *others = in_blocks(block, len(dense), min(_shares(matrix, dense), matrix.nnz / (25 * matrix.shape[1] + 1)))
-    for other in others:
-        total += other
+    if rough:
+        total = in_lanes(rough_transposed_product, matrix, dense, np.empty(shape, np.float32))
+    else:
+        affordable = matrix.nnz / (25 * n_columns + 1)  # each block fills an output of its own
+        total, *others = in_blocks(block, len(dense), min(_work(matrix, dense) / SHARE, affordable))
+        for other in others:
+            total += other
+    if bias:
+        total[n_columns] = np.einsum("iy->y", dense)
     return total
 
 
-def _shares(matrix: Sparse, dense: Array) -> float:
-    """A share of work is about half a millisecond, several times the cost of waking a thread."""
-    return matrix.nnz * (dense.shape[1] + 10) / 2e6
-
-
-# The same products in float32, which training uses where it can: they take half the time or less, for an error of one
-# in a million.
+# The "rough" products, in float32. They take half the time or less, for an error of 1e-6.
 
 LANES = 16  # float32 numbers in a cache line
-intrinsic: Any = numba.extending.intrinsic  # a function that writes its own machine code; callers omit `typing`
+intrinsic: Any = numba.extending.intrinsic  # writes its own machine code; callers omit `typing`
 
 
 @intrinsic
 def _add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
-    """out[:LANES] += scale · row[:LANES], as one vector instruction. As a loop, it doubles the time of the product."""
+    """out[:LANES] += scale · row[:LANES], as one instruction. A loop takes twice as long."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), LANES)
-        target, source = (builder.bitcast(context.make_array(out)(context, builder, array).data, vector.as_pointer())
-                          for array in values[::2])
+        arrays = [context.make_array(out)(context, builder, value) for value in values[::2]]
+        target, source = [builder.bitcast(array.data, vector.as_pointer()) for array in arrays]
         scales = vector(None)
         for lane in range(LANES):
             scales = builder.insert_element(scales, values[1], ir.IntType(32)(lane))
         scaled = builder.fmul(scales, builder.load(source, align=4), flags=["contract"])
-        builder.store(builder.fadd(builder.load(target, align=4), scaled, flags=["contract"]), target, align=4)
+        total = builder.fadd(builder.load(target, align=4), scaled, flags=["contract"])
+        builder.store(total, target, align=4)
 
     return numba.void(out, numba.float32, row), generate
 
 
 @intrinsic
 def _stack_lanes(typing: Any) -> Any:
-    """Room for LANES numbers that no array can overlap, so that the compiler keeps them in registers."""
-    return numba.types.CPointer(numba.float32)(), lambda _, builder, *__: alloca_once(builder, ir.FloatType(), LANES)
+    """Room for LANES numbers that no array can overlap, so that they stay in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return alloca_once(builder, ir.FloatType(), LANES)
+
+    return numba.types.CPointer(numba.float32)(), generate
 
 
 @inlined
@@ -211,75 +375,27 @@ def rough_gram_product(matrix: Rows, dense: Array, out: Array) -> None:
 
 
 def in_lanes(rough: Callable[..., None], matrix: Sparse, dense: Array, out: Array) -> Array:
-    """Fill `out` with one of those three products. Threads share out the classes, LANES at a time."""
+    """Fill `out` with one of those three products. Threads take LANES classes at a time."""
+    n_classes = dense.shape[1]
 
     def panels(first: int, last: int) -> None:
         for y in range(first * LANES, last * LANES, LANES):
-            part, result, width = _zeros(len(dense)), _zeros(len(out)), min(LANES, dense.shape[1] - y)
+            width = min(LANES, n_classes - y)
+            part, result = _zeros(len(dense)), _zeros(len(out))
             part[:, :width] = dense[:, y : y + width]
             rough(_rows(matrix, 0, matrix.shape[0]), part, result)
             out[:, y : y + width] = result[:, :width]
 
-    count = -(-dense.shape[1] // LANES)
-    in_blocks(panels, count, min(count, _shares(matrix, dense)))
+    count = -(-n_classes // LANES)
+    in_blocks(panels, count, min(count, _work(matrix, dense) / SHARE))
     return out
 
 
 def _zeros(rows: int) -> Array:
     """(rows, LANES), starting on a cache line, so that no row straddles two."""
     spare = np.zeros((rows + 1) * LANES, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][: rows * LANES].reshape(rows, LANES)
-
-
-# Section 3
-
-
-@kernel
-def _class_probabilities(scores: Array, p: Array, log_z: Array) -> None:
-    for i in range(len(scores)):
-        top, z = scores[i, 0], 0.0
-        for y in range(scores.shape[1]):
-            top = max(top, scores[i, y])
-        for y in range(scores.shape[1]):
-            p[i, y] = np.exp(scores[i, y] - top)
-            z += p[i, y]
-        for y in range(scores.shape[1]):
-            p[i, y] /= z
-        log_z[i] = top + np.log(z)
-
-
-def class_probabilities(scores: Array) -> tuple[Array, Array]:
-    """p(y|x) = exp(S[x, y]) / Z(x) as (n, L), and log Z(x) as (n,)."""
-    p, log_z = np.empty(scores.shape), np.empty(len(scores))
-    in_blocks(lambda a, b: _class_probabilities(scores[a:b], p[a:b], log_z[a:b]), len(p), p.size / 1e5)
-    return p, log_z
-
-
-def constrained_expectations(present: Sparse, p: Array, sizes: Array) -> Array:
-    """p̃(y | x_k > 0) = Σ_x I(x_k > 0) p(y|x) / C_k, as (K, L). `present` is I(x_k > 0), (n, K)."""
-    return transposed_product(present, p) / sizes[:, None]
-
-
-@kernel
-def _ge_derivative(present: Rows, ratios: Array, p: Array, out: Array) -> None:
-    for i in range(len(p)):
-        pull = out[i]
-        _gather(present, i, ratios, pull)
-        mean = 0.0
-        for y in range(len(pull)):
-            mean += p[i, y] * pull[y]
-        for y in range(len(pull)):
-            out[i, y] = -p[i, y] * (pull[y] - mean)
-
-
-def ge_derivative(present: Sparse, ratios: Array, p: Array) -> Array:
-    """The gradient of Equation 1, summed over k, up to its last factor x_j. With ratios[k, y] = p̂ / (p̃ C_k):
-
-        D[x, y'] = -Σ_k I(x_k > 0) Σ_y ratios[k, y] p(y|x) (I(y = y') - p(y'|x))
-    """
-    out = np.empty(p.shape)
-    in_blocks(lambda a, b: _ge_derivative(_rows(present, a, b), ratios, p[a:b], out[a:b]), len(p), _shares(present, p))
-    return out
+    first = -spare.ctypes.data % 64 // 4
+    return spare[first : first + rows * LANES].reshape(rows, LANES)
 
 
 # Vectors for L-BFGS. BLAS would do, but its sums change with its thread count.
@@ -309,171 +425,189 @@ def add_scaled(u: Array, scale: float, v: Array) -> Array:
     return u
 
 
-# Section 4.1: latent Dirichlet allocation
+# Two ways to write θ. L-BFGS runs on whichever is shorter.
 
 
-@kernel
-def gibbs_sweep(starts: Array, words: Array, topics: Array, uniforms: Array,
-                word_topic: Array, totals: Array, alpha: float, beta: float) -> None:
-    """Draw each token's topic t again, in proportion to (n_wt + β) · (n_dt + α) / (n_t + Vβ).
+class _WeightSpace:
+    """A vector is [θ]. In either space, `rough` puts gradients and their products in float32."""
 
-    Document d owns tokens starts[d] to starts[d + 1]. `word_topic` (V, T) holds n_wt and `totals` holds n_t.
+    def __init__(self, X: Sparse, bias: bool, rough: bool) -> None:
+        self.X, self.bias, self.rough = X, bias, rough
+        self.shape = 1, X.shape[1] + bias
+
+    def scores(self, vector: Array) -> Array:
+        return product(self.X, vector[0], self.rough)
+
+    def gradient(self, derivative: Array, point: Array, prior_variance: float) -> Array:
+        gradient = transposed_product(self.X, derivative, self.bias, self.rough)
+        return add_scaled(gradient[None], 1 / prior_variance, point)
+
+    def theta(self, vector: Array) -> Array:
+        return vector[0]
+
+
+class _DocumentSpace:
+    """A vector is [A, X·Xᵀ·A] and stands for θ = Xᵀ·A, where A is documents by classes.
+
+    The gradient Xᵀ·(D + A/σ²) has that form, so from θ = 0 every iterate has it too.
     """
-    n_topics, smoothing = len(totals), len(word_topic) * beta
-    in_document = np.empty(n_topics)
-    # The second factor changes for two topics a token, so it is kept. float32 doubles the topics per instruction.
-    factor, weights, small_beta = np.empty(n_topics, np.float32), np.empty(n_topics, np.float32), np.float32(beta)
-    for d in range(len(starts) - 1):
-        in_document[:] = alpha
-        for i in range(starts[d], starts[d + 1]):
-            in_document[topics[i]] += 1
-        for t in range(n_topics):
-            factor[t] = in_document[t] / (totals[t] + smoothing)
-        for i in range(starts[d], starts[d + 1]):
-            word, topic = words[i], topics[i]
-            total = np.float32(0)
-            for t in range(n_topics):
-                weights[t] = (word_topic[word, t] + small_beta) * factor[t]
-                total += weights[t]
-            # The token must not count itself. Most tokens keep their topic, so that is tried first.
-            without = (in_document[topic] - 1) / (totals[topic] - 1 + smoothing)
-            stay = (word_topic[word, topic] - 1 + beta) * without
-            draw = uniforms[i] * (total - weights[topic] + stay) - stay
-            if draw < 0:
-                continue
-            weights[topic] = 0
-            for new in range(n_topics):
-                draw -= weights[new]
-                if draw < 0:
-                    for t, change in ((numba.int64(topic), -1), (new, 1)):
-                        word_topic[word, t] += change
-                        in_document[t] += change
-                        totals[t] += change
-                        factor[t] = in_document[t] / (totals[t] + smoothing)
-                    topics[i] = new
-                    break
+
+    def __init__(self, X: Sparse, bias: bool, rough: bool) -> None:
+        ones = sparse.csr_array(np.ones((int(bias), X.shape[0])))
+        self.by_feature, self.rough = sparse.vstack([X.T.tocsr(), ones], "csr"), rough
+        self.shape = 2, X.shape[0]
+
+    def scores(self, vector: Array) -> Array:
+        return vector[1]
+
+    def gradient(self, derivative: Array, point: Array, prior_variance: float) -> Array:
+        gradient = np.empty(point.shape, np.float32 if self.rough else float)
+        gradient[0] = add_scaled(derivative.copy(), 1 / prior_variance, point[0])
+        if self.rough:
+            in_lanes(rough_gram_product, self.by_feature, *gradient)
+        else:
+            gradient[1] = transposed_product(self.by_feature, self.theta(gradient))
+        return gradient
+
+    def theta(self, vector: Array) -> Array:
+        return product(self.by_feature, vector[0])
 
 
-# Naive Bayes, for recipe.py
+def _inner(u: Array, v: Array) -> float:
+    """The inner product of the two θs. In document space, (Xᵀ·A)·(Xᵀ·B) = A·(X·Xᵀ·B)."""
+    return dot(u[0], v[-1])
 
 
-@kernel
-def _own_evidence(matrix: Rows, q: Array, counts: Array, out: Array) -> None:
-    starts, columns, x = matrix
-    for i in range(len(q)):
-        for y in range(q.shape[1]):
-            if q[i, y] > 0.02:  # the other classes took too little from this document to be worth the logarithms
-                for e in range(starts[i], starts[i + 1]):
-                    out[i, y] -= x[e] * np.log1p(-q[i, y] * x[e] / counts[columns[e], y])
+# L-BFGS
+
+HISTORY = 3  # steps remembered; on text, ten needed as many iterations
+History = deque[tuple[Array, Array, float]]  # a step, the gradient's change, their inner product
 
 
-def own_evidence(X: Sparse, q: Array, counts: Array) -> Array:
-    """How much of Σ_j X[i, j] · log counts[j, y] is due to document i's own part of the counts, q[i, y] · X[i, j]."""
-    out = np.zeros(q.shape)
-    in_blocks(lambda a, b: _own_evidence(_rows(X, a, b), q[a:b], counts, out[a:b]), len(q), X.nnz / 1e5)
-    return out
+class Convergence(NamedTuple):
+    converged: bool
+    reason: str
+    iterations: int
+    objective: float  # -O, so lower is better
 
 
-# Linear chains, for measurements.py. A sequence's weight is the product of its potentials: nodes[t, y] for each token,
-# edges[y', y] for each pair of neighbours, and nodes[t, L] once more wherever token t's label differs from the last.
+class Settings(NamedTuple):
+    prior_variance: float
+    bias: bool
+    tol: float
+    max_iter: int
+    verbose: bool
 
 
-@inlined
-def _forward(nodes: Array, edges: Array, first: int, last: int, alpha: Array, scales: Array) -> None:
-    """alpha[t] = p(y_t | tokens up to t). Rescaling at each token keeps any length in range; Z is Π scales."""
-    n_labels = len(edges)
-    for t in range(first, last):
-        for y in range(n_labels):
-            alpha[t, y] = t == first
-        if t > first:
-            for before in range(n_labels):
-                weight = alpha[t - 1, before] * nodes[t, n_labels]
-                for y in range(n_labels):
-                    alpha[t, y] += weight * (edges[before, y] if y != before else 0)
-            for y in range(n_labels):
-                alpha[t, y] += alpha[t - 1, y] * edges[y, y]
-        scales[t] = 0
-        for y in range(n_labels):
-            alpha[t, y] *= nodes[t, y]
-            scales[t] += alpha[t, y]
-        inverse = 1 / (scales[t] + 1e-300)  # complex division by zero would raise; log 0 still reports it
-        for y in range(n_labels):
-            alpha[t, y] *= inverse
+def vector_rows(X: Sparse, start: Array | None) -> int:
+    """How many rows each of the optimiser's vectors has."""
+    return min(2 * X.shape[0], X.shape[1]) if start is None else X.shape[1]
 
 
-@kernel
-def forward_backward(nodes: Array, edges: Array, starts: Array, weights: Array,
-                     marginals: Array, pairs: Array, scales: Array) -> None:
-    """Fill marginals[t] with p(y_t) and, in its last column, p(y_t ≠ y_t-1), and add each p(y_t-1, y_t) to pairs.
-
-    All are multiplied by their sequence's weight. The arrays may be complex, for derivatives by the complex step.
-    """
-    n_labels = len(edges)
-    beta, ahead = np.empty_like(edges[0]), np.empty_like(edges[0])
-    for i in range(len(starts) - 1):
-        _forward(nodes, edges, starts[i], starts[i + 1], marginals, scales)  # alpha, until it is overwritten below
-        beta[:] = weights[i]
-        for t in range(starts[i + 1] - 1, starts[i] - 1, -1):
-            inverse = 1 / (scales[t] + 1e-300)
-            for y in range(n_labels):
-                ahead[y] = nodes[t, y] * beta[y] * inverse
-                marginals[t, y] *= beta[y]
-            marginals[t, n_labels] = 0
-            for before in range(n_labels if t > starts[i] else 0):
-                alpha, change, changing = marginals[t - 1, before], nodes[t, n_labels], 0 * inverse
-                for y in range(n_labels):
-                    onward = (edges[before, y] if y != before else 0) * change * ahead[y]
-                    changing += onward
-                    pairs[before, y] += alpha * onward
-                staying = edges[before, before] * ahead[before]
-                pairs[before, before] += alpha * staying
-                marginals[t, n_labels] += alpha * changing
-                beta[before] = changing + staying
+def minimize(
+    X: Sparse, stages: Iterable[Term], n_classes: int, start: Array | None, settings: Settings
+) -> tuple[Array, Convergence]:
+    """The θ that minimises term(X·θ) + ‖θ‖² / 2σ², for each term of `stages` in turn."""
+    # float32 needs a loose tolerance and numbers of ordinary size.
+    spread = X.data.max(initial=0) - X.data.min(initial=0)
+    rough = settings.tol >= 1e-5 and 1e-4 < spread < 1e5
+    space: _WeightSpace | _DocumentSpace
+    if vector_rows(X, start) < X.shape[1]:
+        space = _DocumentSpace(X, settings.bias, rough)
+    else:  # here, few classes would not repay the conversions
+        space = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
+    point = np.zeros((*space.shape, n_classes))
+    if start is not None:
+        point[0] = start
+    with np.errstate(all="ignore"):  # _lbfgs checks for numbers that are not finite
+        for term in stages:
+            report = _lbfgs(term, space, point, settings)
+    return space.theta(point), report
 
 
-@kernel
-def sample_chain(nodes: Array, edges: Array, starts: Array, gumbels: Array, labels: Array) -> None:
-    """Draw each sequence's labels backwards. The largest of log weight plus Gumbel noise is an exact draw."""
-    alpha, scales = np.empty_like(nodes), np.empty(len(nodes))
-    for i in range(len(starts) - 1):
-        _forward(nodes, edges, starts[i], starts[i + 1], alpha, scales)
-        for t in range(starts[i + 1] - 1, starts[i] - 1, -1):
-            best = -np.inf
-            for y in range(len(edges)):
-                weight = alpha[t, y]
-                if t + 1 < starts[i + 1]:
-                    weight *= edges[y, labels[t + 1]] * (nodes[t + 1, -1] if y != labels[t + 1] else 1)
-                if np.log(weight) + gumbels[t, y] > best:
-                    best, labels[t] = np.log(weight) + gumbels[t, y], y
+def _lbfgs(term: Term, space: Any, point: Array, settings: Settings) -> Convergence:
+    """Move `point` to a minimum."""
+    prior_variance, _, tol, max_iter, verbose = settings
+    scores = space.scores(point)
+    value, derivative = term(scores)
+    values = [float(value + _inner(point, point) / (2 * prior_variance))]
+    gradient = space.gradient(derivative, point, prior_variance)
+    history: History = deque(maxlen=HISTORY)
+
+    def along(step: float) -> tuple[float, float, tuple[Array, Array]]:
+        """The scores are linear along a line, so a line search needs no sparse product."""
+        moved = add_scaled(scores.copy(), step, direction_scores)
+        value, derivative = term(moved)
+        value += (squared + 2 * step * cross + step**2 * length) / (2 * prior_variance)
+        slope = dot(derivative, direction_scores) + (cross + step * length) / prior_variance
+        return value, slope, (moved, derivative)
+
+    for iteration in range(max_iter):
+        if verbose:
+            print(f"iteration {iteration}: objective {values[-1]:.6g}", file=sys.stderr)
+        # The prior's curvature is 1/σ², so the gradient also estimates how much is left to gain.
+        left = prior_variance * _inner(gradient, gradient) / 2
+        if not np.isfinite(left + values[-1]):
+            reason = "numerical failure: the objective or its gradient overflowed"
+            return Convergence(False, reason, iteration, values[-1])
+        if left <= 1e-15 * abs(values[-1]) + 1e-30:
+            return Convergence(True, "the gradient vanished", iteration, values[-1])
+        direction = _direction(gradient, history)
+        direction_scores = space.scores(direction)
+        squared, cross = _inner(point, point), _inner(point, direction)
+        length = _inner(direction, direction)
+        found = _line_search(along, values[-1], _inner(gradient, direction))
+        if found is None and history:
+            history.clear()
+            continue
+        if found is None and left <= max(tol, 1e-8) * max(abs(values[-1]), 1):
+            return Convergence(True, "no lower point within rounding", iteration, values[-1])
+        if found is None:
+            reason = "numerical failure: no step lowers the objective"
+            return Convergence(False, reason, iteration, values[-1])
+        step, value, (scores, derivative) = found
+        direction *= step
+        add_scaled(point, 1, direction)
+        values.append(float(value))
+        if len(values) > 3 and values[-4] - value <= 3 * tol * abs(value):
+            return Convergence(True, "the objective stopped falling", iteration + 1, values[-1])
+        previous, gradient = gradient, space.gradient(derivative, point, prior_variance)
+        change = np.subtract(gradient, previous, out=previous)
+        if (curvature := _inner(direction, change)) > 0:  # GE is not convex
+            history.append((direction, change, curvature))
+    reason = f"max_iter={max_iter} iterations were not enough"
+    return Convergence(False, reason, max_iter, values[-1])
 
 
-@kernel
-def viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
-    """Fill the rows of `paths` with each sequence's best labellings, best first. Here the potentials are logarithms.
+def _direction(gradient: Array, history: History) -> Array:
+    """The two-loop recursion."""
+    if not history:
+        return gradient / -float(np.sqrt(_inner(gradient, gradient)))
+    direction, alphas = -gradient, []
+    for step, change, curvature in reversed(history):
+        alphas.append(_inner(step, direction) / curvature)
+        add_scaled(direction, -alphas[-1], change)
+    _, change, curvature = history[-1]
+    direction *= float(curvature / _inner(change, change))
+    for step, change, curvature in history:
+        add_scaled(direction, alphas.pop() - _inner(change, direction) / curvature, step)
+    return direction
 
-    A sequence with fewer possible labellings than there are rows repeats its best.
-    """
-    n_best, n_labels = len(paths), len(edges)
-    for i in range(len(starts) - 1):
-        first, length = starts[i], starts[i + 1] - starts[i]
-        # best[t, y, r]: the score of the r-th best path to label y at t. A last step joins all labels in one state.
-        best = np.full((length + 1, n_labels, n_best), -np.inf)
-        origin = np.zeros((length + 1, n_labels, n_best), np.int64)
-        for y in range(n_labels if length else 0):
-            best[0, y, 0] = nodes[first, y]
-        for t in range(1, length + 1):
-            for y in range(n_labels if t < length else 1):
-                taken = np.zeros(n_labels, np.int64)  # merge the sorted lists of the labels before
-                for rank in range(n_best):
-                    for before in range(n_labels):
-                        score = best[t - 1, before, taken[before]]
-                        if t < length:
-                            score += edges[before, y] + nodes[first + t, y] + (y != before) * nodes[first + t, -1]
-                        if score > best[t, y, rank]:
-                            best[t, y, rank], origin[t, y, rank] = score, before * n_best + taken[before]
-                    taken[origin[t, y, rank] // n_best] += 1
-        for row in range(n_best):
-            y, rank = 0, row if best[length, 0, row] > -np.inf else 0
-            for t in range(length, 0, -1):
-                y, rank = divmod(origin[t, y, rank], n_best)
-                paths[row, first + t - 1] = y
+
+def _line_search(along: Callable[[float], Any], start: float, start_slope: float) -> Any:
+    """(step, value, state) that meet Wolfe's conditions; failing that, any lower point, or None."""
+    low, high, step, best = 0.0, np.inf, 1.0, None
+    for _ in range(40):
+        value, slope, state = along(step)
+        if np.isfinite(value + slope) and value < start + 1e-4 * step * min(start_slope, 0):
+            best = step, value, state
+            if abs(slope) <= -0.9 * start_slope:
+                break
+            low, high = (step, high) if slope < 0 else (low, step)
+        else:
+            high = step
+        if high == np.inf:
+            step *= 4
+        else:
+            step = (low + high) / 2 if low else high / 4
+    return best

@@ -11,25 +11,23 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import gefl
-from gefl import Array
-
-if TYPE_CHECKING or not __package__:
-    import datasets
-    import few_words
-    import harness
-    import labeling
-    import measurements
-    import metrics
-    import published
-    import speed
-    import wordlists
-else:
-    from . import datasets, few_words, harness, labeling, measurements, metrics, published, speed, wordlists
+from gefl import (
+    Array,
+    datasets,
+    few_words,
+    harness,
+    labeling,
+    measurements,
+    metrics,
+    published,
+    speed,
+    wordlists,
+)
 
 __all__ = ["main"]
 

@@ -1,21 +1,34 @@
-"""Installs the flat modules as one package, `gefl`, because `kernels` and `datasets` are other projects' names too."""
+"""Installs one package, `gefl`, because `kernels` and `datasets` are other projects' names too."""
 
-import os
 import sys
-from typing import Any
+from pathlib import Path
 
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
+# Hugging Face's `kernels` has a setuptools plug-in, which must not find our kernels.py instead.
+sys.path = [folder for folder in sys.path if Path(folder).resolve() != Path.cwd().resolve()]
+
+# The file in the checkout: its place in the installed package.
+INSTALLED = {
+    Path("gefl.py"): Path("__init__.py"),
+    **{Path(name): Path(name) for name in ("kernels.py", "datasets.py", "reproduce.py")},
+    **{path: Path(path.name) for path in Path("gefl").glob("*.py")},
+    **{path: path for path in Path("words").iterdir()},
+}
+
 
 class BuildPackage(build_py):
-    def find_package_modules(self, package: str, package_dir: Any) -> Any:
-        modules = super().find_package_modules(package, package_dir)
-        return [(package, "__init__" if name == "gefl" else name, path) for package, name, path in modules
-                if not os.path.basename(path).startswith(("test_", "conftest", "setup"))]
+    def run(self) -> None:
+        if self.editable_mode:  # in the checkout, gefl.py acts as the package
+            return
+        for source, place in INSTALLED.items():
+            target = Path(self.build_lib, "gefl", place)
+            self.mkpath(str(target.parent))
+            self.copy_file(str(source), str(target))
+
+    def get_source_files(self) -> list[str]:
+        return list(map(str, INSTALLED))
 
 
-if "editable_wheel" in sys.argv:  # the checkout goes on the path, where gefl.py acts as the package
-    setup(py_modules=["gefl"], package_dir={"": "."})
-else:
-    setup(packages=["gefl"], package_dir={"gefl": "."}, cmdclass={"build_py": BuildPackage})
+setup(cmdclass={"build_py": BuildPackage})

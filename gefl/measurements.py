@@ -14,18 +14,14 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
 
 import gefl
 from gefl import Array, kernels
-
-if TYPE_CHECKING or not __package__:
-    from sequences import CRF, LogisticRegression, token_features
-else:
-    from .sequences import CRF, LogisticRegression, token_features
+from gefl.sequences import CRF, LogisticRegression, token_features
 
 __all__ = [
     "CRF", "Box", "Fit", "Gaussian", "LogisticRegression", "Measurement", "Question", "ask_example", "ask_predicate",

@@ -10,20 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING or not __package__:
-    import classifier
-    import datasets
-    import demo
-    import documents
-    import labeling
-    import metrics
-    import wordlists
-else:
-    from . import classifier, datasets, demo, documents, labeling, metrics, wordlists
+from gefl import classifier, datasets, demo, documents, files, labeling, metrics, wordlists
 
 __all__ = ["main"]
 
@@ -214,7 +205,7 @@ def _cells(document: documents.Document) -> dict[tuple[str, int], str]:
 def _check_output(output: str | None, *inputs: str) -> None:
     """Before the work, so that none is lost."""
     if output:
-        datasets.writable(output)
+        files.writable(output)
         if output.lower().endswith((".xlsx", ".xls")):
             raise ValueError(f"-o {output}: gefl writes no workbooks; name a .csv file")
         if os.path.exists(output) and any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
@@ -231,7 +222,7 @@ def _csv(path: str | None) -> Iterator[Any]:
     if not path:
         yield lambda rows: write(sys.stdout, rows)
         return
-    with datasets.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with files.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         yield lambda rows: write(file, rows)
 
 

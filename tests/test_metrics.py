@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import f1_score
 
-import metrics
+from gefl import metrics
 
 
 @given(st.integers(0, 1000))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-import documents
+from gefl import documents
 
 
 def read(folder, name, content, **options):

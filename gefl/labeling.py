@@ -11,22 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import gefl
-from gefl import Array
-
-if TYPE_CHECKING or not __package__:
-    import classifier
-    import datasets
-    import documents
-    import recipe
-    import terms
-    import wordlists
-else:
-    from . import classifier, datasets, documents, recipe, terms, wordlists
+from gefl import Array, classifier, datasets, documents, files, recipe, terms, wordlists
 
 __all__: list[str] = []
 
@@ -206,7 +196,7 @@ def label(docs: str, options: dict[str, Any], path: Path, log: Path, encoding: s
 def _edit(path: Path, encoding: str, change: Any, answer: Answer) -> None:
     """Read the list again, in case the user changed it meanwhile. It keeps its byte-order mark and its permissions."""
     text = change(documents.read_text(path, encoding), answer.word, answer.label)
-    with datasets.replacing(path) as partial:
+    with files.replacing(path) as partial:
         marked = path.read_bytes().startswith(codecs.BOM_UTF8)
         partial.write_text(text, "utf-8-sig" if marked else encoding, newline="")
         partial.chmod(path.stat().st_mode)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-HOME = Path(__file__).parent
+HOME = Path(__file__).parents[1]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 FIT = "import numpy; assert gefl.GEClassifier({0: ['a'], 1: ['b']}).fit(numpy.eye(2)).predict([[0, 1]]) == ['b']"
 
@@ -27,10 +27,28 @@ def source(tmp_path):
     return shutil.copytree(HOME, tmp_path / "source", ignore=clutter)
 
 
-def test_an_editable_install_works_outside_the_checkout(tmp_path, source):
-    python("-m", "pip", "install", *OFFLINE, "--use-pep517", "--target", "site", "-e", source, cwd=tmp_path)
-    python("-c", f"import site, sys; sys.path = [path for path in sys.path if path != {str(HOME)!r}]\n"
-           "site.addsitedir('site'); import gefl.cli; assert 'source' in gefl.kernels.__file__", cwd=tmp_path)
+def test_an_editable_install_works_beside_a_package_called_kernels(tmp_path, source):
+    options = [*OFFLINE, "--use-pep517", "--target", "site"]
+    python("-m", "pip", "install", *options, "-e", source, cwd=tmp_path)
+    (tmp_path / "kernels.py").write_text("raise ImportError('not ours')")
+    script = """if True:
+        import site, sys
+        sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder)]
+        [sys.modules.pop(name) for name in list(sys.modules) if "editable" in name]
+        site.addsitedir("site")
+        import gefl.cli, gefl.reproduce
+        assert "source" in gefl.kernels.__file__
+        files = [getattr(module, "__file__", None) for module in sys.modules.values()]
+        ours = [path for path in files if path and "/source/" in path]
+        assert len(ours) == len(set(ours)) > 10
+    """
+    python("-c", script, cwd=tmp_path)
+
+
+def test_the_classifier_loads_no_download_code(tmp_path):
+    loaded = python("-c", "import sys, gefl.classifier; print(*sys.modules)", cwd=HOME).split()
+    assert "gefl.classifier" in loaded
+    assert not {"urllib.request", "http.client", "tarfile", "gefl.documents"} & set(loaded)
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

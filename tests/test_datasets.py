@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
-import datasets
+from gefl import datasets
 
 MESSAGES = {"sraa/realauto/1": "Newsgroups: rec.autos\nSubject: tyres\n\nworn out\n\nagain",
             "sraa/simauto/2": "Newsgroups: rec.autos.simulators\r\n\r\njoystick"}

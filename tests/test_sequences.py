@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from sequences import CRF, LogisticRegression, token_features
+from gefl.sequences import CRF, LogisticRegression, token_features
 
 
 def enumerated(family, scores):

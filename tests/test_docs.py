@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-import cli
 import gefl
+from gefl import cli
 
-HOME = Path(__file__).parent
+HOME = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [HOME / "README.md", *sorted(HOME.glob("docs/*.md"))]}
 
 

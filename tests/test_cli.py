@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import f1_score
 
-import cli
+from gefl import cli
 
-COMMAND = [sys.executable, str(Path(cli.__file__).resolve())]
+COMMAND = [sys.executable, "-m", "gefl.cli"]
 
 
 @pytest.fixture

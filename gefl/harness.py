@@ -7,18 +7,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import gefl
-from gefl import Array
-
-if TYPE_CHECKING or not __package__:
-    import datasets
-    import metrics
-else:
-    from . import datasets, metrics
+from gefl import Array, datasets, files, metrics
 
 __all__: list[str] = []
 
@@ -138,7 +132,7 @@ class Run:
 
     def save(self) -> None:
         if self.json:
-            with datasets.replacing(self.json) as partial:
+            with files.replacing(self.json) as partial:
                 partial.write_text(json.dumps(self.records, indent=1) + "\n")
 
     def plot(self, name: str, title: str, panels: dict[str, tuple[str, dict[str, tuple[Any, Any]]]]) -> None:

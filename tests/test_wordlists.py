@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import wordlists
+from gefl import wordlists
 
 CLEAN = {"Hockey": ["puck", "power play"], "baseball": ["bat"]}
 FORMS = [

@@ -14,16 +14,12 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import gefl
-
-if TYPE_CHECKING or not __package__:
-    import documents
-else:
-    from . import documents
+from gefl import documents
 
 __all__ = ["read_words"]
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import gefl
-import measurements as m
+from gefl import measurements as m
 from test_gefl import finite_differences, topical
 from test_sequences import enumerated
 

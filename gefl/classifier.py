@@ -7,21 +7,13 @@ import time
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, Sparse
-
-if TYPE_CHECKING or not __package__:
-    import datasets
-    import recipe
-    import terms
-    import wordlists
-else:
-    from . import datasets, recipe, terms, wordlists
+from gefl import Array, Sparse, datasets, files, recipe, terms, wordlists
 
 __all__ = ["Explanation", "TextClassifier"]
 
@@ -167,7 +159,7 @@ class TextClassifier(gefl.Estimator):
             "vocabulary": list(self._vocabulary),
         }
         encoded = np.frombuffer(json.dumps(header, default=lambda number: number.item()).encode(), np.uint8)
-        with datasets.replacing(path) as partial, partial.open("wb") as file:
+        with files.replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, header=encoded, theta=self._theta, idf=self._idf, center=self._center, votes=self._votes)
 
     @classmethod

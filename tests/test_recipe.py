@@ -5,11 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-import datasets
-import kernels
-import recipe
-import wordlists
-from classifier import TextClassifier
+from gefl import datasets, kernels, recipe, wordlists
+from gefl.classifier import TextClassifier
 
 seeds = st.integers(0, 2**32 - 1)
 

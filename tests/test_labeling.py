@@ -7,10 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import cli
-import labeling
-import reproduce
-import wordlists
+from gefl import cli, labeling, reproduce, wordlists
 
 
 @pytest.fixture
@@ -62,7 +59,7 @@ def test_a_terminal_needs_no_enter_and_is_restored(press):
     termios = pytest.importorskip("termios")
     keyboard, terminal = os.openpty()
     before = termios.tcgetattr(terminal)
-    command = [sys.executable, cli.__file__, "label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]
+    command = [sys.executable, "-m", "gefl.cli", "label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]
     with subprocess.Popen(command, stdin=terminal, stderr=subprocess.PIPE, text=True) as process:
         for key in b"2", b"q":
             next(line for line in process.stderr if "[q]uit" in line)

@@ -12,22 +12,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 import gefl
-from gefl import Array, Sparse, kernels
-
-if TYPE_CHECKING or not __package__:
-    import classifier
-    import datasets
-    import harness
-    import measurements
-    import terms
-else:
-    from . import classifier, datasets, harness, measurements, terms
+from gefl import Array, Sparse, classifier, datasets, harness, kernels, measurements, terms
 
 __all__: list[str] = []
 

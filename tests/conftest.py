@@ -16,7 +16,7 @@ def corpora():
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch, tmp_path):
     """A test reaches only its own loopback server, and never the user's cache."""
-    import datasets
+    from gefl import datasets
 
     download = datasets._download
 

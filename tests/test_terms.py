@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import terms
-import wordlists
+from gefl import terms, wordlists
 
 
 @pytest.mark.parametrize("word, yes, no", [

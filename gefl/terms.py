@@ -3,12 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING or not __package__:
-    from wordlists import fold
-else:
-    from .wordlists import fold
+from gefl.wordlists import fold
 
 __all__: list[str] = []
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-import harness
-import reproduce
+from gefl import harness, reproduce
 
 
 @pytest.fixture

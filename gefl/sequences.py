@@ -8,18 +8,13 @@ and one more column scores a change of label at each token. Marginals and counts
 import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, kernels
-
-if TYPE_CHECKING or not __package__:
-    import datasets
-else:
-    from . import datasets
+from gefl import Array, chains, datasets, kernels
 
 __all__ = ["CRF", "LogisticRegression", "token_features"]
 
@@ -161,7 +156,7 @@ class CRF(LogisticRegression):
     def infer(self, scores: Array, weights: Array) -> tuple[float, Array]:
         nodes, edges, shifts = self._potentials(scores)
         marginals, pairs, scales = np.zeros_like(scores), np.zeros_like(edges), np.empty_like(nodes[:, 0])
-        kernels.forward_backward(nodes, edges, self.starts, weights, marginals, pairs, scales)
+        chains.forward_backward(nodes, edges, self.starts, weights, marginals, pairs, scales)
         marginals[len(nodes) :, :-1] = pairs
         return kernels.dot(np.repeat(weights, np.diff(self.starts)), np.log(scales.real) + shifts), marginals
 
@@ -171,13 +166,13 @@ class CRF(LogisticRegression):
 
     def best(self, scores: Array, count: int = 1) -> Array:
         paths = np.zeros((count, self.starts[-1]), int)
-        kernels.viterbi(*self._parts(scores), self.starts, paths)
+        chains.viterbi(*self._parts(scores), self.starts, paths)
         return paths
 
     def sample(self, scores: Array, random: np.random.Generator) -> Array:
         nodes, edges, _ = self._potentials(scores)
         y = np.zeros(len(nodes), int)
-        kernels.sample_chain(nodes, edges, self.starts, random.gumbel(size=nodes.shape), y)
+        chains.sample_chain(nodes, edges, self.starts, random.gumbel(size=nodes.shape), y)
         return y
 
     def counts(self, y: Array, weights: Array) -> Array:

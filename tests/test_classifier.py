@@ -10,10 +10,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-import classifier
-import datasets
 import gefl
-from classifier import TextClassifier
+from gefl import classifier, datasets
+from gefl.classifier import TextClassifier
 
 
 def test_it_learns_beyond_the_words(sports, words):

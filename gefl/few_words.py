@@ -5,25 +5,24 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import gefl
-from gefl import Array
-
-if TYPE_CHECKING or not __package__:
-    import classifier
-    import datasets
-    import demo
-    import harness
-    import metrics
-    import published
-    import recipe
-    import terms
-    import wordlists
-else:
-    from . import classifier, datasets, demo, harness, metrics, published, recipe, terms, wordlists
+from gefl import (
+    Array,
+    classifier,
+    datasets,
+    demo,
+    harness,
+    metrics,
+    published,
+    recipe,
+    terms,
+    wordlists,
+)
 
 __all__: list[str] = []
 
@@ -215,6 +214,22 @@ def _labels(run: Run, tasks: dict[str, Task]) -> None:
            "words+0 words+10 words+100 words+1000 alone-10 alone-100 alone-1000", tasks, trial, 2)
 
 
+def _without_view(name: str) -> dict[str, Any]:
+    views = recipe.views
+    return {"views": lambda *arguments: (view for view in views(*arguments) if view[0] != name)}
+
+
+# A part of the recipe: what takes its place in recipe.py when it is left out.
+WITHOUT: dict[str, dict[str, Any]] = {
+    **{name: _without_view(name) for name in ("counts", "tf-idf", "latent")},
+    "votes": {"VOTE": 0},
+    "em": {"ROUNDS": 0},
+    "handicap": {"_handicap": lambda scores: 0},
+    "leave-one-out": {"_own_share": np.zeros_like},
+    "scaled-smoothing": {"_smoothing": lambda counts: 0.2},
+}
+
+
 def _ablation(run: Run, tasks: dict[str, Task]) -> None:
     def trial(task: Task, seed: int) -> list[float]:
         told = wordlists.constraints(task.words)
@@ -222,10 +237,13 @@ def _ablation(run: Run, tasks: dict[str, Task]) -> None:
         T = recipe.tf_idf(X, recipe.inverse_document_frequency(X))
         known = recipe.Knowledge(present, told.reference, told.strengths, told.votes,
                                  np.zeros((X.shape[0], len(told.classes))), None, None)
-        fits = (recipe.train(X, T, known, seed, without=[part])[0] for part in ("", *recipe.PARTS))
+        fits = []
+        for change in {}, *WITHOUT.values():
+            with mock.patch.dict(vars(recipe), change):
+                fits.append(recipe.train(X, T, known, seed)[0])
         return [task.macro_f1(np.array(told.classes)[gefl.scores_of(T, theta).argmax(axis=1)]) for theta in fits]
 
     skewed = {f"{row}/{seed}": _skewed(tasks[row], seed) for row in ("ag-news", "ibm-mac", "baseball-hockey", "movie")
               for seed in (0, 1) if row in tasks}
     _table(run, "Ablation: macro-F1 on the fitted pool without each part. Rows with / are the skewed versions.",
-           " ".join(["all-parts", *(f"no-{part}" for part in recipe.PARTS)]), tasks | skewed, trial)
+           " ".join(["all-parts", *(f"no-{part}" for part in WITHOUT)]), tasks | skewed, trial)
