@@ -12,7 +12,9 @@ __all__: list[str] = []
 def writable(path: str | os.PathLike[str]) -> Path:
     target = Path(path).resolve()
     if not os.access(f"{target.parent}/.", os.W_OK) or (target.exists() and not target.is_file()):
-        raise OSError(f"cannot write {path}: name a regular file in a folder that exists and is not read-only")
+        raise OSError(
+            f"cannot write {path}: name a regular file in a folder that exists and is not read-only"
+        )
     return target
 
 

@@ -1,29 +1,35 @@
-"""What is counted in a text of any language: its tokens, and the user's own words wherever they occur."""
+"""What is counted in a text of any language: its tokens, and the user's own words wherever they
+occur."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-from gefl.wordlists import fold
+from gefl.entries import fold
 
 __all__: list[str] = []
 
 Tokenizer = Callable[[str], Iterable[str]]
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-                       "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)")
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+    "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
+)
 
 
 class _Table(dict[int, str]):
-    """For str.translate, filled as characters are met. Unlike re's \\w, it keeps combining marks in their words."""
+    """For str.translate, filled as characters are met. Unlike re's \\w, it keeps combining marks in
+    their words."""
 
     def __init__(self, rule: Callable[[str, str], str]) -> None:
         self.rule = rule
 
     def __missing__(self, code: int) -> str:
         category = unicodedata.category(chr(code))
-        invisible = category == "Cf" and code != 0x200B  # soft hyphens and joiners; U+200B is a space
+        invisible = (
+            category == "Cf" and code != 0x200B
+        )  # soft hyphens and joiners; U+200B is a space
         return self.setdefault(code, "" if invisible else self.rule(chr(code), category[0]))
 
 
@@ -38,7 +44,9 @@ def _tokens(folded: str, paper: bool) -> list[str]:
     if text.isascii():
         return text.split()
     parts = _UNSPACED.split(text)
-    ngrams = [run[i : i + n] for run in parts[1::2] for n in (1, 2) for i in range(len(run) - n + 1)]
+    ngrams = [
+        run[i : i + n] for run in parts[1::2] for n in (1, 2) for i in range(len(run) - n + 1)
+    ]
     return " ".join(parts[::2]).split() + ngrams
 
 
@@ -50,11 +58,14 @@ def is_worth_asking(term: str) -> bool:
 class Terms:
     """Call it on a text for the terms to count. `names[k]` is the term that stands for words[k].
 
-    A plain word is a token. Any other (a phrase, `goalie*`, `c++`, `401k`) is searched for with every symbol set
+    A plain word is a token. Any other (a phrase, `goalie*`, `c++`, `401k`) is searched for with
+    every symbol set
     apart, as ` c + + `, and counted under a name that starts with a space, which no token does.
     """
 
-    def __init__(self, words: Iterable[str], paper: bool = False, tokenizer: Tokenizer | None = None) -> None:
+    def __init__(
+        self, words: Iterable[str], paper: bool = False, tokenizer: Tokenizer | None = None
+    ) -> None:
         self.paper, self.tokenizer = paper, tokenizer
         self.names: list[str] = []
         self.searched: list[tuple[str, str, str]] = []  # name, a piece to look for first, the whole
@@ -71,10 +82,16 @@ class Terms:
 
     def __call__(self, text: str) -> list[str]:
         folded = fold(text)
-        terms = [fold(token) for token in self.tokenizer(text)] if self.tokenizer else _tokens(folded, self.paper)
+        terms = (
+            [fold(token) for token in self.tokenizer(text)]
+            if self.tokenizer
+            else _tokens(folded, self.paper)
+        )
         spaced = ""
         for name, piece, whole in self.searched:
-            own = terms.count(name[1:]) if self.tokenizer else 0  # the user's tokenizer may make the word itself
+            own = (
+                terms.count(name[1:]) if self.tokenizer else 0
+            )  # the user's tokenizer may make the word itself
             if piece in folded:
                 spaced = spaced or f" {' '.join(self._pieces(folded))} "
                 own = max(own, spaced.count(whole))

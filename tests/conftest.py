@@ -39,11 +39,21 @@ TOPICS = {
 @pytest.fixture
 def sports():
     """Simulated texts of 4 topical words and 4 common ones, and their classes."""
-    chance, common = random.Random(0), ["the", "game", "team", "season", "fans", "won", "played", "yesterday"]
+    chance, common = (
+        random.Random(0),
+        ["the", "game", "team", "season", "fans", "won", "played", "yesterday"],
+    )
     labels = list(TOPICS) * 100
-    return [" ".join(chance.sample(TOPICS[name].split(), 4) + chance.sample(common, 4)) for name in labels], labels
+    return [
+        " ".join(chance.sample(TOPICS[name].split(), 4) + chance.sample(common, 4))
+        for name in labels
+    ], labels
 
 
 @pytest.fixture
 def words():
-    return {"Hockey": ["puck", "goalie"], "baseball": ["pitcher", "inning"], "golf": ["putt", "birdie"]}
+    return {
+        "Hockey": ["puck", "goalie"],
+        "baseball": ["pitcher", "inning"],
+        "golf": ["putt", "birdie"],
+    }

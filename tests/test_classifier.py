@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import gefl
-from gefl import classifier, datasets
+from gefl import counting, datasets
 from gefl.classifier import TextClassifier
 
 
@@ -28,29 +28,45 @@ def test_it_learns_beyond_the_words(sports, words):
 def test_paper_is_the_papers_recipe(sports, words):
     counter = CountVectorizer(stop_words=list(datasets.STOP_WORDS), token_pattern="[a-z]+")
     X = counter.fit_transform(sports[0])
-    plain = gefl.GEClassifier({counter.vocabulary_[word]: [name] for name in words for word in words[name]}).fit(X)
+    plain = gefl.GEClassifier(
+        {counter.vocabulary_[word]: [name] for name in words for word in words[name]}
+    ).fit(X)
     ours = TextClassifier(words, paper=True).fit(sports[0])
     assert ours.predict_proba(sports[0]) == pytest.approx(plain.predict_proba(X), abs=1e-6)
 
 
 def test_scikit_learn_and_pandas(sports, words):
-    texts, labels = pd.Series([*sports[0], None, np.nan, pd.NA], index=range(303, 0, -1)), sports[1] + ["golf"] * 3
+    texts, labels = (
+        pd.Series([*sports[0], None, np.nan, pd.NA], index=range(303, 0, -1)),
+        sports[1] + ["golf"] * 3,
+    )
     model = make_pipeline(TextClassifier(words)).fit(texts, labels[::-1])  # y does not train
     assert (model.predict_proba(texts) == clone(model).fit(texts).predict_proba(texts)).all()
     assert (pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)).all()
-    assert GridSearchCV(TextClassifier(words), {"paper": [True, False]}, cv=2).fit(texts, labels).best_score_ > 0.9
+    assert (
+        GridSearchCV(TextClassifier(words), {"paper": [True, False]}, cv=2)
+        .fit(texts, labels)
+        .best_score_
+        > 0.9
+    )
 
 
 def test_stop_words_and_rare_words_count_when_they_are_the_users(sports, words):
     model = TextClassifier(words | {"golf": ["the", "c++", "rare"]}).fit([*sports[0], "c++ rare"])
-    assert [model.matches_[word] for word in ("c++", "rare")] == [1, 1] and model.matches_["the"] > 100
+    assert [model.matches_[word] for word in ("c++", "rare")] == [1, 1] and model.matches_[
+        "the"
+    ] > 100
     assert model.known_words(["the", "c++", "of", ""]).tolist() == [1, 1, 0, 0]
 
 
 def test_labels_teach_a_class_that_has_no_words(sports, words):
     texts, labels = sports
     del words["golf"]
-    some = [label.upper() if label == "Hockey" else label for label in labels[:15]] + [None, "", " "] * 95
+    some = [label.upper() if label == "Hockey" else label for label in labels[:15]] + [
+        None,
+        "",
+        " ",
+    ] * 95
     with pytest.warns(UserWarning, match=r"the word list lacks, \['golf'\]"):
         assert TextClassifier(words).fit(texts, labels=some).score(texts, labels) > 0.95
 
@@ -58,11 +74,15 @@ def test_labels_teach_a_class_that_has_no_words(sports, words):
 @pytest.mark.filterwarnings("ignore:the labels add")
 def test_integer_labels_as_pandas_keeps_and_writes_them(sports, tmp_path):
     column = pd.Series([0, 1, 2] * 5 + [None] * 285)
-    model = TextClassifier({0: ["puck"], 1: ["bat"]}, proportions=column.value_counts(normalize=True))
+    model = TextClassifier(
+        {0: ["puck"], 1: ["bat"]}, proportions=column.value_counts(normalize=True)
+    )
     model.fit(sports[0], labels=column).save(tmp_path / "m")
     assert TextClassifier.load(tmp_path / "m").predict(sports[0][:3]).tolist() == [0, 1, 2]
     written = [line.strip('"') for line in column.to_csv(index=False, header=False).split()]
-    model = TextClassifier({"0": ["puck"], "1": ["bat"], "2": ["tee"]}).fit(sports[0], labels=written)
+    model = TextClassifier({"0": ["puck"], "1": ["bat"], "2": ["tee"]}).fit(
+        sports[0], labels=written
+    )
     assert written[0] == "0.0" and model.classes_.tolist() == ["0", "1", "2"]
 
 
@@ -73,7 +93,10 @@ def test_a_catch_all_takes_the_other_topic(sports, words, paper):
 
 def test_stated_proportions_set_the_sizes(words):
     random = np.random.default_rng(0)
-    texts = [" ".join(random.choice(["puck", "putt", *"uvwxyz"], 3)) + f" {'k' * (i % 40)}q" for i in range(400)]
+    texts = [
+        " ".join(random.choice(["puck", "putt", *"uvwxyz"], 3)) + f" {'k' * (i % 40)}q"
+        for i in range(400)
+    ]
     model = TextClassifier({"a": ["puck"], "b": ["putt"]}, proportions={"A": 0.25}).fit(texts)
     assert model.sizes_["a"] == pytest.approx(100, abs=20)
 
@@ -85,19 +108,29 @@ def test_dense_features_carry_what_the_words_cannot(sports, words, tmp_path):
     TextClassifier(words).fit(texts, features=dense).save(tmp_path / "m")
     model = TextClassifier.load(tmp_path / "m")
     assert np.mean(model.predict(texts, features=dense) == labels) > 0.95
-    why, scores = model.explain(texts[0], dense[0]), model.decision_function(texts[:1], dense[:1])[0]
-    assert sum(part for _, part in why.words) + why.baseline == pytest.approx(np.ptp(np.sort(scores)[-2:]))
+    why, scores = (
+        model.explain(texts[0], dense[0]),
+        model.decision_function(texts[:1], dense[:1])[0],
+    )
+    assert sum(part for _, part in why.words) + why.baseline == pytest.approx(
+        np.ptp(np.sort(scores)[-2:])
+    )
     with pytest.raises(ValueError, match="3 dense features"):
         model.predict(texts)
 
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_explanations_sum_to_the_log_odds(sports, words, paper):
-    model, texts = TextClassifier(words, paper=paper).fit(sports[0]), [*sports[0][:9], "puck puck bat", ""]
+    model, texts = (
+        TextClassifier(words, paper=paper).fit(sports[0]),
+        [*sports[0][:9], "puck puck bat", ""],
+    )
     ranked = np.sort(model.predict_proba(texts))
     for why, label, p in zip(model.explain(texts), model.predict(texts), ranked, strict=True):
         assert why.label == label
-        assert sum(part for _, part in why.words) + why.baseline == pytest.approx(np.log(p[-1] / p[-2]))
+        assert sum(part for _, part in why.words) + why.baseline == pytest.approx(
+            np.log(p[-1] / p[-2])
+        )
 
 
 def test_own_tokenizer(tmp_path):
@@ -105,17 +138,27 @@ def test_own_tokenizer(tmp_path):
         return text.split("|")
 
     texts = ["New York|big apple", "big apple|taxi", "L.A.|beach", "beach|surf"] * 5
-    TextClassifier({1: ["new york"], 2: ["L.A."]}, tokenizer=tokenizer).fit(texts).save(tmp_path / "m")
-    assert TextClassifier.load(tmp_path / "m", tokenizer).predict(texts[:4]).tolist() == [1, 1, 2, 2]
+    TextClassifier({1: ["new york"], 2: ["L.A."]}, tokenizer=tokenizer).fit(texts).save(
+        tmp_path / "m"
+    )
+    assert TextClassifier.load(tmp_path / "m", tokenizer).predict(texts[:4]).tolist() == [
+        1,
+        1,
+        2,
+        2,
+    ]
     with pytest.raises(ValueError, match="same tokenizer"):
         TextClassifier.load(tmp_path / "m")
 
 
-@pytest.mark.parametrize("change, message", [
-    ({"golf": ["putt", "birdy"]}, "'birdy' matches no document; near spellings: birdie"),
-    ({"chess": ["rook"]}, "class 'chess' has no word that matches"),
-    ({"baseball": ["game^99", "team^99", "won^99", "fans^99"]}, "nearly everything"),
-])
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"golf": ["putt", "birdy"]}, "'birdy' matches no document; near spellings: birdie"),
+        ({"chess": ["rook"]}, "class 'chess' has no word that matches"),
+        ({"baseball": ["game^99", "team^99", "won^99", "fans^99"]}, "nearly everything"),
+    ],
+)
 def test_warnings(sports, words, change, message):
     with pytest.warns(UserWarning) as caught:
         TextClassifier(words | change, paper=True).fit(sports[0])
@@ -123,19 +166,28 @@ def test_warnings(sports, words, change, message):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("texts, options, message", [
-    ("one text", {}, "put a single text in a list"), ([], {}, "no documents"), ([b"puck"], {}, "not a string"),
-    (["nothing here"], {}, "none of the words"), (["puck"], {"proportions": {"golf": 0.5}}, "at most one"),
-    (["puck"], {"proportions": {"chess": 1}}, "not among"), (["puck"] * 11, {}, "the limit is 10 documents"),
-])
+@pytest.mark.parametrize(
+    "texts, options, message",
+    [
+        ("one text", {}, "put a single text in a list"),
+        ([], {}, "no documents"),
+        ([b"puck"], {}, "not a string"),
+        (["nothing here"], {}, "none of the words"),
+        (["puck"], {"proportions": {"golf": 0.5}}, "at most one"),
+        (["puck"], {"proportions": {"chess": 1}}, "not among"),
+        (["puck"] * 11, {}, "the limit is 10 documents"),
+    ],
+)
 def test_bad_input(words, texts, options, message, monkeypatch):
-    monkeypatch.setattr(classifier, "MAX_DOCUMENTS", 10)
+    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 10)
     with pytest.raises(ValueError, match=message):
         TextClassifier(words, **options).fit(texts)
 
 
 def test_a_saved_model_is_the_same_model(sports, words, tmp_path):
-    model = TextClassifier(words | {"golf": ["put*", "-puck"]}, proportions={"golf": 0.3, "hockey": 0.3}).fit(sports[0])
+    model = TextClassifier(
+        words | {"golf": ["put*", "-puck"]}, proportions={"golf": 0.3, "hockey": 0.3}
+    ).fit(sports[0])
     model.save(tmp_path / "model")
     loaded = TextClassifier.load(tmp_path / "model")
     assert (loaded.predict_proba(sports[0]) == model.predict_proba(sports[0])).all()
@@ -153,9 +205,12 @@ def test_other_files_get_a_clear_message(sports, words, tmp_path):
     TextClassifier(words).fit(sports[0]).save(path := tmp_path / "m.npz")
     whole, arrays = path.read_bytes(), dict(np.load(path))
     newer = json.dumps({"format": "gefl", "version": 2}).encode()
-    for change, message in [({"header": np.frombuffer(newer, np.uint8)}, "newer.*upgrade"),
-                            ({"theta": arrays["theta"][1:]}, "do not fit"), ({"header": [1]}, "not a whole gefl model"),
-                            ({"theta": np.array([print], object)}, "not a whole gefl model")]:
+    for change, message in [
+        ({"header": np.frombuffer(newer, np.uint8)}, "newer.*upgrade"),
+        ({"theta": arrays["theta"][1:]}, "do not fit"),
+        ({"header": [1]}, "not a whole gefl model"),
+        ({"theta": np.array([print], object)}, "not a whole gefl model"),
+    ]:
         np.savez(path, **arrays | change)
         with pytest.raises(ValueError, match=message):
             TextClassifier.load(path)

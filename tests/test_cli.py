@@ -17,6 +17,7 @@ COMMAND = [sys.executable, "-m", "gefl.cli"]
 @pytest.fixture
 def gefl(sports, tmp_path, monkeypatch, capsys):
     """Runs the command in a folder that has docs.csv, words.txt and a trained m.npz."""
+
     def run(line, status=0):
         assert cli.main(line.split()) == status
         return capsys.readouterr()
@@ -24,7 +25,9 @@ def gefl(sports, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with open("docs.csv", "w", newline="") as file:
         csv.writer(file).writerows([("Text", "label"), *zip(*sports, strict=True)])
-    Path("words.txt").write_text("Hockey: puck, goalie\nbaseball: pitcher, inning\ngolf: putt, birdie\n")
+    Path("words.txt").write_text(
+        "Hockey: puck, goalie\nbaseball: pitcher, inning\ngolf: putt, birdie\n"
+    )
     run.trained = run("train docs.csv --words words.txt -o m.npz")
     return run
 
@@ -37,14 +40,20 @@ def test_train_reports_on_standard_error(gefl, sports):
     out, err = gefl.trained
     assert not out and f"puck {sum('puck' in text for text in sports[0])}," in err
     assert "golf: 100 documents" in err and "zamboni" in err and "0 of them labelled" in err
-    assert "300 of them labelled" in gefl("train docs.csv --words words.txt -o m.npz --use-labels").err
+    assert (
+        "300 of them labelled" in gefl("train docs.csv --words words.txt -o m.npz --use-labels").err
+    )
 
 
 def test_predict_keeps_order_and_marks_the_unknown(gefl):
     Path("new.txt").write_text("rink ice\nxyzzy\nbogey\n")
     out, err = gefl("predict m.npz new.txt")
     assert list(rows(out)[0]) == ["id", "label", "confidence"] and "1 of 3 documents" in err
-    assert [(row["id"], row["confidence"] != "0") for row in rows(out)] == [("1", True), ("2", False), ("3", True)]
+    assert [(row["id"], row["confidence"] != "0") for row in rows(out)] == [
+        ("1", True),
+        ("2", False),
+        ("3", True),
+    ]
     gefl("predict m.npz docs.csv -o out.csv --probabilities --explain --keep-columns")
     for row in rows(Path("out.csv").read_text()):
         assert row["label"] == row["input_label"] and row["confidence"] == row[f"p({row['label']})"]
@@ -53,23 +62,36 @@ def test_predict_keeps_order_and_marks_the_unknown(gefl):
 
 def test_users_text_stays_text(gefl):
     texts = ["=1+1", " @SUM(A1)", "-2+3", "\tputt", "\x1b[2J\u202eputt\rx", "-5.0", "two\nlines"]
-    Path("new.jsonl").write_text("".join(json.dumps({"id": "+cmd", "text": text}) + "\n" for text in texts))
+    Path("new.jsonl").write_text(
+        "".join(json.dumps({"id": "+cmd", "text": text}) + "\n" for text in texts)
+    )
     found = rows(gefl("predict m.npz new.jsonl --keep-columns").out)
-    assert [row["text"] for row in found] == [*(f"'{text}" for text in texts[:4]), r"\x1b[2J\u202eputt\rx", *texts[5:]]
+    assert [row["text"] for row in found] == [
+        *(f"'{text}" for text in texts[:4]),
+        r"\x1b[2J\u202eputt\rx",
+        *texts[5:],
+    ]
     assert found[0]["id"] == "'+cmd"
 
 
 def test_evaluate_agrees_with_scikit_learn(gefl):
-    Path("test.csv").write_text("text,label\npuck,hockey\nputt,golf\nputt,baseball\ninning,baseball\nbat,\n")
+    Path("test.csv").write_text(
+        "text,label\npuck,hockey\nputt,golf\nputt,baseball\ninning,baseball\nbat,\n"
+    )
     out, err = gefl("evaluate m.npz test.csv")
     expected = f1_score(list("hgbb"), list("hggb"), average="macro")
-    assert re.search(rf"macro average +4 +\S+ +\S+ +{expected:.3f} +{expected:.3f}", out) and "1 of 5" in err
+    assert (
+        re.search(rf"macro average +4 +\S+ +\S+ +{expected:.3f} +{expected:.3f}", out)
+        and "1 of 5" in err
+    )
     assert re.search(r"2 baseball +0 +1 +1", out)
 
 
 def test_options_of_train(gefl):
     Path("two.txt").write_text("puck hockey\npitcher baseball\n")
-    assert re.search(r"other: (9\d|10\d) ", gefl("train docs.csv --words two.txt -o n.npz --catch-all other").err)
+    assert re.search(
+        r"other: (9\d|10\d) ", gefl("train docs.csv --words two.txt -o n.npz --catch-all other").err
+    )
     gefl("train docs.csv --words two.txt -o n.npz --paper --proportions hockey=40%,baseball=0.6")
     assert cli.TextClassifier.load("n.npz").proportions == {"hockey": 0.4, "baseball": 0.6}
 
@@ -81,27 +103,36 @@ def test_the_named_catch_all_wins_over_a_class_without_words(gefl):
 
 
 def test_labels_from_standard_input(gefl):
-    done = subprocess.run([*COMMAND, "train", "-", "--words", "words.txt", "-o", "n.npz", "--use-labels"],
-                          input=Path("docs.csv").read_bytes(), capture_output=True)
+    done = subprocess.run(
+        [*COMMAND, "train", "-", "--words", "words.txt", "-o", "n.npz", "--use-labels"],
+        input=Path("docs.csv").read_bytes(),
+        capture_output=True,
+    )
     assert b"300 documents, 300 of them labelled" in done.stderr
 
 
 def test_suggest(gefl):
     assert len(rows(gefl("suggest docs.csv -n 7").out)) == 7
-    found = {row["word"]: row["class"] for row in rows(gefl("suggest docs.csv --words words.txt -n 24").out)}
+    found = {
+        row["word"]: row["class"]
+        for row in rows(gefl("suggest docs.csv --words words.txt -n 24").out)
+    }
     assert (found["zamboni"], found["dugout"], "puck" in found) == ("Hockey", "baseball", False)
 
 
-@pytest.mark.parametrize("line, message", [
-    ("train absent.csv --words words.txt -o n.npz", "absent.csv: No such file"),
-    ("train docs.csv --words words.txt -o absent/n.npz", "cannot write absent/n.npz"),
-    ("train docs.csv --words words.txt -o words.txt", "would overwrite an input"),
-    ("train docs.csv --words words.txt -o n.npz --catch-all golf", "has words"),
-    ("predict docs.csv m.npz", "not a whole gefl model"),
-    ("predict m.npz m.npz -o out.csv", "zip file"),
-    ("evaluate m.npz words.txt", "--label-column"),
-    ("label docs.csv --words new.txt", "--classes"),
-])
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("train absent.csv --words words.txt -o n.npz", "absent.csv: No such file"),
+        ("train docs.csv --words words.txt -o absent/n.npz", "cannot write absent/n.npz"),
+        ("train docs.csv --words words.txt -o words.txt", "would overwrite an input"),
+        ("train docs.csv --words words.txt -o n.npz --catch-all golf", "has words"),
+        ("predict docs.csv m.npz", "not a whole gefl model"),
+        ("predict m.npz m.npz -o out.csv", "zip file"),
+        ("evaluate m.npz words.txt", "--label-column"),
+        ("label docs.csv --words new.txt", "--classes"),
+    ],
+)
 def test_errors_are_one_line_and_write_nothing(gefl, line, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     err = gefl(line, 1).err

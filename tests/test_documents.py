@@ -12,25 +12,36 @@ def read(folder, name, content, **options):
     return list(documents.read_documents(folder / name, **options))
 
 
-@pytest.mark.parametrize("name, content, options", [
-    ("a.txt", "one, two\n\n\u00e9t\u00e9\n", {}),
-    ("a.txt", "one, two\r\n\u00e9t\u00e9".encode("cp1252"), {"encoding": "cp1252"}),
-    ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
-    ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
-    ("a.csv", '```csv\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n```\n', {}),
-    ("a.csv", 'Tickets, May\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
-    ("a.txt", "n\ttext\n1\tone, two\n2\t\u00e9t\u00e9\n", {}),
-    ("a.csv", 'body\n"one, two"\n\u00e9t\u00e9\n', {}),
-    ("a.tsv", "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"),
-     {"text_column": "body", "encoding": "utf-16"}),
-    ("a.jsonl", '{"Text": "one, two", "n": 1}\n\n{"Text": "\\u00e9t\\u00e9", "n": null}\n', {}),
-])
+@pytest.mark.parametrize(
+    "name, content, options",
+    [
+        ("a.txt", "one, two\n\n\u00e9t\u00e9\n", {}),
+        ("a.txt", "one, two\r\n\u00e9t\u00e9".encode("cp1252"), {"encoding": "cp1252"}),
+        ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
+        ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
+        ("a.csv", '```csv\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n```\n', {}),
+        ("a.csv", 'Tickets, May\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
+        ("a.txt", "n\ttext\n1\tone, two\n2\t\u00e9t\u00e9\n", {}),
+        ("a.csv", 'body\n"one, two"\n\u00e9t\u00e9\n', {}),
+        (
+            "a.tsv",
+            "n\tBody\n1\tone, two\n2\t\u00e9t\u00e9\n".encode("utf-16"),
+            {"text_column": "body", "encoding": "utf-16"},
+        ),
+        ("a.jsonl", '{"Text": "one, two", "n": 1}\n\n{"Text": "\\u00e9t\\u00e9", "n": null}\n', {}),
+    ],
+)
 def test_files_as_users_save_them(tmp_path, name, content, options):
-    assert [d.text for d in read(tmp_path, name, content, **options)] == ["one, two", "\u00e9t\u00e9"]
+    assert [d.text for d in read(tmp_path, name, content, **options)] == [
+        "one, two",
+        "\u00e9t\u00e9",
+    ]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.text('ab ,;"\t\n', max_size=12), min_size=1, max_size=5), st.sampled_from(",;\t"))
+@given(
+    st.lists(st.text('ab ,;"\t\n', max_size=12), min_size=1, max_size=5), st.sampled_from(",;\t")
+)
 def test_whatever_a_csv_writer_writes_is_read_back(tmp_path, texts, delimiter):
     with open(tmp_path / "a.csv", "w", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "text"), *enumerate(texts)])
@@ -59,19 +70,27 @@ def test_folders_name_the_classes(tmp_path):
     assert found == [("a/1.txt", "a/1.txt", "a"), ("b/2.txt", "b/2.txt", "b")]
 
 
-@pytest.mark.parametrize("name, content, message", [
-    ("a.csv", "id,subject,body\n1,a,b\n", r"\['id', 'subject', 'body'\] with --text-column"),
-    ("a.csv", "n,channel,body\n1,mail,a\n2,text,b\n3,mail,c\n", r"\['n', 'channel', 'body'\] with --text-column"),
-    ("a.csv", "id,text\n1,one\n2,two, three\n", "line 3: 3 cells"),
-    ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
-    ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
-    ("a.xlsx", b"PK\x03\x04....", "workbook.*CSV"),
-    ("a.png", b"\x89PNG\r\n", "an image"),
-    ("export", "id,body\n1,one\n", "--text-column"),
-    ("a.pdf", b"%PDF-1.7", "PDF"),
-    ("a.jsonl", '{"text": "a"}\n[1]\n', "line 2"),
-    ("a.txt", "x" * 10_000_001, "line 1 is longer than the limit"),
-], ids=range(11))
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("a.csv", "id,subject,body\n1,a,b\n", r"\['id', 'subject', 'body'\] with --text-column"),
+        (
+            "a.csv",
+            "n,channel,body\n1,mail,a\n2,text,b\n3,mail,c\n",
+            r"\['n', 'channel', 'body'\] with --text-column",
+        ),
+        ("a.csv", "id,text\n1,one\n2,two, three\n", "line 3: 3 cells"),
+        ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
+        ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
+        ("a.xlsx", b"PK\x03\x04....", "workbook.*CSV"),
+        ("a.png", b"\x89PNG\r\n", "an image"),
+        ("export", "id,body\n1,one\n", "--text-column"),
+        ("a.pdf", b"%PDF-1.7", "PDF"),
+        ("a.jsonl", '{"text": "a"}\n[1]\n', "line 2"),
+        ("a.txt", "x" * 10_000_001, "line 1 is longer than the limit"),
+    ],
+    ids=range(11),
+)
 def test_what_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, name, content)

@@ -3,13 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gefl import wordlists
+from gefl import entries, wordlists
 
 CLEAN = {"Hockey": ["puck", "power play"], "baseball": ["bat"]}
 FORMS = [
     'puck Hockey\n"power play" hockey\nbat baseball\n',
     '\ufeff# sports\r\n\r\n  PUCK\tHockey  # the disc\r\n"Power  Play"   HOCKEY\r\nbat baseball',
-    'puck Hockey:0.9 baseball:0.1\n"power play" Hockey:0.9 baseball:0.1\nbat baseball:0.9 Hockey:0.1\n',
+    'puck Hockey:0.9 baseball:0.1\n"power play" Hockey:0.9 baseball:0.1\nbat baseball:0.9 '
+    "Hockey:0.1\n",
     "Hockey: puck, power play\nbaseball : bat,\n",
     "Hockey: puck\nbaseball: bat\nhockey: \u201cpower play\u201d\n",
     "puck,Hockey\npower play,Hockey\nbat,baseball\n",
@@ -29,7 +30,7 @@ def read(tmp_path):
 
 
 def table(words):
-    told = wordlists.constraints(words)
+    told = entries.constraints(words)
     return told.classes, dict(zip(told.words, told.reference.round(9).tolist(), strict=True))
 
 
@@ -46,11 +47,17 @@ def test_a_word_can_be_added_and_taken_back_in_every_format(read, text):
 
 
 def test_a_class_may_have_words_that_name_columns(read):
-    assert read("school: exam, class, term\nsports: ball, coach, game\n")["school"] == ["exam", "class", "term"]
+    assert read("school: exam, class, term\nsports: ball, coach, game\n")["school"] == [
+        "exam",
+        "class",
+        "term",
+    ]
 
 
 def test_marks():
-    told = wordlists.constraints({"a": ["both", "-no", "strong^3", "half:0.5"], "b": ["both"], "c": ["x"]})
+    told = entries.constraints(
+        {"a": ["both", "-no", "strong^3", "half:0.5"], "b": ["both"], "c": ["x"]}
+    )
     reference = dict(zip(told.words, told.reference, strict=True))
     assert reference["both"] == pytest.approx([0.45, 0.45, 0.1])
     assert reference["half"] == pytest.approx([0.5, 0.25, 0.25])
@@ -58,35 +65,49 @@ def test_marks():
     assert told.strengths[told.words.index("strong")] == 3
 
 
-@pytest.mark.parametrize("text, message", [
-    ("puck hockey\nbat baseball\nlonely\n", "words.txt, line 3"),
-    ("puck hockey:0.9 baseball:0.9\n", "line 1: the shares sum to 1.8"),
-    ("hockey: pu*ck\nbaseball: bat\n", "line 1: cannot read the word"),
-    ("hockey,puck\nhockey,ice\nbaseball,bat\n", "first column looks like the classes"),
-    ('{"hockey": ["puck"],\n', "line 2: not valid JSON"),
-    ("baseball: bat\nhockey: puck:0,7\n", "line 2.*decimal point"),
-    ("# nothing\n", "has no words"),
-])
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("puck hockey\nbat baseball\nlonely\n", "words.txt, line 3"),
+        ("puck hockey:0.9 baseball:0.9\n", "line 1: the shares sum to 1.8"),
+        ("hockey: pu*ck\nbaseball: bat\n", "line 1: cannot read the word"),
+        ("hockey,puck\nhockey,ice\nbaseball,bat\n", "first column looks like the classes"),
+        ('{"hockey": ["puck"],\n', "line 2: not valid JSON"),
+        ("baseball: bat\nhockey: puck:0,7\n", "line 2.*decimal point"),
+        ("# nothing\n", "has no words"),
+    ],
+)
 def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
 
 
-@pytest.mark.parametrize("text, message", [
-    ("puck hockey\nice hocky\nbat baseball\n", "nearly alike"),
-    ("puck hockey\nbat baseball\npuck baseball\n", "listed twice in conflict, on lines 1 and 3"),
-    ("hockey,baseball\npuck,bat\nice,inning\n", "if each column is a class"),
-    ("hockey: puck, -puck\nbaseball: bat\n", "listed twice"),
-    ("puck hockey\npower play hockey\nbat baseball\n", "makes 'play' a class"),
-])
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("puck hockey\nice hocky\nbat baseball\n", "nearly alike"),
+        (
+            "puck hockey\nbat baseball\npuck baseball\n",
+            "listed twice in conflict, on lines 1 and 3",
+        ),
+        ("hockey,baseball\npuck,bat\nice,inning\n", "if each column is a class"),
+        ("hockey: puck, -puck\nbaseball: bat\n", "listed twice"),
+        ("puck hockey\npower play hockey\nbat baseball\n", "makes 'play' a class"),
+    ],
+)
 def test_likely_mistakes_warn(read, text, message):
     with pytest.warns(UserWarning, match=message):
-        wordlists.constraints(read(text))
+        entries.constraints(read(text))
 
 
 @pytest.mark.filterwarnings("ignore")
-@given(st.dictionaries(st.sampled_from("abcd"), st.lists(st.from_regex(r"-?[xy](\^[1-9])?", fullmatch=True)),
-                       min_size=2))
+@given(
+    st.dictionaries(
+        st.sampled_from("abcd"),
+        st.lists(st.from_regex(r"-?[xy](\^[1-9])?", fullmatch=True)),
+        min_size=2,
+    )
+)
 def test_references_are_distributions(words):
-    reference = wordlists.constraints(words).reference
+    reference = entries.constraints(words).reference
     assert (reference >= 0).all() and np.allclose(reference.sum(axis=1), 1)

@@ -1,0 +1,110 @@
+"""The command line: each command's arguments."""
+
+import argparse
+from typing import Any
+
+from gefl import documents
+
+__all__: list[str] = []
+
+DESCRIPTION = "Train a text classifier from a few labelled words and unlabelled documents."
+Add = Any  # a parser's add_argument
+
+
+def parser() -> argparse.ArgumentParser:
+    main = argparse.ArgumentParser(prog="gefl", description=DESCRIPTION, epilog="Try gefl demo.")
+    commands = main.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    for declare in _demo, _train, _predict, _evaluate, _suggest, _label:
+        name, about = declare.__name__.lstrip("_"), declare.__doc__
+        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        declare(command.add_argument)
+    return main
+
+
+def _demo(add: Add) -> None:
+    """train on SciPy's docstrings, offline, from three words a class"""
+
+
+def _train(add: Add) -> None:
+    """learn a model from documents and a word list"""
+    _documents(add, labeled=True)
+    _words(add, required=True)
+    add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
+    add("--paper", action="store_true", help="use exactly the paper's recipe")
+    add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
+    add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
+    add("--use-labels", action="store_true", help="learn from the documents' labels too")
+
+
+def _predict(add: Add) -> None:
+    """label documents, as CSV"""
+    _model(add)
+    _documents(add)
+    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--probabilities", action="store_true", help="add a column for each class")
+    add("--explain", action="store_true", help="add the words behind each label")
+    add("--keep-columns", action="store_true", help="add the input's own columns")
+
+
+def _evaluate(add: Add) -> None:
+    """score a model against true labels, beside the keyword vote"""
+    _model(add)
+    _documents(add, labeled=True)
+
+
+def _suggest(add: Add) -> None:
+    """list words worth labelling, as CSV"""
+    _documents(add)
+    _words(add, required=False)
+    add("-n", "--count", type=_natural, default=50, help="how many words (default: 50)")
+
+
+def _label(add: Add) -> None:
+    """label words one key at a time, in the terminal"""
+    _documents(add, labeled=True)
+    _words(add, required=True)
+    add("--classes", default="", metavar="A,B", help="the classes, to start a new word list")
+    add("--log", metavar="FILE", help="default: WORDS.log.jsonl")
+
+
+# Arguments that commands share
+
+
+def _model(add: Add) -> None:
+    add("model", metavar="MODEL", help="a file from gefl train")
+
+
+def _documents(add: Add, labeled: bool = False) -> None:
+    add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
+    add("--text-column", metavar="NAME", help="default: the column named text, or the only one")
+    add("--encoding", default="utf-8", help="of the documents (default: utf-8)")
+    add("--format", choices=documents.FORMATS, help="default: by the file's name")
+    if labeled:
+        add("--label-column", metavar="NAME", help="of true labels (default: label)")
+
+
+def _words(add: Add, required: bool) -> None:
+    add("--words", required=required, help="the word list: lines such as 'hockey: puck, goalie'")
+    add("--words-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
+    add("--seed", type=_natural, default=0)
+
+
+def _proportions(text: str) -> dict[str, float]:
+    try:
+        pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
+        shares = {name.strip(): _share(share) for name, share in pairs}
+    except ValueError:
+        shares = {}
+    if not shares or len(shares) < len(pairs):
+        raise argparse.ArgumentTypeError("name each class once, as in spam=0.1,ham=0.9")
+    return shares
+
+
+def _share(text: str) -> float:
+    return float(text.strip("% ")) / 100 if "%" in text else float(text)
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("give a whole number, 0 or more")
+    return int(text)

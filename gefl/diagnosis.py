@@ -1,0 +1,78 @@
+"""What a fit has to tell its user: words that matched nothing, and words that it learnt."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+import gefl
+from gefl import Array, Sparse, entries
+
+__all__: list[str] = []
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)
+
+
+def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
+    similar_length = [other for other in vocabulary if abs(len(other) - len(word)) < 3]
+    return difflib.get_close_matches(word, similar_length, 3, 0.7)
+
+
+def check_words(matches: dict[str, int], seen: list[str]) -> None:
+    unmatched = [word for word, documents in matches.items() if not documents]
+    seen = [word for word in seen if matches.get(word.strip()) != 0]
+    for i, word in enumerate(unmatched):
+        message = f"{word!r} matches no document"
+        if i < 20 and (near := near_spellings(word.strip("*"), seen)):  # each search is slow
+            message += f"; near spellings: {', '.join(near)}"
+        _warn(message)
+
+
+def nothing_matched(told: entries.Constraints) -> ValueError:
+    return ValueError(
+        f"none of the words occurs in the documents; they were read as {told.words[:3]}, for "
+        f"classes {told.classes[:3]}: check their spelling, the list's form "
+        "('hockey: puck, goalie') and the text column"
+    )
+
+
+def check_classes(
+    told: entries.Constraints, taught: Array, listed: list[int], catch_all: int | None
+) -> None:
+    """`taught` is true for the classes that a document bears out. The list names `listed`."""
+    if extra := [name for y, name in enumerate(told.classes) if y not in listed]:
+        remedy = "if one means 'unknown', leave it empty instead"
+        _warn(f"the labels add classes that the word list lacks, {extra!r:.200}: {remedy}")
+    for y in np.flatnonzero(~taught):
+        if y != catch_all:
+            problem = f"class {told.classes[y]!r} has no word that matches a document"
+            _warn(f"{problem}, so it will get few or none: add words for it")
+
+
+def check_sizes(sizes: Array, classes: list[Any], proportions: Array | None) -> None:
+    top = sizes.argmax()
+    share = sizes[top] / sizes.sum()
+    if share >= 0.95 and (proportions is None or proportions[top] < 0.9):
+        _warn(
+            f"nearly everything ({share:.0%}) lands in one class, {classes[top]!r}: remove its "
+            "words that are common everywhere, add words for the others, or state the proportions"
+        )
+
+
+def new_words(
+    X: Sparse, predicted: Array, theta: Array, words: list[str], own: set[str]
+) -> list[list[str]]:
+    """Strength is a weight's lead over the next class, times the log of the word's documents."""
+    weights = theta[: len(words)]
+    lead = weights - np.partition(weights, -2, axis=1)[:, -2, None]
+    strengths = lead * np.log1p(gefl.documents_by_class(X, predicted, theta.shape[1]))
+    learnt = []
+    for strength in strengths.T:
+        strongest = np.argsort(-strength, kind="stable")[: 50 + len(own)]
+        found = [words[j] for j in strongest if strength[j] > 0]
+        learnt.append([word for word in found if word not in own and "0" not in word][:50])
+    return learnt

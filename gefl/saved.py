@@ -1,0 +1,54 @@
+"""The model file: an .npz of plain arrays and a JSON header. docs/reference.md describes it."""
+
+import json
+import os
+import zipfile
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gefl import Array, files
+
+__all__: list[str] = []
+
+VERSION = 1
+Model = TypeVar("Model")
+Header, Arrays = dict[str, Any], dict[str, Array]
+
+
+def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
+    header = {"format": "gefl", "version": VERSION, **header}
+    encoded = json.dumps(header, default=lambda number: number.item()).encode()
+    contents: Any = {"header": np.frombuffer(encoded, np.uint8), **arrays}
+    with files.replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **contents)
+
+
+def read(path: str | os.PathLike[str], restore: Callable[[Header, Arrays], Model]) -> Model:
+    """What `restore` makes of a file. Whatever is wrong with it becomes one clear error."""
+    with open(path, "rb") as file:
+        try:
+            header, arrays = _contents(file, os.path.getsize(path))
+            if header["version"] <= VERSION:
+                return restore(header, arrays)
+        except Exception as error:  # zipfile, NumPy and json have a dozen ways to refuse a file
+            no_zip = isinstance(error, zipfile.BadZipFile)
+            cause = "it is cut short or no .npz file" if no_zip else f"{error!s:.80}"
+            remedy = "copy it again, or make one with gefl train"
+            raise ValueError(f"{path} is not a whole gefl model ({cause}): {remedy}") from None
+    newer = f"format version {header['version']}, newer than this gefl's {VERSION}"
+    raise ValueError(f"{path} has {newer}: upgrade gefl")
+
+
+def _contents(file: Any, size: int) -> tuple[Header, Arrays]:
+    if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 50 * size:
+        raise ValueError("it unpacks to far more than its size")
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop("header").tobytes())
+    if header["format"] != "gefl":
+        raise ValueError("another format")
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("it has numbers that are not finite")
+    return header, arrays
