@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse, special, stats
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -38,16 +38,27 @@ def topical(n=300, V=60, L=2, length=20, seed=0):
     random = np.random.default_rng(seed)
     y = random.integers(L, size=n)
     rates = np.where(np.arange(V) % L == y[:, None], 5.0, 1.0)
-    return sparse.csr_array(random.poisson(length * rates / rates.sum(axis=1, keepdims=True)).astype(float)), y
+    counts = random.poisson(length * rates / rates.sum(axis=1, keepdims=True))
+    return sparse.csr_array(counts.astype(float)), y
 
 
 def finite_differences(function, point, h=1e-6):
     steps = h * np.eye(point.size).reshape(-1, *point.shape)
-    return np.array([function(point + step) - function(point - step) for step in steps]).reshape(point.shape) / (2 * h)
+    rises = [function(point + step) - function(point - step) for step in steps]
+    return np.reshape(rises, point.shape) / (2 * h)
 
 
 def ge_term(X, reference):
     return gefl.ge_term(gefl.presence(X, range(len(reference))), reference)
+
+
+def with_ones(X):
+    """X as a dense matrix, with a last column for the bias."""
+    return np.column_stack([sparse.csr_array(X).toarray(), np.ones(X.shape[0])])
+
+
+def accuracy(X, theta, y):
+    return np.mean(gefl.scores_of(X, theta).argmax(axis=1) == y)
 
 
 # Section 3
@@ -56,7 +67,7 @@ def ge_term(X, reference):
 @given(seeds, st.integers(2, 6))
 def test_objective_is_the_papers_formulas(seed, L):
     X, reference, theta = problem(seed, L=L)
-    ones = np.column_stack([X, np.ones(len(X))])
+    ones = with_ones(X)
     p = special.softmax(ones @ theta, axis=1)
     value, gradient = (theta**2).sum() / (2 * 3.0), theta / 3.0
     for k, wanted in enumerate(reference):
@@ -72,15 +83,39 @@ def test_objective_is_the_papers_formulas(seed, L):
 
 
 @given(seeds)
+def test_ge_terms_weight_counts_a_feature_that_many_times(seed):
+    X, reference, theta = problem(seed, K=4)
+    X[:, 1] = 0  # a feature in no document must take its own weight away with it
+    scores, repeated = with_ones(X) @ theta, [0, 0, 3, 3, 3]
+    weighted = gefl.ge_term(gefl.presence(X, range(4)), reference, np.array([2, 5, 0, 3]))
+    plain = gefl.ge_term(gefl.presence(X, repeated), reference[repeated])
+    for ours, theirs in zip(weighted(scores), plain(scores), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@given(seeds)
+def test_likelihood_term_is_cross_entropy_for_targets_of_any_weight(seed):
+    random = np.random.default_rng(seed)
+    scores, targets = random.normal(size=(6, 3)), random.random((6, 3))
+    targets[0] = 0
+    log_p = special.log_softmax(scores, axis=1)
+    assert gefl.likelihood_term(targets)(scores)[0] == pytest.approx(-(targets * log_p).sum())
+
+
+@given(seeds)
 def test_every_terms_gradient_matches_finite_differences(seed):
     X, reference, theta = problem(seed)
     weights = np.random.default_rng(seed).random(len(X))
-    targets = np.eye(3)[np.arange(len(X)) % 3] * (weights > 0.5)[:, None]
-    terms = [ge_term(X, reference), gefl.likelihood_term(targets), gefl.entropy_term(weights),
-             gefl.entropy_term(weights, 0.7)]
+    targets = np.eye(3)[np.arange(len(X)) % 3] * (weights * (weights > 0.5))[:, None]
+    entropies = [gefl.entropy_term(weights, temperature) for temperature in (1, 0.7)]
+    terms = [ge_term(X, reference), gefl.likelihood_term(targets), *entropies]
     for term in [*terms, gefl.sum_terms(*terms)]:
-        numeric = finite_differences(lambda point, term=term: gefl.objective(point, X, term)[0], theta)
-        np.testing.assert_allclose(gefl.objective(theta, X, term)[1], numeric, atol=1e-5)
+
+        def loss(point, term=term):
+            return gefl.objective(point, X, term)[0]
+
+        gradient = gefl.objective(theta, X, term)[1]
+        np.testing.assert_allclose(gradient, finite_differences(loss, theta), atol=1e-5)
 
 
 @pytest.mark.parametrize("n, V, L", [(80, 20, 3), (20, 80, 3), (40, 200, 12), (80, 20, 18)])
@@ -88,13 +123,25 @@ def test_every_terms_gradient_matches_finite_differences(seed):
 def test_optimum_is_scipys_in_either_space(n, V, L, bias):
     X, _ = topical(n, V, L, length=V)
     term = ge_term(X, gefl.schapire_distributions(np.eye(L, dtype=bool)))
-    best = optimize.minimize(gefl.objective, np.zeros((V + bias) * L), (X, term, 1, bias), "L-BFGS-B", True, tol=1e-13)
+    zeros, arguments = np.zeros((V + bias) * L), (X, term, 1, bias)
+    best = optimize.minimize(gefl.objective, zeros, arguments, "L-BFGS-B", jac=True, tol=1e-13)
     theta, report = gefl.train(X, term, L, bias=bias, tol=1e-12)
     assert report.converged and report.objective == pytest.approx(best.fun, rel=1e-7)
     np.testing.assert_allclose(theta.ravel(), best.x, atol=1e-3)
     theta, report = gefl.train(X, term, L, bias=bias)
     assert report.objective == pytest.approx(best.fun, rel=5e-3)
     assert report.objective == pytest.approx(gefl.objective(theta, X, term, 1.0, bias)[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("n, V", [(80, 20), (20, 80)])
+def test_the_start_decides_between_two_minima(n, V):
+    X, _ = topical(n, V)
+    term = gefl.entropy_term(np.ones(n))  # as low with every document in one class as in the other
+    for favoured in 0, 1:
+        start = np.zeros((V + 1, 2))
+        start[:, favoured] = 0.1
+        theta, _ = gefl.train(X, term, 2, start=start)
+        assert accuracy(X, theta, favoured) == 1
 
 
 @given(seeds, st.integers(1, 40))
@@ -105,10 +152,23 @@ def test_products_match_dense_ones(seed, L):
     matrix = sparse.csr_array(X)
     np.testing.assert_allclose(kernels.product(matrix, right), X @ right, atol=1e-12)
     np.testing.assert_allclose(kernels.transposed_product(matrix, left), X.T @ left, atol=1e-12)
-    for rough, dense, exact in [(kernels.rough_product, right, X @ right),
-                                (kernels.rough_transposed_product, left, X.T @ left),
-                                (kernels.rough_gram_product, right, X.T @ X @ right)]:
-        np.testing.assert_allclose(kernels.in_lanes(rough, matrix, dense, np.empty(exact.shape)), exact, atol=1e-3)
+    cases = [
+        (kernels.rough_product, right, X @ right),
+        (kernels.rough_transposed_product, left, X.T @ left),
+        (kernels.rough_gram_product, right, X.T @ X @ right),
+    ]
+    for rough, dense, exact in cases:
+        ours = kernels.in_lanes(rough, matrix, dense, np.empty(exact.shape))
+        np.testing.assert_allclose(ours, exact, atol=1e-3)
+
+
+def test_products_in_blocks_match_dense_ones(monkeypatch):
+    monkeypatch.setattr(kernels, "SHARE", 1)  # so that even this little work is divided
+    X, _, theta = problem(0, n=1001)
+    matrix, scores = sparse.csr_array(X), with_ones(X) @ theta
+    np.testing.assert_allclose(kernels.product(matrix, theta), scores, atol=1e-12)
+    ours = kernels.transposed_product(matrix, scores, bias=True)
+    np.testing.assert_allclose(ours, with_ones(X).T @ scores)
 
 
 @given(seeds, st.sampled_from([1, 30, 1000]))
@@ -147,7 +207,11 @@ def test_numerical_failure_is_not_convergence():
     X, _ = topical()
     with pytest.warns(gefl.ConvergenceWarning, match="numerical failure"):
         assert not gefl.GEClassifier(WORDS).fit(X * 1e200).convergence_.converged
-    assert not gefl.train(X, lambda scores: (100 + scores.sum(), -np.ones(scores.shape)), 2)[1].converged
+
+    def wrong_slope(scores):
+        return 100 + scores.sum(), -np.ones(scores.shape)
+
+    assert not gefl.train(X, wrong_slope, 2)[1].converged
 
 
 def test_a_share_that_underflows_makes_the_search_step_back():
@@ -168,24 +232,6 @@ def test_mutual_information_matches_scikit_learn(seed):
     assert theirs[gefl.oracle_features(X, y, 1)[0]] == pytest.approx(max(theirs))
 
 
-def test_oracle_gives_classes_with_half_the_top_count_and_discards_weak_words():
-    y = np.repeat([0, 1, 2], 10)
-    documents = {0: [10, 0, 0], 1: [10, 5, 0], 2: [10, 4, 0], 3: [10, 5, 5], 4: [3, 3, 3]}
-    X = np.zeros((30, 40))
-    for column, counts in documents.items():
-        X[:, column] = np.arange(30) % 10 < np.repeat(counts, 10)
-    columns, associated = gefl.oracle_labeler(X, y, np.arange(5))
-    assert columns.tolist() == [0, 1, 2, 3]
-    assert associated.tolist() == [[1, 0, 0], [1, 1, 0], [1, 0, 0], [1, 0, 0]]
-
-
-def test_reference_distributions_by_hand():
-    np.testing.assert_allclose(gefl.schapire_distributions(np.array([[1, 0, 0], [1, 1, 0], [1, 1, 1]], bool)),
-                               [[0.9, 0.05, 0.05], [0.45, 0.45, 0.1], [1 / 3] * 3])
-    present = sparse.csr_array(np.array([[1.0, 0], [1, 1], [0, 0]]))
-    np.testing.assert_allclose(gefl.voted_distributions(present, np.eye(2, dtype=bool)), [[0.75, 0.25], [0.5, 0.5]])
-
-
 def test_gibbs_sampler_matches_the_enumerated_posterior():
     X, alpha, beta = np.array([[2, 1, 0], [0, 1, 1]]), 0.6, 0.4
     tokens = [(d, w) for (d, w), count in np.ndenumerate(X) for _ in range(count)]
@@ -195,12 +241,14 @@ def test_gibbs_sampler_matches_the_enumerated_posterior():
         for (d, w), t in zip(tokens, topics, strict=True):
             by_word[w, t] += 1
             by_document[d, t] += 1
-        exact[(*by_word[:, 0], *by_document[:, 0])] += (
-            special.gamma(by_word + beta).prod() * special.gamma(by_document + alpha).prod()
-            / special.gamma(by_word.sum(axis=0) + 3 * beta).prod())
+        numerator = special.gamma(by_word + beta).prod() * special.gamma(by_document + alpha).prod()
+        denominator = special.gamma(by_word.sum(axis=0) + 3 * beta).prod()
+        exact[(*by_word[:, 0], *by_document[:, 0])] += numerator / denominator
     draws = (gefl.lda(X, 2, alpha=alpha, beta=beta, sweeps=15, seed=seed) for seed in range(4000))
     sampled = Counter((*words[:, 0], *documents[:, 0]) for words, documents in draws)
-    assert sum(abs(sampled[state] / 4000 - weight / exact.total()) for state, weight in exact.items()) / 2 < 0.04
+    errors = [sampled[state] / 4000 - weight / exact.total() for state, weight in exact.items()]
+    total_variation = np.abs(errors).sum() / 2
+    assert total_variation < 0.04
 
 
 def test_lda_finds_planted_topics_and_repeats_with_its_seed():
@@ -214,13 +262,76 @@ def test_lda_finds_planted_topics_and_repeats_with_its_seed():
     assert sorted(gefl.lda_features(word_topic, 3) // 10) == [0, 1, 2]
 
 
+def test_lda_features_go_rank_by_rank_from_the_largest_topic():
+    topic_word = [
+        [0, 0, 0, 0, 0, 0, 4, 0],  # third in size: word 6 alone
+        [0, 1, 9, 0, 0, 7, 0, 0],  # first: words 2, 5, 1
+        [0, 0, 3, 2, 5, 0, 0, 0],  # second: words 4, 2, 3
+    ]
+    wanted = [2, 4, 6, 5, 1, 3]  # word 2 comes once, and the unused 0 and 7 never
+    for count in range(1, 9):
+        assert gefl.lda_features(np.transpose(topic_word), count).tolist() == wanted[:count]
+
+
+def test_oracle_gives_classes_with_half_the_top_count_and_discards_weak_words():
+    y = np.repeat([0, 1, 2], 10)
+    documents = {0: [10, 0, 0], 1: [10, 5, 0], 2: [10, 4, 0], 3: [10, 5, 5], 4: [3, 3, 3]}
+    X = np.zeros((30, 40))
+    for column, counts in documents.items():
+        X[:, column] = np.arange(30) % 10 < np.repeat(counts, 10)
+    columns, associated = gefl.oracle_labeler(X, y, np.arange(5))
+    assert columns.tolist() == [0, 1, 2, 3]
+    assert associated.tolist() == [[1, 0, 0], [1, 1, 0], [1, 0, 0], [1, 0, 0]]
+
+
+def test_oracle_accepts_what_beats_the_mean_of_the_top_hundred_features_a_class():
+    random = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    leanings = np.linspace(0, 0.45, 260)  # finely graded, so that any other threshold shows
+    X = random.random((200, 260)) < 0.5 + np.outer(2 * y - 1, leanings)
+    information = [mutual_info_score(y, column) for column in X.T]
+    threshold = np.mean(sorted(information, reverse=True)[:200])
+    candidates = random.permutation(260)[:180]  # the threshold is of all features, not of these
+    wanted = [k for k in candidates if information[k] > threshold]
+    assert 0 < len(wanted) < len(candidates)
+    assert gefl.oracle_labeler(X, y, candidates)[0].tolist() == wanted
+
+
+def test_schapire_distributions_by_hand():
+    associated = np.array([[1, 0, 0], [1, 1, 0], [1, 1, 1]], bool)
+    wanted = [[0.9, 0.05, 0.05], [0.45, 0.45, 0.1], [1 / 3] * 3]
+    np.testing.assert_allclose(gefl.schapire_distributions(associated), wanted)
+
+
+def test_voted_distributions_by_hand():
+    present = sparse.csr_array([[1.0, 0, 0], [1, 1, 0], [0, 0, 0]])
+    associated = np.array([[1, 0], [0, 1], [0, 1]], bool)
+    wanted = [[0.75, 0.25], [0.5, 0.5], [0, 1]]  # a feature in no document keeps its own label
+    np.testing.assert_allclose(gefl.voted_distributions(present, associated), wanted)
+
+
 # Sections 5 and 6
 
 
-def test_supervised_matches_scikit_learn():
+def test_votes_go_to_the_majority_and_ties_fall_evenly_among_the_tied():
+    associated = np.eye(3, dtype=bool)[[0, 1, 2, 2]]
+    cases = [([1, 0, 1, 1], [0, 0, 1]), ([0, 1, 1, 0], [0, 0.5, 0.5]), ([0, 0, 0, 0], [1 / 3] * 3)]
+    for document, shares in cases:
+        votes = gefl.feature_voting(sparse.csr_array(np.tile(document, (2000, 1))), associated)
+        np.testing.assert_allclose(np.bincount(votes, minlength=3) / 2000, shares, atol=0.04)
+
+
+@pytest.mark.parametrize("prior_variance", [1, 0.05])
+def test_supervised_matches_scikit_learn(prior_variance):
     X, y = topical(100, 15, 3, 6)
-    peer = LogisticRegression(C=1, fit_intercept=False, tol=1e-10).fit(np.column_stack([X.toarray(), np.ones(100)]), y)
-    np.testing.assert_allclose(gefl.supervised(X, y, 3), peer.coef_.T, atol=0.03)
+    peer = LogisticRegression(C=prior_variance, fit_intercept=False, tol=1e-10).fit(with_ones(X), y)
+    np.testing.assert_allclose(gefl.supervised(X, y, 3, prior_variance), peer.coef_.T, atol=0.03)
+
+
+def test_feature_labeling_learns_only_from_documents_with_a_vote():
+    X = np.array([[1, 0, 2, 0], [0, 0, 1, 3], [0, 2, 1, 0], [0, 0, 0, 1]])
+    theta = gefl.feature_labeling(X, np.arange(2), np.eye(2, dtype=bool))
+    np.testing.assert_allclose(theta, gefl.supervised(X[[0, 2]], [0, 1], 2), atol=1e-12)
 
 
 def test_ge_fl_beats_baselines_that_use_only_the_labelled_features():
@@ -232,28 +343,85 @@ def test_ge_fl_beats_baselines_that_use_only_the_labelled_features():
     np.testing.assert_array_equal(votes[alone], present.toarray()[alone].argmax(axis=1))
     only = gefl.labeled_only(X, columns, gefl.schapire_distributions(associated))
     assert not only[2:-1].any()
-    accuracy = [np.mean(gefl.scores_of(X, theta).argmax(axis=1) == y)
-                for theta in (only, gefl.feature_labeling(X, columns, associated))]
-    assert gefl.GEClassifier({0: [0], 1: [1]}).fit(X).score(X, y) > max(accuracy[0], np.mean(votes == y)) + 0.1
-    assert accuracy[1] > 0.7
+    best_baseline = max(accuracy(X, only, y), np.mean(votes == y))
+    assert gefl.GEClassifier({0: [0], 1: [1]}).fit(X).score(X, y) > best_baseline + 0.1
+    assert accuracy(X, gefl.feature_labeling(X, columns, associated), y) > 0.7
+
+
+def entropies(p, temperature):
+    """Shannon's at temperature 1, and below it Rényi's of order 1 / temperature."""
+    if temperature == 1:
+        return stats.entropy(p, axis=1)
+    order = 1 / temperature
+    return np.log((p**order).sum(axis=1)) / (1 - order)
+
+
+@given(seeds, st.sampled_from([1, 0.95, 0.5]))
+def test_entropy_term_is_shannons_or_renyis(seed, temperature):
+    random = np.random.default_rng(seed)
+    scores, weights = random.normal(size=(6, 3)), random.random(6)
+    wanted = weights @ entropies(special.softmax(scores, axis=1), temperature)
+    assert gefl.entropy_term(weights, temperature)(scores)[0] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    "options, unlabeled_weight, schedule",
+    [
+        ({}, 3 / 9, [(0.05, 0.95), (0.1, 0.9), (0.2, 0.8)]),
+        ({"weight": 0.01, "anneal": False}, 1, [(0.01, 1)]),
+    ],
+)
+def test_entropy_regularization_stage_by_stage(monkeypatch, options, unlabeled_weight, schedule):
+    X, _, theta = problem(0)
+    rows, y = np.array([7, 2, 4]), np.array([0, 0, 1])  # 3 labelled documents, and 9 not
+    scores = with_ones(X) @ theta
+    p = special.softmax(scores, axis=1)
+    likelihood = -np.log(p[rows, y]).sum()
+    strength = 3 + 4 * schedule[-1][0] * 9 * unlabeled_weight
+    balance = strength * stats.entropy([3 / 6, 2 / 6, 1 / 6], p.mean(axis=0))
+    wanted = [likelihood]
+    for lam, temperature in schedule:
+        entropy = entropies(np.delete(p, rows, axis=0), temperature).sum()
+        wanted.append(likelihood + balance + lam * unlabeled_weight * entropy)
+
+    values = []
+
+    def evaluate_stages(X, stages, n_classes):
+        values.extend(stage(scores)[0] for stage in stages)
+        return theta, None
+
+    monkeypatch.setattr(gefl, "train", evaluate_stages)
+    gefl.entropy_regularization(X, rows, y, 3, **options)
+    assert values == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": 0.01, "anneal": False}])
 def test_entropy_regularization_helps_and_does_not_collapse(options):
     X, y = topical(600, 200, length=25)
     rows = np.concatenate([np.flatnonzero(y == k)[:4] for k in (0, 1)])
-    predicted = gefl.scores_of(X, gefl.entropy_regularization(X, rows, y[rows], 2, **options)).argmax(axis=1)
-    assert 0.4 < predicted.mean() < 0.6
-    alone = gefl.scores_of(X, gefl.supervised(X[rows], y[rows], 2)).argmax(axis=1)
-    assert np.mean(predicted == y) > np.mean(alone == y)
+    theta = gefl.entropy_regularization(X, rows, y[rows], 2, **options)
+    assert 0.4 < gefl.scores_of(X, theta).argmax(axis=1).mean() < 0.6
+    assert accuracy(X, theta, y) > accuracy(X, gefl.supervised(X[rows], y[rows], 2), y)
 
 
 def test_uncertainty_sampling():
     scores = np.array([[3.0, 0], [0.1, 0], [0, 1]])
     assert (gefl.most_uncertain(scores), gefl.most_uncertain(scores, [1])) == (1, 2)
+    # The first has the smaller margin and top probability, but the second has more entropy.
+    assert gefl.most_uncertain(np.log([[0.5, 0.49, 0.01], [0.6, 0.2, 0.2]])) == 1
 
 
 # The estimator
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_estimator_minimises_the_objective_that_its_options_describe(bias):
+    X, _ = topical(60, 9, 3)
+    options = {"q_maj": 0.7, "prior_variance": 3, "fit_intercept": bias, "tol": 1e-12}
+    model = gefl.GEClassifier({0: ["a"], 1: ["b", "c"]}, **options).fit(X)
+    term = ge_term(X, np.array([[0.7, 0.15, 0.15], [0.3, 0.35, 0.35]]))
+    theta = np.vstack([model.coef_.T, model.intercept_]) if bias else model.coef_.T
+    np.testing.assert_allclose(gefl.objective(theta, X, term, 3, bias)[1], 0, atol=1e-4)
 
 
 def test_estimator_attributes_for_any_kind_of_matrix():
@@ -261,19 +429,24 @@ def test_estimator_attributes_for_any_kind_of_matrix():
     X = sparse.vstack([X, np.zeros((1, 60))], "csr")  # an empty document
     first = gefl.GEClassifier({0: ["b"], 1: ["a"]}, classes=["c"]).fit(X)
     assert first.classes_.tolist() == ["a", "b", "c"] and first.coef_.shape == (3, 60)
-    np.testing.assert_allclose(first.decision_function(X), X @ first.coef_.T + first.intercept_, atol=1e-12)
+    scores = X @ first.coef_.T + first.intercept_
+    np.testing.assert_allclose(first.decision_function(X), scores, atol=1e-12)
     same = {0: {"a": 0.05, "b": 0.9, "c": 0.05}, 1: ["a"]}
-    for other in X.toarray(), X.toarray().astype(int).tolist(), sparse.coo_matrix(X), X.tocsc().astype(np.float32):
+    dense = X.toarray()
+    lists, single = dense.astype(int).tolist(), X.tocsc().astype(np.float32)
+    for other in dense, lists, sparse.coo_matrix(X), single:
         np.testing.assert_allclose(gefl.GEClassifier(same).fit(other).coef_, first.coef_, atol=1e-8)
 
 
 def test_scikit_learn_conventions_and_y_never_trains():
     X, y = topical()
     model = gefl.GEClassifier({0: [0], 1: [1]})
-    search = GridSearchCV(make_pipeline(TfidfTransformer(), clone(model)), {"geclassifier__prior_variance": [10, 100]},
-                          cv=2, scoring="f1_macro").fit(X, y)
+    pipeline = make_pipeline(TfidfTransformer(), clone(model))
+    grid = {"geclassifier__prior_variance": [10, 100]}
+    search = GridSearchCV(pipeline, grid, cv=2, scoring="f1_macro").fit(X, y)
     assert search.best_score_ > 0.7
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+    restored = pickle.loads(pickle.dumps(search))
+    np.testing.assert_array_equal(restored.predict(X), search.predict(X))
     np.testing.assert_array_equal(clone(model).fit(X, 1 - y).coef_, model.fit(X).coef_)
 
 
@@ -281,15 +454,23 @@ def test_labels_add_their_likelihood_and_minus_one_is_a_class():
     X, y = topical(length=8)
     labels = [2 * k - 1 if i < 100 else None for i, k in enumerate(y)]
     model = gefl.GEClassifier({0: [-1], 1: [1]})
-    assert model.fit(X, labels=labels).score(X[100:], 2 * y[100:] - 1) > model.fit(X).score(X[100:], 2 * y[100:] - 1)
+    held_out = X[100:], 2 * y[100:] - 1
+    assert model.fit(X, labels=labels).score(*held_out) > model.fit(X).score(*held_out)
 
 
-@pytest.mark.parametrize("features, X, cause", [
-    (WORDS, [[np.nan, 1]], "NaN"), ({0: ["a"], 2: ["b"]}, [[1, 1]], "out of range"),
-    ({-1: ["a"], 0: ["b"]}, [[1, 1]], "out of range"), ({0: ["a"]}, [[1, 1]], "two classes"),
-    ({0: {"a": 0.5, "b": 0.2}}, [[1, 1]], "sum to one"), (WORDS, [[0, 0]], "no labelled feature occurs"),
-    (WORDS, ["some text"], "matrix"), (WORDS, sparse.csr_array((1, 10**9)), "GB of memory"),
-])
+@pytest.mark.parametrize(
+    "features, X, cause",
+    [
+        (WORDS, [[np.nan, 1]], "NaN"),
+        ({0: ["a"], 2: ["b"]}, [[1, 1]], "out of range"),
+        ({-1: ["a"], 0: ["b"]}, [[1, 1]], "out of range"),
+        ({0: ["a"]}, [[1, 1]], "two classes"),
+        ({0: {"a": 0.5, "b": 0.2}}, [[1, 1]], "sum to one"),
+        (WORDS, [[0, 0]], "no labelled feature occurs"),
+        (WORDS, ["some text"], "matrix"),
+        (WORDS, sparse.csr_array((1, 10**9)), "GB of memory"),
+    ],
+)
 def test_bad_input_names_its_cause(features, X, cause):
     with pytest.raises(ValueError, match=cause):
         gefl.GEClassifier(features).fit(X)
