@@ -68,7 +68,7 @@ def presence(X: Any, columns: Any) -> Sparse:
 
 
 def ge_term(present: Sparse, reference: Array, weights: Array | float = 1.0) -> Term:
-    """Equation 1, summed over the labelled features. In the paper, every weight is 1."""
+    """Equation 1, summed over the columns of `presence`. In the paper, every weight is 1."""
     present, reference, weight = _checked_constraints(present, reference, weights)
     sizes = present.sum(axis=0)  # C_k = Σ_x I(x_k > 0)
 
@@ -115,6 +115,7 @@ def train(
 ) -> tuple[Array, Convergence]:
     """The θ that minimises `objective`, by L-BFGS. GE-FL is `train(X, ge_term(...), L)`.
 
+    `kernels.minimize` computes that same value and gradient, but keeps the scores between steps.
     Several terms are stages, each starting where the last ended.
     It has converged when three iterations together lower the objective by under 3·tol of itself.
     """
@@ -187,7 +188,10 @@ def lda(
     sweeps: int = 200,
     seed: int = 0,
 ) -> tuple[Array, Array]:
-    """Collapsed Gibbs sampling. Returns the last sample's counts, (V, T) and (n, T)."""
+    """Collapsed Gibbs sampling of T topics. Returns the last sample's counts, (V, T) and (n, T).
+
+    `alpha` and `beta` are the Dirichlet priors. The paper gives none of these defaults.
+    """
     X, random = as_sparse(X), np.random.default_rng(seed)
     if (X.data < 0).any() or (X.data % 1).any() or min(n_topics, alpha, beta) <= 0:
         raise ValueError("LDA needs whole counts from 0 up, and positive n_topics, alpha and beta")
@@ -236,7 +240,7 @@ def oracle_labeler(X: Any, y: Array, candidates: Array) -> tuple[Array, Array]:
     containing = containing[accepted]
     most = containing.max(axis=1, keepdims=True)
     associated = containing >= most / 2
-    # Our addition: a feature of every class would say nothing, so it keeps its top class alone.
+    # Unlike the paper: a feature of every class would say nothing, so it keeps only its commonest.
     of_every_class = associated.all(axis=1, keepdims=True)
     return accepted, np.where(of_every_class, containing == most, associated)
 
@@ -411,7 +415,7 @@ class Estimator:
 
 
 class GEClassifier(Estimator):
-    """GE-FL with the paper's defaults.
+    """GE-FL on a matrix of word counts, with the paper's defaults and a bias.
 
     `labeled_features` maps a column of X to its classes, `{17: ["hockey"]}`, or to a distribution,
     `{17: {"hockey": 0.8, "baseball": 0.2}}`. `classes` names classes that no feature mentions.

@@ -162,7 +162,7 @@ def _draw(weights: Array, uniform: float, likeliest: int) -> int:
 
 
 # --------------------------------------------------------------------------------------------------
-# The rest may be skipped: none of it is the paper's. It computes X·θ (`product`) and Xᵀ·D
+# The rest may be skipped: it only makes training fast. It computes X·θ (`product`) and Xᵀ·D
 # (`transposed_product`), and runs L-BFGS (`minimize`). docs/mathematics.md explains the two spaces.
 # --------------------------------------------------------------------------------------------------
 
