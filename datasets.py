@@ -22,7 +22,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-__all__ = ["DATASETS", "STOP_WORDS", "WORD_LISTS", "Absent", "Corpus", "CorpusError", "count_matrix", "load", "tokenize"]
+__all__ = [
+    "DATASETS",
+    "STOP_WORDS",
+    "WORD_LISTS",
+    "Absent",
+    "Corpus",
+    "CorpusError",
+    "count_matrix",
+    "load",
+    "tokenize",
+]
 
 WORD_LISTS = Path(__file__).parent / "words"
 STOP_WORDS = frozenset((WORD_LISTS / "stop-english.txt").read_text("utf-8").split())
@@ -33,7 +43,7 @@ TIMEOUT_SECONDS = 30
 
 
 def tokenize(text: str) -> list[str]:
-    """The tokens of the paper's experiments: lower-cased runs of ASCII letters, less the stop words."""
+    """The experiments' tokens: lower-cased runs of ASCII letters, less the stop words."""
     letters = text.encode("ascii", "replace").translate(_LOWER_CASE_OR_SPACE).decode()
     return [word for word in letters.split() if word not in STOP_WORDS]
 
@@ -70,7 +80,7 @@ Documents = Iterator[tuple[Any, Any]]
 
 
 def _split_headers(text: str) -> tuple[str, str]:
-    """Mail and HTTP headers end at the first blank line. They give the label away, by name or by date."""
+    """Mail and HTTP headers end at the first blank line. Their names or dates betray the label."""
     headers, *body = re.split(r"\n\r?\n", text, maxsplit=1)
     return headers, "".join(body)
 
@@ -78,7 +88,11 @@ def _split_headers(text: str) -> tuple[str, str]:
 def _without_tags(markup: str) -> str:
     """Tags go, but the prose inside them stays: an image's `alt` and a <meta>'s `content`."""
     prose = re.compile(r'(?:alt|content)\s*=\s*"([^"]*)"', re.IGNORECASE)
-    return html.unescape(re.sub(r"<[^<>]*>", lambda tag: f" {' '.join(prose.findall(tag[0]))} ", markup))
+
+    def prose_of(tag: re.Match[str]) -> str:
+        return f" {' '.join(prose.findall(tag[0]))} "
+
+    return html.unescape(re.sub(r"<[^<>]*>", prose_of, markup))
 
 
 def _page_text(page: str) -> str:
@@ -112,33 +126,41 @@ def _company_pages(files: Files) -> Documents:
 
 def _newswire(files: Files) -> Documents:
     """The ModApte stories. A label is the pair ("TRAIN" or "TEST", the story's topics)."""
-    story = re.compile(
-        r'<REUTERS TOPICS="YES" LEWISSPLIT="(TRAIN|TEST)".*?<TOPICS>(.*?)</TOPICS>.*?<TEXT[^>]*>(.*?)</TEXT>', re.DOTALL
-    )
+    opening = r'<REUTERS TOPICS="YES" LEWISSPLIT="(TRAIN|TEST)"'
+    story = re.compile(opening + r".*?<TOPICS>(.*?)</TOPICS>.*?<TEXT[^>]*>(.*?)</TEXT>", re.DOTALL)
     for path, sgml in files:
-        for part, topics, text in story.findall(sgml) if path[-1].endswith(".sgm") else []:
+        if not path[-1].endswith(".sgm"):
+            continue
+        for part, topics, text in story.findall(sgml):
             yield _without_tags(text), (part, re.findall(r"<D>(.*?)</D>", topics))
 
 
 def _references(files: Files) -> Documents:
     """Cora. A text is a list of tokens, with punctuation apart, and its label a list of fields."""
     for line in _lines(files, "tagged_references.txt"):
-        fields = re.findall(r"<(\w+)>(.*?)</\1>", line)
-        if pairs := [(token, field) for field, text in fields for token in re.findall(r"\w+|\S", text)]:
-            yield [token for token, _ in pairs], [field for _, field in pairs]
+        tokens, fields = [], []
+        for field, text in re.findall(r"<(\w+)>(.*?)</\1>", line):
+            for token in re.findall(r"\w+|\S", text):
+                tokens.append(token)
+                fields.append(field)
+        if tokens:
+            yield tokens, fields
 
 
 def _trees(files: Files) -> Documents:
-    """The Treebank. A text is a list of words and its label a list of tags. -NONE- marks a trace."""
+    """The Treebank. A text is a list of words and its label their tags. -NONE- marks a trace."""
     for path, trees in files:
-        for tree in re.split(r"^\(", trees, flags=re.MULTILINE)[1:] if path[-1].endswith(".mrg") else []:
+        if not path[-1].endswith(".mrg"):
+            continue
+        for tree in re.split(r"^\(", trees, flags=re.MULTILINE)[1:]:
             leaves = re.findall(r"\((?!-NONE-)([^\s()]+) ([^\s()]+)\)", tree)
             yield [word for _, word in leaves], [tag for tag, _ in leaves]
 
 
 def _headlines(files: Files) -> Documents:
+    classes = "world", "sports", "business", "sci_tech"
     for number, title, description in csv.reader(_lines(files, "test.csv")):
-        yield f"{title}\n{description}", ("world", "sports", "business", "sci_tech")[int(number) - 1]
+        yield f"{title}\n{description}", classes[int(number) - 1]
 
 
 def _text_messages(files: Files) -> Documents:
@@ -157,27 +179,54 @@ def _lines(files: Files, name: str) -> list[str]:
 class Archive(NamedTuple):
     name: str  # ours; the last part of `url` and `alias` are accepted too
     read: Callable[[Files], Documents]
-    sizes: tuple[int, ...]  # the right numbers of documents, checked because no official checksum is known
+    sizes: tuple[int, ...]  # the right numbers of documents, since no official checksum is known
     url: str = ""
     alias: str = ""
 
 
 _CMU = "http://www.cs.cmu.edu/afs/cs.cmu.edu/project/theo-20/www/data/"
-NEWSGROUPS = Archive("20news-19997.tar.gz", _messages, (19997,),
-                     "http://qwone.com/~jason/20Newsgroups/20news-19997.tar.gz", "20_newsgroups.tar.gz")
-MOVIE = Archive("review_polarity.tar.gz", _reviews, (2000,),
-                "https://www.cs.cornell.edu/people/pabo/movie-review-data/review_polarity.tar.gz")
+NEWSGROUPS = Archive(
+    "20news-19997.tar.gz",
+    _messages,
+    (19997,),
+    "http://qwone.com/~jason/20Newsgroups/20news-19997.tar.gz",
+    "20_newsgroups.tar.gz",
+)
+MOVIE = Archive(
+    "review_polarity.tar.gz",
+    _reviews,
+    (2000,),
+    "https://www.cs.cornell.edu/people/pabo/movie-review-data/review_polarity.tar.gz",
+)
 SRAA = Archive("sraa.tar.gz", _messages, ())  # no copy is known, so neither is its exact size
 WEBKB = Archive("webkb.tar.gz", _university_pages, (8282,), _CMU + "webkb-data.gtar.gz")
-SECTOR = Archive("sector.tar.gz", _company_pages, (4581, 4582), _CMU + "bootstrappingIE/7sectors.tar.gz")
-REUTERS = Archive("reuters21578.tar.gz", _newswire, (9603 + 3299,),
-                  "http://kdd.ics.uci.edu/databases/reuters21578/reuters21578.tar.gz")
-CORA = Archive("cora.tar.gz", _references, (500,), "https://people.cs.umass.edu/~mccallum/data/cora-ie.tar.gz")
-TREEBANK = Archive("treebank.tar.gz", _trees, (3914,),
-                   "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/treebank.zip")
-AG_NEWS = Archive("ag_news.tar.gz", _headlines, (7600,), "https://s3.amazonaws.com/fast-ai-nlp/ag_news_csv.tgz")
-SMS = Archive("sms_spam.tar.gz", _text_messages, (5574,),
-              "https://archive.ics.uci.edu/static/public/228/sms+spam+collection.zip")
+SECTOR = Archive(
+    "sector.tar.gz", _company_pages, (4581, 4582), _CMU + "bootstrappingIE/7sectors.tar.gz"
+)
+REUTERS = Archive(
+    "reuters21578.tar.gz",
+    _newswire,
+    (9603 + 3299,),
+    "http://kdd.ics.uci.edu/databases/reuters21578/reuters21578.tar.gz",
+)
+CORA = Archive(
+    "cora.tar.gz", _references, (500,), "https://people.cs.umass.edu/~mccallum/data/cora-ie.tar.gz"
+)
+TREEBANK = Archive(
+    "treebank.tar.gz",
+    _trees,
+    (3914,),
+    "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/treebank.zip",
+)
+AG_NEWS = Archive(
+    "ag_news.tar.gz", _headlines, (7600,), "https://s3.amazonaws.com/fast-ai-nlp/ag_news_csv.tgz"
+)
+SMS = Archive(
+    "sms_spam.tar.gz",
+    _text_messages,
+    (5574,),
+    "https://archive.ics.uci.edu/static/public/228/sms+spam+collection.zip",
+)
 
 # name: (archive, the classes kept, or all of them)
 DATASETS: dict[str, tuple[Archive, tuple[str, ...]]] = {
@@ -211,8 +260,11 @@ class Absent(CorpusError):
     """A corpus that has no download is not in the folder."""
 
 
-def load(name: str, folder: str | os.PathLike[str] | None = None, *, subjects: bool = False) -> Corpus:
-    """One of DATASETS, from the archives in `folder` or $GEFL_DATA, or else downloaded to the user's cache.
+Folder = str | os.PathLike[str] | None
+
+
+def load(name: str, folder: Folder = None, *, subjects: bool = False) -> Corpus:
+    """One of DATASETS, from the archives in `folder` or $GEFL_DATA, or downloaded to the cache.
 
     `subjects` keeps a message's Subject line, which the paper's tables go without.
     """
@@ -226,7 +278,7 @@ def load(name: str, folder: str | os.PathLike[str] | None = None, *, subjects: b
     return Corpus([text for text, _ in kept], [label for _, label in kept])
 
 
-def _find(archive: Archive, folder: str | os.PathLike[str] | None) -> Path:
+def _find(archive: Archive, folder: Folder) -> Path:
     home = Path(folder or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl"))
     # Official names come first: a different official corpus is also called sector.tar.gz.
     for name in (archive.url.rpartition("/")[2], archive.alias, archive.name):
@@ -255,7 +307,8 @@ def _download(url: str, path: Path) -> None:
     import urllib.request
 
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply, path.open("wb") as file:
+        reply = urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS)
+        with reply, path.open("wb") as file:
             while block := reply.read(1 << 20):
                 file.write(block)
                 progress = f"\rdownloading {url}: {file.tell() / 1e6:.1f} MB"
@@ -268,16 +321,19 @@ def _download(url: str, path: Path) -> None:
 @lru_cache(maxsize=4)
 def _read(archive: Archive, path: Path) -> list[tuple[Any, Any]]:
     try:
-        # Sorted, so that splits do not depend on how the archive was packed. Latin-1 reads any byte.
+        # Sorted, so that splits do not depend on how the archive was packed.
         members = sorted((Path(name).parts, data) for name, data in _members(path))
-        documents = list(archive.read((list(parts), data.decode("latin-1"))
-                                      for parts, data in members if not parts[-1].startswith(".")))
+        visible = ((parts, data) for parts, data in members if not parts[-1].startswith("."))
+        # Latin-1 reads any byte.
+        files = ((list(parts), data.decode("latin-1")) for parts, data in visible)
+        documents = list(archive.read(files))
         if not documents or (archive.sizes and len(documents) not in archive.sizes):
-            raise ValueError(f"it holds {len(documents):,} documents, not {(*archive.sizes, 73218)[0]:,}")
+            expected = archive.sizes[0] if archive.sizes else 73218  # SRAA's published size
+            raise ValueError(f"it holds {len(documents):,} documents, not {expected:,}")
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        raise CorpusError(f"{path} is damaged or another corpus ({cause}): replace it with "
-                          f"{archive.url or 'a whole copy'}") from error
+        remedy = f"replace it with {archive.url or 'a whole copy'}"
+        raise CorpusError(f"{path} is damaged or another corpus ({cause}): {remedy}") from error
     return documents
 
 
@@ -286,7 +342,8 @@ def _members(path: Path) -> list[tuple[str, bytes]]:
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as zipped:
-            return [(entry.filename, zipped.read(entry)) for entry in zipped.infolist() if not entry.is_dir()]
+            entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
+            return [(entry.filename, zipped.read(entry)) for entry in entries]
     try:
         with tarfile.open(path) as tar:
             files = ((entry.name, tar.extractfile(entry)) for entry in tar if entry.isfile())

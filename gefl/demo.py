@@ -19,7 +19,7 @@ WORDS = {
 
 
 def docstrings() -> tuple[list[str], list[str]]:
-    """The texts and their subpackages. Examples and `scipy.…` paths are cut, because they name the subpackage."""
+    """The texts and their subpackages. Examples and `scipy.…` paths name those, and are cut."""
     found = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # deprecated names warn when they are touched

@@ -1,4 +1,4 @@
-"""What the experiments share: options, seeded splits, progress, printed and saved results, and plots."""
+"""What the experiments share: options, seeded splits, progress, results and plots."""
 
 import json
 import sys
@@ -17,10 +17,11 @@ from gefl import Array, datasets, files, metrics
 __all__: list[str] = []
 
 QUICK_DOCUMENTS = 2000
+Panel = tuple[str, dict[str, tuple[Any, Any]]]  # the x axis's label, and each curve's x and y
 
 
 class Split(NamedTuple):
-    """75% of a corpus for training, where methods that need no labels do not see `y`, and 25% for testing."""
+    """75% of a corpus to train on and 25% to test on. Methods without labels do not see `y`."""
 
     X: gefl.Sparse
     y: Array
@@ -30,7 +31,8 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, X: gefl.Sparse, y: Array, n_classes: int, seed: int) -> "Split":
-        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) * 3 // 4])
+        order = np.random.default_rng(seed).permutation(len(y))
+        train, test = np.split(order, [len(y) * 3 // 4])
         return cls(X[train], y[train], X[test], y[test], n_classes)
 
     def predict(self, theta: Array) -> Array:
@@ -71,10 +73,12 @@ class Run:
     records: list[dict[str, Any]] = field(default_factory=list)
 
     def wants(self, name: str) -> bool:
-        return not self.only or name in self.only or (name.startswith("cora") and "cora" in self.only)
+        if not self.only or name in self.only:
+            return True
+        return name.startswith("cora") and "cora" in self.only
 
     def each(self, names: Iterable[str], corpus: Callable[[str], str] = str) -> Iterator[str]:
-        """The datasets that were asked for and can be read. The others get a line that says why not."""
+        """The datasets that were asked for and can be read. For the others, a line says why not."""
         for name in filter(self.wants, names):
             self.progress(f"reading {name}")
             try:
@@ -99,8 +103,10 @@ class Run:
         return Split.of(X, y, len(classes), seed)
 
     def repeat(self, what: str, trial: Callable[[int], Any], default: int = 10) -> Array:
-        """trial(seed) for each split, side by side. Daemon threads, so that Ctrl-C need not wait for them."""
-        seeds = range(self.seed, self.seed + (self.splits or (min(default, 2) if self.quick else default)))
+        """trial(seed) for each split, side by side, in daemon threads that Ctrl-C can abandon."""
+        if self.quick:
+            default = min(default, 2)
+        seeds = range(self.seed, self.seed + (self.splits or default))
         results: list[Any] = []
         self.progress(f"{what}: 0 of {len(seeds)} splits")
         with ThreadPool(min(gefl.kernels.THREADS, len(seeds))) as pool:
@@ -118,15 +124,24 @@ class Run:
     def say(self, *cells: str, width: int = 16) -> None:
         """A line, or a row of a table."""
         self.progress("")
-        print((cells[0].ljust(21) + " " + "".join(cell.ljust(width - 1) + " " for cell in cells[1:])).rstrip(),
-              flush=True)
+        first, *others = cells
+        padded = [first.ljust(21), *(cell.ljust(width - 1) for cell in others)]
+        print(" ".join(padded).rstrip(), flush=True)
 
-    def record(self, dataset: str, method: str, metric: str, values: Any, paper: float | None = None,
-               form: str = ".3f") -> str:
+    def record(
+        self,
+        dataset: str,
+        method: str,
+        metric: str,
+        values: Any,
+        paper: float | None = None,
+        form: str = ".3f",
+    ) -> str:
         """Keep a result, at once on disk if asked, and return its mean as it is to be printed."""
-        mean, std = float(np.mean(values)), float(np.std(values, ddof=1)) if np.size(values) > 1 else 0.0
-        self.records.append({"experiment": self.experiment, "dataset": dataset, "method": method, "metric": metric,
-                             "mean": mean, "std": std, "paper": paper})
+        mean = float(np.mean(values))
+        std = float(np.std(values, ddof=1)) if np.size(values) > 1 else 0.0
+        about = {"experiment": self.experiment, "dataset": dataset, "method": method}
+        self.records.append({**about, "metric": metric, "mean": mean, "std": std, "paper": paper})
         self.save()
         return format(mean, form)
 
@@ -135,8 +150,8 @@ class Run:
             with files.replacing(self.json) as partial:
                 partial.write_text(json.dumps(self.records, indent=1) + "\n")
 
-    def plot(self, name: str, title: str, panels: dict[str, tuple[str, dict[str, tuple[Any, Any]]]]) -> None:
-        """Accuracy curves. `panels` is {title: (x label, {curve: (x, y)})}."""
+    def plot(self, name: str, title: str, panels: dict[str, Panel]) -> None:
+        """Accuracy curves, in panels named by their titles."""
         try:
             from matplotlib.figure import Figure
         except ImportError:
@@ -149,7 +164,8 @@ class Run:
         figure = Figure(figsize=(max(4.2 * columns, 6.5), 2.9 * rows + 0.6), layout="constrained")
         figure.suptitle(title)
         for i, (heading, (x_label, curves)) in enumerate(panels.items(), 1):
-            axes = figure.add_subplot(rows, columns, i, title=heading, xlabel=x_label, ylabel="test accuracy")
+            axes = figure.add_subplot(rows, columns, i)
+            axes.set(title=heading, xlabel=x_label, ylabel="test accuracy")
             for label, (x, y) in curves.items():
                 axes.plot(x, y, ".-", label=label)
             axes.grid(alpha=0.3)

@@ -4,18 +4,37 @@ import numpy as np
 
 from gefl import Array
 
-__all__ = ["break_even", "calibration_error", "confusion", "macro_f1", "precision_recall_f1", "significantly_better"]
+__all__ = [
+    "binary_scores",
+    "break_even",
+    "calibration_error",
+    "confusion",
+    "macro_f1",
+    "precision_recall_f1",
+    "significantly_better",
+]
 
 
 def confusion(truth: Array, predicted: Array, n_classes: int) -> Array:
     """Documents by true class (rows) and predicted class (columns)."""
-    return np.bincount(truth * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
+    cells = np.bincount(truth * n_classes + predicted, minlength=n_classes**2)
+    return cells.reshape(n_classes, n_classes)
 
 
 def precision_recall_f1(table: Array) -> tuple[Array, Array, Array]:
     """For each class of a confusion matrix. 0/0 counts as 0."""
     right, true, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
-    return right / np.maximum(predicted, 1), right / np.maximum(true, 1), 2 * right / np.maximum(true + predicted, 1)
+    precision = right / np.maximum(predicted, 1)
+    recall = right / np.maximum(true, 1)
+    f1 = 2 * right / np.maximum(true + predicted, 1)
+    return precision, recall, f1
+
+
+def binary_scores(truth: Array, predicted: Array) -> tuple[float, float, float]:
+    """Precision, recall and F1 of a yes-or-no decision."""
+    table = confusion(truth.astype(int), predicted.astype(int), 2)
+    precision, recall, f1 = precision_recall_f1(table)
+    return precision[1], recall[1], f1[1]
 
 
 def macro_f1(truth: Array, predicted: Array) -> float:

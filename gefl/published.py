@@ -1,9 +1,10 @@
-"""Every figure that we quote from the two texts. They are printed beside ours, and never used in their place."""
+"""Every figure that we quote from the two texts: printed beside ours, never used in their place."""
 
 __all__: list[str] = []
 
-# Druck, Mann and McCallum 2008. A row: features labelled; macro-F1 of feature voting, feature labeling, labeled only
-# and GE-FL, where * means that GE-FL is significantly better; labelled instances required; estimated speed-up.
+# Druck, Mann and McCallum 2008. A row: features labelled; macro-F1 of feature voting, feature
+# labeling, labeled only and GE-FL, where * means that GE-FL is significantly better; labelled
+# instances required; estimated speed-up.
 TABLES = {
     "table1": {
         "movie": "43.7 0.763* 0.766* 0.772* 0.797 150 15.0",
@@ -38,16 +39,24 @@ USER_STUDY_SPEED_UP = 3.7  # Section 6
 TABLE3 = {
     "ibm-mac": [(0.90, 0.58, 0.80, 1.00), (0.92, 0.37, 0.50, 0.80), (0.91, 0.75, 0.86, 1.00)],
     "med-space": [(0.95, 0.86, 0.73, 1.00), (0.98, 0.80, 0.52, 0.96), (0.99, 0.75, 0.67, 1.00)],
-    "baseball-hockey": [(0.98, 0.84, 0.52, 0.92), (0.96, 0.71, 0.41, 1.00), (0.96, 0.83, 0.54, 1.00)],
+    "baseball-hockey": [
+        (0.98, 0.84, 0.52, 0.92),
+        (0.96, 0.71, 0.41, 1.00),
+        (0.96, 0.83, 0.54, 1.00),
+    ],
 }
 # Table 4: the features that all three users labelled.
 TABLE4 = {
     "ibm-mac": {"comp.sys.ibm.pc.hardware": "hp, dos, ibm", "comp.sys.mac.hardware": "apple, mac"},
     "med-space": {
-        "sci.med": "blood, cancer, care, disease, doctor, doctors, drugs, health, medical, medicine, pain, patients, "
-                   "vitamin, yeast",
-        "sci.space": "earth, launch, mars, mission, moon, nasa, orbit, planet, satellite, shuttle, sky, space, "
-                     "universe",
+        "sci.med": (
+            "blood, cancer, care, disease, doctor, doctors, drugs, health, medical, medicine, "
+            "pain, patients, vitamin, yeast"
+        ),
+        "sci.space": (
+            "earth, launch, mars, mission, moon, nasa, orbit, planet, satellite, shuttle, sky, "
+            "space, universe"
+        ),
     },
     "baseball-hockey": {
         "rec.sport.baseball": "ball, baseball, braves, cubs, hit, hitter, jays, pitching, runs",
@@ -55,5 +64,10 @@ TABLE4 = {
     },
 }
 
-# Liang, Jordan and Klein 2009: per-position accuracy on Craigslist ads with 10, 25 and 100 labelled examples.
-CRAIGSLIST = {"ge": (0.746, 0.772, 0.805), "codl": (0.747, 0.785, 0.817), "measurements": (0.714, 0.765, 0.825)}
+# Liang, Jordan and Klein 2009: per-position accuracy on Craigslist ads, with 10, 25 and 100
+# labelled examples.
+CRAIGSLIST = {
+    "ge": (0.746, 0.772, 0.805),
+    "codl": (0.747, 0.785, 0.817),
+    "measurements": (0.714, 0.765, 0.825),
+}

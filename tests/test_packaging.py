@@ -10,13 +10,25 @@ import pytest
 
 HOME = Path(__file__).parents[1]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
-FIT = "import numpy; assert gefl.GEClassifier({0: ['a'], 1: ['b']}).fit(numpy.eye(2)).predict([[0, 1]]) == ['b']"
+FIT = (
+    "import numpy; model = gefl.GEClassifier({0: ['a'], 1: ['b']}).fit(numpy.eye(2)); "
+    "assert model.predict([[0, 1]]) == ['b']"
+)
 
 
 def python(*arguments, cwd, **variables):
-    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
-    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, env=environment | variables, text=True,
-                          capture_output=True)
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("PYTHONPATH", "NUMBA_CACHE_DIR")
+    }
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=environment | variables,
+        text=True,
+        capture_output=True,
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -35,6 +47,7 @@ def test_an_editable_install_works_beside_a_package_called_kernels(tmp_path, sou
         import site, sys
         sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder)]
         [sys.modules.pop(name) for name in list(sys.modules) if "editable" in name]
+        sys.path.insert(0, "site")  # an editable install of the checkout has a finder of this name
         site.addsitedir("site")
         import gefl.cli, gefl.reproduce
         assert "source" in gefl.kernels.__file__
@@ -58,17 +71,27 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
         python("-m", "pip", "wheel", *OFFLINE, source, cwd=tmp_path)
         package = next(tmp_path.glob("*.whl"))
     else:
-        for command in "init", "add .", "-c user.name=test -c user.email=test@example.com commit -m all":
+        for command in (
+            "init",
+            "add .",
+            "-c user.name=test -c user.email=test@example.com commit -m all",
+        ):
             subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
         package = f"git+{source.as_uri()}"
     python("-m", "pip", "install", *OFFLINE, "--target", site, package, cwd=tmp_path)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "gefl"}
     assert not [*site.glob("gefl/test_*"), *site.glob("gefl/setup*"), *site.glob("gefl/conftest*")]
     installed = {"cwd": tmp_path, "PYTHONPATH": str(site)}
-    assert "absent" in python("-m", "gefl.reproduce", "table1", "--only", "sraa", "--data", site, **installed)
+    assert "absent" in python(
+        "-m", "gefl.reproduce", "table1", "--only", "sraa", "--data", site, **installed
+    )
     assert "suggest" in python(site / "bin/gefl", "--help", **installed)
-    python("-c", f"import sys, gefl.cli; {FIT}; assert 'site' in gefl.__file__ and 'kernels' not in sys.modules",
-           **installed)
+    python(
+        "-c",
+        f"import sys, gefl.cli; {FIT}; "
+        "assert 'site' in gefl.__file__ and 'kernels' not in sys.modules",
+        **installed,
+    )
 
 
 def copy_to(folder):
@@ -82,7 +105,11 @@ def test_two_files_work_flat_and_inside_a_package_with_one_cache(tmp_path):
     folder = copy_to(tmp_path / "vendor")
     python("-c", f"import gefl; {FIT}; assert 'vendor' in gefl.kernels.__file__", cwd=folder)
     (folder / "__init__.py").touch()
-    python("-c", f"from vendor import gefl; {FIT}; assert gefl.kernels.__name__ == 'vendor.kernels'", cwd=tmp_path)
+    python(
+        "-c",
+        f"from vendor import gefl; {FIT}; assert gefl.kernels.__name__ == 'vendor.kernels'",
+        cwd=tmp_path,
+    )
 
 
 def test_two_files_work_where_nothing_can_be_written(tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gefl import harness, reproduce
+from gefl import harness, reproduce, speed
 
 
 @pytest.fixture
@@ -25,7 +25,9 @@ def means(records, metric):
 def test_table1_reaches_the_paper(run, corpora):
     records = run("table1 --only med-space ibm-mac sraa")
     assert "absent" in run.out
-    assert {tuple(r) for r in records} == {("experiment", "dataset", "method", "metric", "mean", "std", "paper")}
+    assert {tuple(r) for r in records} == {
+        ("experiment", "dataset", "method", "metric", "mean", "std", "paper")
+    }
     for record in (r for r in records if r["metric"] == "macro-f1"):
         assert f"{record['mean']:.3f}" in run.out
         assert record["method"] != "ge-fl" or record["mean"] > record["paper"] - 0.02
@@ -33,15 +35,25 @@ def test_table1_reaches_the_paper(run, corpora):
 
 
 def test_the_seed_decides_the_result(run, corpora):
-    first, again, other = (run(f"table1 --only ibm-mac --splits 2 --measurements --seed {seed}") for seed in (0, 0, 5))
+    first, again, other = (
+        run(f"table1 --only ibm-mac --splits 2 --measurements --seed {seed}") for seed in (0, 0, 5)
+    )
     assert first == again != other and means(first, "macro-f1")["ibm-mac", "measurements"] > 0.8
 
 
 def test_quick_versions_of_the_papers_experiments(run, corpora):
-    records = run("table2 labeled-instances schapire reuters tandem user-study --quick --splits 1 "
-                  "--only med-space 20-newsgroups reuters")
-    assert len({r["experiment"] for r in records}) == 6 and "stand-in" in run.out and "simulated" in run.out
-    assert means(records, "largest-class-share")["med-space", "er-table1"] < 0.8  # ER does not collapse
+    records = run(
+        "table2 labeled-instances schapire reuters tandem user-study --quick --splits 1 "
+        "--only med-space 20-newsgroups reuters"
+    )
+    assert (
+        len({r["experiment"] for r in records}) == 6
+        and "stand-in" in run.out
+        and "simulated" in run.out
+    )
+    assert (
+        means(records, "largest-class-share")["med-space", "er-table1"] < 0.8
+    )  # ER does not collapse
     assert means(records, "break-even")["reuters", "ge-fl"] > 0.5 and Path("figure1.png").exists()
 
 
@@ -59,7 +71,12 @@ def test_a_word_list_of_ones_own(run, corpora):
 
 def test_few_words(run):
     scores = means(run("few-words --only demo --quick"), "macro-f1")
-    assert scores["demo", "voting"] < scores["demo", "paper"] < scores["demo", "default"] < scores["demo", "stated"]
+    assert (
+        scores["demo", "voting"]
+        < scores["demo", "paper"]
+        < scores["demo", "default"]
+        < scores["demo", "stated"]
+    )
     assert scores["demo", "all-parts"] == scores["demo", "default"] != scores["demo", "no-em"]
 
 
@@ -69,10 +86,24 @@ def test_speed_says_when_a_peer_is_missing(run, corpora, monkeypatch):
     assert "MALLET is not installed" in run.out and "on one thread and on two: True" in run.out
 
 
+def test_start_up_is_timed_where_this_copy_is_found(monkeypatch):
+    folders = []
+
+    def fit(command, cwd, env):
+        folders.append(cwd)
+        return b"3"
+
+    monkeypatch.setattr(speed.subprocess, "check_output", fit)
+    speed._start_up(harness.Run(quick=True))
+    assert set(folders) == {Path(reproduce.__file__).parent}
+
+
 def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):
     (tmp_path / "review_polarity.tar.gz").symlink_to(Path(corpora, "review_polarity.tar.gz"))
     records = run("table1 --only webkb movie --splits 1 --data .", 1)
-    assert {r["dataset"] for r in records} == {"movie"} and re.search("error: webkb.tar.gz.*save it as", run.err)
+    assert {r["dataset"] for r in records} == {"movie"} and re.search(
+        "error: webkb.tar.gz.*save it as", run.err
+    )
 
 
 def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
@@ -84,4 +115,6 @@ def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
         return repeat(self, name, trial)
 
     monkeypatch.setattr(harness.Run, "repeat", interrupted)
-    assert {r["dataset"] for r in run("table1 --only med-space ibm-mac --splits 1", 130)} == {"med-space"}
+    assert {r["dataset"] for r in run("table1 --only med-space ibm-mac --splits 1", 130)} == {
+        "med-space"
+    }
