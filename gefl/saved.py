@@ -14,7 +14,8 @@ __all__: list[str] = []
 
 VERSION = 1
 Model = TypeVar("Model")
-Header, Arrays = dict[str, Any], dict[str, Array]
+Header = dict[str, Any]
+Arrays = dict[str, Array]
 
 
 def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
