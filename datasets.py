@@ -198,7 +198,10 @@ MOVIE = Archive(
     (2000,),
     "https://www.cs.cornell.edu/people/pabo/movie-review-data/review_polarity.tar.gz",
 )
-SRAA = Archive("sraa.tar.gz", _messages, ())  # no copy is known, so neither is its exact size
+# No copy of SRAA has been seen, so its exact size is unknown, and its absence is no failure.
+SRAA = Archive(
+    "sraa.tar.gz", _messages, (), "http://people.cs.umass.edu/~mccallum/data/sraa.tar.gz"
+)
 WEBKB = Archive("webkb.tar.gz", _university_pages, (8282,), _CMU + "webkb-data.gtar.gz")
 SECTOR = Archive(
     "sector.tar.gz", _company_pages, (4581, 4582), _CMU + "bootstrappingIE/7sectors.tar.gz"
@@ -257,7 +260,7 @@ class CorpusError(Exception):
 
 
 class Absent(CorpusError):
-    """A corpus that has no download is not in the folder."""
+    """A corpus that few people have, SRAA, cannot be found."""
 
 
 Folder = str | os.PathLike[str] | None
@@ -285,11 +288,10 @@ def _find(archive: Archive, folder: Folder) -> Path:
         if (home / name).is_file():
             return home / name
     path = home / archive.name
-    if not archive.url:
-        raise Absent(f"no copy is public; if you have one, save it as {path}")
+    failure = Absent if archive is SRAA else CorpusError
     remedy = f"download {archive.url} and save it as {path}"
     if folder:
-        raise CorpusError(f"{archive.name} is not in {home}: {remedy}")
+        raise failure(f"{archive.name} is not in {home}: {remedy}")
     try:
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".gefl-", dir=home) as scratch:
@@ -298,7 +300,7 @@ def _find(archive: Archive, folder: Folder) -> Path:
             _read(archive, partial)  # only a whole archive takes the final name
             partial.replace(path)
     except (OSError, CorpusError) as error:
-        raise CorpusError(f"the download failed ({error.__cause__ or error}): {remedy}") from error
+        raise failure(f"the download failed ({error.__cause__ or error}): {remedy}") from error
     return path
 
 
@@ -332,7 +334,7 @@ def _read(archive: Archive, path: Path) -> list[tuple[Any, Any]]:
             raise ValueError(f"it holds {len(documents):,} documents, not {expected:,}")
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        remedy = f"replace it with {archive.url or 'a whole copy'}"
+        remedy = f"replace it with {archive.url}"
         raise CorpusError(f"{path} is damaged or another corpus ({cause}): {remedy}") from error
     return documents
 

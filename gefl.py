@@ -23,6 +23,7 @@ add, and one optimiser serves them all. The paper writes no bias; its authors' M
 import importlib
 import inspect
 import os
+import reprlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -93,7 +94,7 @@ def objective(
     """-O and its gradient. θ may be flat, as `scipy.optimize.minimize(..., jac=True)` gives it."""
     X, given_shape = as_sparse(X), np.shape(theta)
     theta = np.reshape(theta, (X.shape[1] + bias, -1))
-    value, derivative = term(scores_of(X, theta))
+    value, derivative = _checked_term(term)(scores_of(X, theta))
     # -O = Σ_k (Equation 1) + Σ_j θ_j² / 2σ²
     loss = value + (theta**2).sum() / (2 * prior_variance)
     # ∂(-O)/∂θ_y'j = Σ_x x_j D[x, y'] + θ_y'j / σ², which is Xᵀ·D + θ/σ²
@@ -117,15 +118,26 @@ def train(
 
     `kernels.minimize` computes that same value and gradient, but keeps the scores between steps.
     Several terms are stages, each starting where the last ended.
-    It has converged when three iterations together lower the objective by under 3·tol of itself.
+    It has converged when the gradient shows that under `tol` of the objective is left to gain, or
+    under 50·tol once an iteration gains less than `tol`; and in any case under 1%.
     """
     X = as_sparse(X)
     if not 0 < prior_variance < np.inf:
         raise ValueError(f"prior_variance must be positive and finite, not {prior_variance}")
+    stages = _checked_terms([terms] if callable(terms) else terms)
+    if n_classes < 1 or (start is not None and np.shape(start) != (X.shape[1] + bias, n_classes)):
+        raise ValueError("n_classes must be positive, and start must have the shape of θ")
     check_memory(X.shape, n_classes, kernels.vector_rows(X, start))
-    stages = [terms] if callable(terms) else terms
-    settings = kernels.Settings(prior_variance, bias, tol, max_iter, verbose)
+    may_scale = _memory(X.shape, n_classes, 1.3 * X.shape[1]) <= MEMORY_LIMIT
+    settings = kernels.Settings(prior_variance, bias, tol, max_iter, verbose, may_scale)
     return kernels.minimize(X, stages, n_classes, start, settings)
+
+
+def train_or_warn(*arguments: Any, **options: Any) -> Array:
+    """`train`, for a caller that wants θ alone."""
+    theta, report = train(*arguments, **options)
+    _warn_unless_converged(report)
+    return theta
 
 
 def likelihood_term(targets: Array) -> Term:
@@ -146,12 +158,14 @@ def likelihood_term(targets: Array) -> Term:
         derivative[rows] = weights[:, None] * p - wanted
         return value, derivative
 
-    return term
+    return _for_scores_of_shape(targets.shape, term)
 
 
 def sum_terms(*terms: Term) -> Term:
+    parts = _checked_terms(terms)
+
     def term(scores: Array) -> tuple[float, Array]:
-        values, derivatives = zip(*(each(scores) for each in terms), strict=True)
+        values, derivatives = zip(*(each(scores) for each in parts), strict=True)
         return sum(values), sum(derivatives[1:], derivatives[0])
 
     return term
@@ -162,8 +176,8 @@ def sum_terms(*terms: Term) -> Term:
 
 def documents_by_class(X: Any, y: Array, n_classes: int = 0) -> Array:
     """(V, L): how many documents of each class contain each feature."""
-    members = np.eye(n_classes or np.max(y) + 1)[y]
-    return (as_sparse(X) > 0).T @ members
+    present = as_sparse(X) > 0
+    return present.T @ _one_hot(y, present.shape[0], n_classes)
 
 
 def mutual_information(X: Any, y: Array) -> Array:
@@ -259,6 +273,7 @@ def schapire_distributions(associated: Array, q_maj: float = 0.9) -> Array:
 
 def voted_distributions(present: Sparse, associated: Array) -> Array:
     """Feature-voted-distributions: the mean soft label of the documents that have a feature."""
+    present = as_sparse(present, "present")
     votes = present @ associated.astype(float)
     soft_labels = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
     totals = present.T @ soft_labels
@@ -272,7 +287,7 @@ def voted_distributions(present: Sparse, associated: Array) -> Array:
 
 def feature_voting(present: Sparse, associated: Array, seed: int = 0) -> Array:
     """Each document's class by its features' votes. Ties, as where none votes, fall at random."""
-    votes = present @ associated.astype(float)
+    votes = as_sparse(present, "present") @ associated.astype(float)
     tied = votes == votes.max(axis=1, keepdims=True)
     lots = np.random.default_rng(seed).random(votes.shape)
     return np.where(tied, lots, 0).argmax(axis=1)
@@ -280,8 +295,9 @@ def feature_voting(present: Sparse, associated: Array, seed: int = 0) -> Array:
 
 def supervised(X: Any, y: Array, n_classes: int, prior_variance: float = 1.0) -> Array:
     """θ by maximum likelihood, under the same prior."""
-    term = likelihood_term(np.eye(n_classes)[y])
-    return train(X, term, n_classes, prior_variance=prior_variance)[0]
+    X = as_sparse(X)
+    term = likelihood_term(_one_hot(y, X.shape[0], n_classes))
+    return train_or_warn(X, term, n_classes, prior_variance=prior_variance)
 
 
 def feature_labeling(X: Any, columns: Array, associated: Array, seed: int = 0) -> Array:
@@ -297,7 +313,7 @@ def labeled_only(X: Any, columns: Array, reference: Array) -> Array:
     X, n_classes = as_sparse(X), reference.shape[1]
     term = ge_term(presence(X, columns), reference)
     theta = np.zeros((X.shape[1] + 1, n_classes))
-    theta[np.append(columns, -1)] = train(X[:, columns], term, n_classes)[0]
+    theta[np.append(columns, -1)] = train_or_warn(X[:, columns], term, n_classes)
     return theta
 
 
@@ -320,7 +336,7 @@ def entropy_term(weights: Array, temperature: float = 1.0) -> Term:
             slope = (p - soft_labels) / (1 - temperature)
         return kernels.dot(weights, entropy), weights[:, None] * slope
 
-    return term
+    return _for_scores_of_shape(weights.shape, term)
 
 
 def entropy_regularization(
@@ -334,7 +350,7 @@ def entropy_regularization(
     """
     n, n_labeled = X.shape[0], len(y)
     targets = np.zeros((n, n_classes))
-    targets[rows, y] = 1
+    targets[rows] = _one_hot(y, len(targets[rows]), n_classes)
     unlabeled = 1 - targets.sum(axis=1)
     if anneal:
         # The paper gives no schedule. Ours doubles λ twice, at Grandvalet and Bengio's T = 1 - λ.
@@ -354,7 +370,7 @@ def entropy_regularization(
     stages = [likelihood]
     for lam, temperature in schedule:
         stages.append(sum_terms(likelihood, balance, entropy_term(lam * unlabeled, temperature)))
-    return train(X, stages, n_classes)[0]
+    return train_or_warn(X, stages, n_classes)
 
 
 # Section 6: choosing documents to label
@@ -379,19 +395,39 @@ class Estimator:
     """scikit-learn's conventions for a classifier, given `classes_` and `decision_function`."""
 
     _estimator_type = "classifier"
+    flat_decision = False
     classes_: Array
     decision_function: Callable[..., Array]
 
     def predict_proba(self, X: Any, **options: Any) -> Array:
-        return kernels.class_probabilities(self.decision_function(X, **options))[0]
+        return kernels.class_probabilities(self._wide(self.decision_function(X, **options)))[0]
 
     def predict(self, X: Any, **options: Any) -> Array:
-        best = self.decision_function(X, **options).argmax(axis=1)
+        best = self._wide(self.decision_function(X, **options)).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
-        return float(np.mean(self.predict(X) == np.asarray(y)))
+        predicted, y = self.predict(X), np.asarray(y)
+        if y.shape not in (predicted.shape, (*predicted.shape, 1)):
+            raise ValueError(f"y has shape {y.shape}, but there are {len(predicted)} documents")
+        return float(np.average(predicted == y.reshape(predicted.shape), weights=sample_weight))
+
+    def _flattened(self, scores: Array) -> Array:
+        """With `flat_decision`, two classes have one score, as in scikit-learn: the log-odds."""
+        return (
+            scores[:, 1] - scores[:, 0] if self.flat_decision and scores.shape[1] == 2 else scores
+        )
+
+    def _wide(self, scores: Array) -> Array:
+        return scores if scores.ndim == 2 else np.column_stack([np.zeros(len(scores)), scores])
+
+    def __repr__(self) -> str:
+        shown = []
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if repr(value := getattr(self, name)) != repr(parameter.default):
+                shown.append(f"{name}={reprlib.repr(value)}")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -410,8 +446,13 @@ class Estimator:
         return tags
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise ValueError(f"this {type(self).__name__} is not fitted: call fit first")
+        if hasattr(self, "classes_"):
+            return
+        try:
+            from sklearn.exceptions import NotFittedError  # a kind of ValueError
+        except ImportError:
+            NotFittedError = ValueError
+        raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit first")
 
 
 class GEClassifier(Estimator):
@@ -433,18 +474,24 @@ class GEClassifier(Estimator):
         tol: float = 1e-4,
         max_iter: int = 1000,
         verbose: bool = False,
+        flat_decision: bool = False,
     ) -> None:
         self.labeled_features, self.classes = labeled_features, classes
         self.prior_variance, self.q_maj, self.fit_intercept = prior_variance, q_maj, fit_intercept
         self.tol, self.max_iter, self.verbose = tol, max_iter, verbose
+        self.flat_decision = flat_decision
 
     def fit(self, X: Any, y: Any = None, *, labels: Iterable[Any] | None = None) -> "GEClassifier":
         """Train on unlabelled X. `y` is ignored, since pipelines pass it along for scoring.
 
         To learn from some documents' classes too, give `labels`: a class or None for each row.
         """
-        X = as_sparse(X)
+        names, X = _column_names(X), as_sparse(X)
         n, n_features = X.shape
+        if not n_features:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
         known = known_labels(labels, n)
         features = {k: [v] if np.isscalar(v) else v for k, v in self.labeled_features.items()}
         number = self._number_classes(features, known)
@@ -464,8 +511,10 @@ class GEClassifier(Estimator):
         shared = "prior_variance", "tol", "max_iter", "verbose"
         options = {name: getattr(self, name) for name in shared}
         theta, report = train(X, term, len(number), bias=self.fit_intercept, **options)
-        if not report.converged:
-            warnings.warn(f"training did not converge: {report.reason}", ConvergenceWarning, 2)
+        _warn_unless_converged(report)
+        vars(self).pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, object)
         self.classes_, self.n_features_in_ = np.array(list(number)), n_features
         self.convergence_, self.n_iter_ = report, report.iterations
         self.coef_ = theta[:n_features].T
@@ -473,14 +522,18 @@ class GEClassifier(Estimator):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """The scores, (n, L), also for two classes."""
+        """The scores, (n, L), also for two classes unless `flat_decision` is set."""
         self._check_fitted()
+        names, fitted_names = _column_names(X), list(getattr(self, "feature_names_in_", []))
+        if names and fitted_names and names != fitted_names:
+            remedy = "select X[model.feature_names_in_]"
+            raise ValueError(f"X's feature names are not those of fit, in their order: {remedy}")
         X = as_sparse(X)
         if X.shape[1] != self.n_features_in_:
-            fitted = self.n_features_in_
-            raise ValueError(f"X has {X.shape[1]} features, but the model was fitted on {fitted}")
+            wanted = f"GEClassifier is expecting {self.n_features_in_} features as input"
+            raise ValueError(f"X has {X.shape[1]} features, but {wanted}")
         check_memory((X.shape[0], 0), len(self.classes_))
-        return scores_of(X, self.coef_.T) + self.intercept_
+        return self._flattened(scores_of(X, self.coef_.T) + self.intercept_)
 
     def _number_classes(self, features: dict[int, Any], known: dict[int, Any]) -> dict[Any, int]:
         names = set(known.values()).union(*features.values())
@@ -498,7 +551,7 @@ class GEClassifier(Estimator):
 
     def _reference(self, column: int, told: Any, number: dict[Any, int], n_features: int) -> Array:
         if not (isinstance(column, int | np.integer) and 0 <= column < n_features):
-            remedy = f"give a column's number, from 0 to {n_features - 1}"
+            remedy = f"give a column's number, from 0; X has {n_features} feature(s)"
             raise ValueError(f"labelled feature {column!r} is out of range: {remedy}")
         if not len(told):
             raise ValueError(f"labelled feature {column} has no class")
@@ -521,41 +574,79 @@ MEMORY_LIMIT = 8e9  # bytes of working arrays; a larger problem is refused
 TINY = 1e-300  # makes 0 / 0 zero, where p̂ rules a class out and its p̃ underflows
 
 
-def as_sparse(X: Any) -> Sparse:
+def as_sparse(X: Any, name: str = "X") -> Sparse:
     if not sparse.issparse(X):
         X = np.asarray(X)
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be a matrix of real numbers")
     if X.ndim != 2 or X.dtype.kind not in "biufO":
-        found = f"{X.ndim}-D {X.dtype}"
-        raise ValueError(f"X must be a matrix of real numbers, documents by features, not {found}")
+        found = f"{name} must be a matrix of real numbers, not {X.ndim}-D {X.dtype}"
+        raise ValueError(f"{found}. Reshape your data to documents by features")
+    if sparse.issparse(X):
+        try:  # before any conversion, because SciPy's own loops trust the indices too
+            if X.format == "coo":
+                X = sparse.coo_array((X.data, (X.row, X.col)), X.shape)
+            if X.format not in ("csr", "csc", "bsr"):
+                X = X.tocsr()
+            X.check_format()
+        except (ValueError, IndexError, OverflowError) as error:
+            raise ValueError(f"{name} is a damaged sparse matrix: {error}") from None
     X = sparse.csr_array(X.astype(float, copy=False))
-    X.check_format()
     if not np.isfinite(X.data).all():
-        raise ValueError("X contains NaN or infinity")
+        raise ValueError(f"{name} contains NaN or infinity")
     return X
 
 
-def check_memory(shape: tuple[int, int], n_classes: int, vector_rows: int = 0) -> None:
-    """Refuse what would not fit: the tables of scores, θ, and the optimiser's vectors."""
+def _column_names(X: Any) -> list[str]:
+    """A data frame's, if they are all strings."""
+    names = list(getattr(X, "columns", []))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _one_hot(y: Any, n: int, n_classes: int) -> Array:
+    y = np.asarray(y)
+    if y.shape != (n,) or (n and y.dtype.kind not in "iu"):
+        raise ValueError(f"y must have a class number for each of the {n} documents")
+    n_classes = n_classes or y.max(initial=0) + 1
+    if n and not 0 <= y.min() <= y.max() < n_classes:
+        raise ValueError(f"y has classes from {y.min()} to {y.max()}, not 0 to {n_classes - 1}")
+    return np.eye(n_classes)[y.astype(int)]
+
+
+def _memory(shape: tuple[int, int], n_classes: int, vector_rows: float) -> float:
+    """Bytes for the tables of scores, θ, and the optimiser's vectors."""
     n, n_features = shape
     rows = 7 * n + 2 * n_features + (2 * kernels.HISTORY + 4) * vector_rows
-    needed = 8 * (n_classes * rows + n_features)
-    if needed > MEMORY_LIMIT:
+    return 8 * (n_classes * rows + n_features)
+
+
+def check_memory(shape: tuple[int, int], n_classes: int, vector_rows: int = 0) -> None:
+    if (needed := _memory(shape, n_classes, vector_rows)) > MEMORY_LIMIT:
         raise ValueError(
-            f"{n:,} documents, {n_features:,} features and {n_classes:,} classes need about "
+            f"{shape[0]:,} documents, {shape[1]:,} features and {n_classes:,} classes need about "
             f"{needed / 1e9:,.1f} GB of memory, and the limit is {MEMORY_LIMIT / 1e9:g} GB: use "
             "fewer documents, drop rare features, merge classes, or raise gefl.MEMORY_LIMIT"
         )
 
 
+def _warn_unless_converged(report: Convergence) -> None:
+    if not report.converged:
+        warnings.warn(f"training did not converge: {report.reason}", ConvergenceWarning, 3)
+
+
 def _checked_theta(theta: Array, X: Sparse) -> Array:
-    if len(theta) - X.shape[1] not in (0, 1):
-        raise ValueError(f"X has {X.shape[1]} features, but theta has {len(theta)} rows")
+    if np.ndim(theta) != 2 or len(theta) - X.shape[1] not in (0, 1):
+        raise ValueError(f"X has {X.shape[1]} features, but theta has shape {np.shape(theta)}")
     return np.ascontiguousarray(theta, float)
 
 
 def _checked_constraints(present: Any, reference: Any, weights: Any) -> tuple[Sparse, Array, Array]:
     """Those that cover a document and have a weight. For the others, Equation 1 is undefined."""
-    present, reference = as_sparse(present), np.asarray(reference, float)
+    present, reference = as_sparse(present, "present"), np.asarray(reference, float)
+    if reference.ndim != 2 or len(reference) != present.shape[1]:
+        raise ValueError(f"reference needs a row for each of present's {present.shape[1]} columns")
+    if np.shape(weights) not in ((), (1,), (len(reference),)):
+        raise ValueError(f"weights must be one number, or {len(reference)}: one for each feature")
     weights = np.broadcast_to(weights, len(reference))
     kept = np.flatnonzero((present.sum(axis=0) > 0) & (weights != 0))
     return present[:, kept], reference[kept], weights[kept]
@@ -563,12 +654,29 @@ def _checked_constraints(present: Any, reference: Any, weights: Any) -> tuple[Sp
 
 def _for_scores_of_shape(shape: tuple[int, ...], term: Term) -> Term:
     def checked(scores: Array) -> tuple[float, Array]:
-        if scores.shape != shape:
-            built = f"{shape[0]} documents and {shape[1]} classes"
-            raise ValueError(f"the term was built for {built}, not scores of shape {scores.shape}")
+        if scores.shape[: len(shape)] != shape:
+            built = f"the term was built for documents and classes {shape}"
+            raise ValueError(f"terms: {built}, but X and n_classes give {scores.shape}")
         return term(scores)
 
     return checked
+
+
+def _checked_term(term: Term) -> Term:
+    def checked(scores: Array) -> tuple[float, Array]:
+        value, derivative = term(scores)
+        if np.shape(derivative) != scores.shape:
+            found = f"a term's derivative has shape {np.shape(derivative)}"
+            raise ValueError(f"terms: {found}, and must have the scores' shape, {scores.shape}")
+        return value, np.ascontiguousarray(derivative, float)
+
+    return checked
+
+
+def _checked_terms(terms: Iterable[Term]) -> list[Term]:
+    if checked := list(map(_checked_term, terms)):
+        return checked
+    raise ValueError("terms is empty: give at least one term, such as ge_term(...)")
 
 
 def _check_occurrences(present: Sparse, columns: list[int], required: bool) -> None:

@@ -7,7 +7,7 @@ arrays; the plain function after it allocates them, and shares out the rows amon
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -185,6 +185,8 @@ def in_blocks(task: Callable[[int, int], Any], rows: int, shares: float) -> list
 
 def by_rows(function: Callable[..., None], *tables: Any, work: float, whole: Any = None) -> None:
     """Run a kernel on blocks of the tables' rows. Its last argument may be given `whole`."""
+    if len({table.shape[0] for table in tables}) > 1:
+        raise ValueError(f"the arrays' rows differ: {[table.shape for table in tables]}")
     rest = [] if whole is None else [whole]
 
     def block(first: int, last: int) -> None:
@@ -306,6 +308,7 @@ def transposed_product(
 # The "rough" products, in float32. They take half the time or less, for an error of 1e-6.
 
 LANES = 16  # float32 numbers in a cache line
+COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 intrinsic: Any = numba.extending.intrinsic  # writes its own machine code; callers omit `typing`
 
 
@@ -420,8 +423,11 @@ def dot(u: Array, v: Array) -> np.float64:
 
 
 def add_scaled(u: Array, scale: float, v: Array) -> Array:
-    """u += scale · v, with no temporary array."""
-    _add_scaled(u.ravel(), u.dtype.type(scale), v.ravel())
+    """u += scale · v, with no temporary array if u is in C order."""
+    if u.flags.c_contiguous and u.shape == v.shape:
+        _add_scaled(u.ravel(), u.dtype.type(scale), v.ravel())
+    else:
+        u += scale * v
     return u
 
 
@@ -478,9 +484,40 @@ def _inner(u: Array, v: Array) -> float:
     return dot(u[0], v[-1])
 
 
+# Scaling, for problems that are hard without it
+
+
+def _preconditioner(X: Sparse, bias: bool, curvature: Array, prior_variance: float) -> Any:
+    """A function that divides a vector [θ] by about the Hessian, I/σ² + Xᵀ·diag(curvature)·X.
+
+    Most documents add only to its diagonal, which evens out common and rare features. A very long
+    one is a steep wall across many features, so the steepest are kept whole (Woodbury's identity).
+    """
+    squares, count = X.multiply(X), min(64, X.shape[0] // 4)
+    steepest = np.argsort(-curvature * squares.sum(axis=1), kind="stable")[:count]
+    others = curvature.copy()
+    others[steepest] = 0
+    inverse_diagonal = 1 / (1 / prior_variance + transposed_product(squares, others[:, None], bias))
+    walls = sparse.csr_array(sparse.hstack([X[steepest], np.ones((count, int(bias)))]))
+    walls = walls.multiply(np.sqrt(curvature[steepest, None])).tocsr()
+    scaled_walls = walls.multiply(inverse_diagonal.T).tocsr()
+    overlaps = np.nan_to_num((scaled_walls @ walls.T).toarray())
+    # The slightly larger diagonal keeps the result positive definite in spite of rounding.
+    inverse = np.linalg.inv(overlaps + np.diag(1 + 1e-10 * overlaps.diagonal()))
+
+    def divide(vector: Array) -> Array:
+        along_walls = np.einsum("ij,jy->iy", inverse, product(scaled_walls, vector[0]))
+        correction = transposed_product(scaled_walls, along_walls)
+        return add_scaled(vector * inverse_diagonal, -1, correction[None])
+
+    return divide
+
+
 # L-BFGS
 
 HISTORY = 3  # steps remembered; on text, ten needed as many iterations
+MOST_LEFT = 0.009  # of the objective: at convergence, it is within 1% of a convex one's minimum
+PATIENCE = 60  # iterations without scaling, within which most problems converge
 History = deque[tuple[Array, Array, float]]  # a step, the gradient's change, their inner product
 
 
@@ -497,42 +534,65 @@ class Settings(NamedTuple):
     tol: float
     max_iter: int
     verbose: bool
+    may_scale: bool  # there is memory for vectors as long as θ
 
 
 def vector_rows(X: Sparse, start: Array | None) -> int:
-    """How many rows each of the optimiser's vectors has."""
+    """How many rows each of the optimiser's vectors has, until it needs scaling."""
     return min(2 * X.shape[0], X.shape[1]) if start is None else X.shape[1]
 
 
+@np.errstate(all="ignore")  # _lbfgs checks for numbers that are not finite
 def minimize(
-    X: Sparse, stages: Iterable[Term], n_classes: int, start: Array | None, settings: Settings
+    X: Sparse, stages: list[Term], n_classes: int, start: Array | None, settings: Settings
 ) -> tuple[Array, Convergence]:
-    """The θ that minimises term(X·θ) + ‖θ‖² / 2σ², for each term of `stages` in turn."""
+    """The θ that minimises term(X·θ) + ‖θ‖² / 2σ², for each term of `stages` in turn.
+
+    A quick run comes first. A careful one, in float64 and with scaling, then has the last word:
+    usually it only confirms that the gradient is small.
+    """
     # float32 needs a loose tolerance and numbers of ordinary size.
     spread = X.data.max(initial=0) - X.data.min(initial=0)
-    rough = settings.tol >= 1e-5 and 1e-4 < spread < 1e5
-    space: _WeightSpace | _DocumentSpace
+    rough = settings.tol >= 1e-5 and 1e-4 < spread < 1e5 and COMPILED
+    quick: _WeightSpace | _DocumentSpace
     if vector_rows(X, start) < X.shape[1]:
-        space = _DocumentSpace(X, settings.bias, rough)
+        quick = _DocumentSpace(X, settings.bias, rough)
     else:  # here, few classes would not repay the conversions
-        space = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
-    point = np.zeros((*space.shape, n_classes))
+        quick = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
+    point = np.zeros((*quick.shape, n_classes))
     if start is not None:
         point[0] = start
-    with np.errstate(all="ignore"):  # _lbfgs checks for numbers that are not finite
-        for term in stages:
-            report = _lbfgs(term, space, point, settings)
-    return space.theta(point), report
+    patience = min(PATIENCE, settings.max_iter) if settings.may_scale else settings.max_iter
+    for term in stages:
+        report = _lbfgs(term, quick, point, settings, range(patience))
+    theta = quick.theta(point)
+    exact = isinstance(quick, _WeightSpace) and not quick.rough
+    finished = exact if report.converged else report.iterations == settings.max_iter
+    if settings.may_scale and not finished:
+        careful = _WeightSpace(X, settings.bias, rough=False)
+        rest = range(report.iterations, settings.max_iter)
+        report = _lbfgs(term, careful, theta[None], settings, rest, resumed=report)
+    return theta, report
 
 
-def _lbfgs(term: Term, space: Any, point: Array, settings: Settings) -> Convergence:
-    """Move `point` to a minimum."""
-    prior_variance, _, tol, max_iter, verbose = settings
+def _lbfgs(
+    term: Term,
+    space: Any,
+    point: Array,
+    settings: Settings,
+    iterations: range,
+    resumed: Convergence | None = None,
+) -> Convergence:
+    """Move `point` to a minimum. A run that is `resumed` from another uses scaling."""
+    prior_variance, tol = settings.prior_variance, settings.tol
     scores = space.scores(point)
     value, derivative = term(scores)
     values = [float(value + _inner(point, point) / (2 * prior_variance))]
     gradient = space.gradient(derivative, point, prior_variance)
-    history: History = deque(maxlen=HISTORY)
+    small_and_hard = resumed and point.size < 1e5
+    history: History = deque(maxlen=10 * HISTORY if small_and_hard else HISTORY)
+    settled = resumed and resumed.converged  # the objective has nearly stopped falling
+    divide, curvature = None, np.zeros(len(scores))
 
     def along(step: float) -> tuple[float, float, tuple[Array, Array]]:
         """The scores are linear along a line, so a line search needs no sparse product."""
@@ -542,17 +602,24 @@ def _lbfgs(term: Term, space: Any, point: Array, settings: Settings) -> Converge
         slope = dot(derivative, direction_scores) + (cross + step * length) / prior_variance
         return value, slope, (moved, derivative)
 
-    for iteration in range(max_iter):
-        if verbose:
+    for iteration in range(iterations.start, iterations.stop + 1):
+        outcome = partial(Convergence, iterations=iteration, objective=values[-1])
+        if settings.verbose:
             print(f"iteration {iteration}: objective {values[-1]:.6g}", file=sys.stderr)
-        # The prior's curvature is 1/σ², so the gradient also estimates how much is left to gain.
-        left = prior_variance * _inner(gradient, gradient) / 2
+        # The prior's curvature is 1/σ², so a convex objective can fall by at most σ²·‖gradient‖²/2.
+        left = prior_variance * abs(_inner(gradient, gradient)) / 2
+        share_left = left / (abs(values[-1]) + 1e-25)
         if not np.isfinite(left + values[-1]):
-            reason = "numerical failure: the objective or its gradient overflowed"
-            return Convergence(False, reason, iteration, values[-1])
-        if left <= 1e-15 * abs(values[-1]) + 1e-30:
-            return Convergence(True, "the gradient vanished", iteration, values[-1])
-        direction = _direction(gradient, history)
+            return outcome(False, "numerical failure: the objective or its gradient overflowed")
+        if share_left <= min(50 * tol if settled else tol, MOST_LEFT):
+            return outcome(True, "the gradient is small")
+        if iteration == iterations.stop:
+            break
+        if resumed:  # for these terms, |D| is about the second derivative in the scores
+            curvature = 0.75 * curvature + 0.25 * abs(derivative).mean(axis=1)
+            if (iteration - iterations.start) % 10 == 0:
+                divide = _preconditioner(space.X, space.bias, curvature, prior_variance)
+        direction = _direction(gradient, history, divide)
         direction_scores = space.scores(direction)
         squared, cross = _inner(point, point), _inner(point, direction)
         length = _inner(direction, direction)
@@ -560,37 +627,37 @@ def _lbfgs(term: Term, space: Any, point: Array, settings: Settings) -> Converge
         if found is None and history:
             history.clear()
             continue
-        if found is None and left <= max(tol, 1e-8) * max(abs(values[-1]), 1):
-            return Convergence(True, "no lower point within rounding", iteration, values[-1])
+        if found is None and share_left <= MOST_LEFT:
+            return outcome(True, "the gradient is small, and rounding hides any lower point")
         if found is None:
-            reason = "numerical failure: no step lowers the objective"
-            return Convergence(False, reason, iteration, values[-1])
+            return outcome(False, "numerical failure: no step lowers the objective")
         step, value, (scores, derivative) = found
         direction *= step
         add_scaled(point, 1, direction)
         values.append(float(value))
-        if len(values) > 3 and values[-4] - value <= 3 * tol * abs(value):
-            return Convergence(True, "the objective stopped falling", iteration + 1, values[-1])
+        settled = len(values) > 3 and values[-4] - value <= 3 * tol * abs(value)
         previous, gradient = gradient, space.gradient(derivative, point, prior_variance)
         change = np.subtract(gradient, previous, out=previous)
-        if (curvature := _inner(direction, change)) > 0:  # GE is not convex
-            history.append((direction, change, curvature))
-    reason = f"max_iter={max_iter} iterations were not enough"
-    return Convergence(False, reason, max_iter, values[-1])
+        if (bend := _inner(direction, change)) > 0:  # GE is not convex
+            history.append((direction, change, bend))
+    return outcome(False, f"max_iter={settings.max_iter} iterations were not enough")
 
 
-def _direction(gradient: Array, history: History) -> Array:
-    """The two-loop recursion."""
-    if not history:
-        return gradient / -float(np.sqrt(_inner(gradient, gradient)))
+def _direction(gradient: Array, history: History, divide: Any) -> Array:
+    """The two-loop recursion. `divide`, if given, is the first guess at the inverse Hessian."""
+    divide = divide or (lambda vector: vector)
     direction, alphas = -gradient, []
-    for step, change, curvature in reversed(history):
-        alphas.append(_inner(step, direction) / curvature)
+    for step, change, bend in reversed(history):
+        alphas.append(_inner(step, direction) / bend)
         add_scaled(direction, -alphas[-1], change)
-    _, change, curvature = history[-1]
-    direction *= float(curvature / _inner(change, change))
-    for step, change, curvature in history:
-        add_scaled(direction, alphas.pop() - _inner(change, direction) / curvature, step)
+    direction = divide(direction)
+    if history:
+        _, change, bend = history[-1]
+        direction *= float(bend / _inner(change, divide(change)))
+    else:
+        direction /= float(np.sqrt(_inner(direction, direction)))
+    for step, change, bend in history:
+        add_scaled(direction, alphas.pop() - _inner(change, direction) / bend, step)
     return direction
 
 

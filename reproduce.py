@@ -116,7 +116,7 @@ def _ge_fl(X: gefl.Sparse, columns: Array, associated: Array, voted: bool = Fals
         reference = gefl.voted_distributions(present, associated)
     else:
         reference = gefl.schapire_distributions(associated)
-    return gefl.train(X, gefl.ge_term(present, reference), associated.shape[1])[0]
+    return gefl.train_or_warn(X, gefl.ge_term(present, reference), associated.shape[1])
 
 
 def labeled_instances(run: Run) -> None:
@@ -426,7 +426,7 @@ def _words_as_measurements(split: Split, columns: Array, reference: Array) -> fl
         # These shares are guesses, not counts, so their error grows with the number of documents.
         noise = measurements.Gaussian(0.1 * mask.sum())
         known.append(measurements.labeled_predicate(family, mask, shares, noise=noise))
-    fit = measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT, rounds=10)
+    fit = measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT)
     return split.macro_f1(fit.theta)
 
 

@@ -2,20 +2,30 @@
 
 import itertools
 import multiprocessing
+import os
 import pickle
+import platform
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 from scipy import optimize, sparse, special, stats
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import gefl
 from gefl import kernels
@@ -203,6 +213,79 @@ def test_a_fork_after_a_fit_still_works(monkeypatch):
         np.testing.assert_array_equal(pool.apply_async(large_fit).get(120), before)
 
 
+def badly_scaled(seed, n, V, columns, rows, density):
+    """Noisy labels; features of sizes up to 10^columns, and a few documents 10^rows as long."""
+    random = np.random.default_rng(seed)
+    X, y = topical(n, V, 3, density * V, seed)
+    y = np.where(random.random(n) < 0.15, random.integers(3, size=n), y)
+    lengths = 10 ** (rows * random.random((n, 1)) ** 8)
+    return X.toarray() * 10 ** random.uniform(0, columns, V) * lengths, y
+
+
+@pytest.mark.filterwarnings("ignore:.*(ill-conditioned|onverge|ine search)")
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "shape",
+    [(400, 40, 5, 0, 1), (300, 60, 0, 3.5, 0.3), (60, 200, 0, 4, 0.05), (300, 80, 2, 2, 0.2)],
+)
+def test_converged_means_within_one_percent_on_badly_scaled_problems(seed, shape):
+    X, y = badly_scaled(seed, *shape)
+    term = gefl.likelihood_term(np.eye(3)[y])
+    theta, report = gefl.train(X, term, 3)
+    ours, gradient = gefl.objective(theta, X, term)
+    assert report.converged and report.objective == pytest.approx(ours, rel=1e-6)
+    assert (gradient**2).sum() / 2 <= 0.01 * ours
+
+    newton = LogisticRegression(solver="newton-cholesky", fit_intercept=False, max_iter=300)
+    assert ours <= 1.01 * gefl.objective(newton.fit(with_ones(X), y).coef_.T, X, term)[0]
+    polished = optimize.minimize(
+        gefl.objective, theta.ravel(), (X, term), "L-BFGS-B", True, options={"maxiter": 100}
+    )
+    assert ours <= 1.01 * polished.fun
+
+
+@pytest.mark.parametrize("max_iter", [5, 70])
+def test_a_fit_that_has_only_slowed_down_has_not_converged(max_iter):
+    X, y = badly_scaled(0, 300, 80, 3, 3, 0.2)
+    term = gefl.likelihood_term(np.eye(3)[y])
+    _, report = gefl.train(X, term, 3, tol=0.1, max_iter=max_iter)
+    assert not report.converged and report.iterations == max_iter
+
+
+def test_baselines_say_when_they_did_not_converge():
+    X, y = topical()
+    for fit in (
+        lambda X: gefl.supervised(X, y, 2),
+        lambda X: gefl.feature_labeling(X, np.arange(2), np.eye(2, dtype=bool)),
+        lambda X: gefl.labeled_only(X, np.arange(2), np.array([[0.9, 0.1], [0.1, 0.9]])),
+        lambda X: gefl.entropy_regularization(X, np.arange(9), y[:9], 2),
+    ):
+        with pytest.warns(gefl.ConvergenceWarning):
+            fit(X * 1e200)
+
+
+def test_add_scaled_changes_an_array_in_either_order():
+    for order in "CF":
+        u, v = np.ones((2, 3), order=order), np.arange(6.0).reshape(2, 3)
+        kernels.add_scaled(u, 2, v)
+        np.testing.assert_array_equal(u, 1 + 2 * v)
+
+
+def in_another_process(script, **variables):
+    command = [sys.executable, "-c", f"import gefl, numpy as np; {script}"]
+    options = {"cwd": Path(__file__).parent, "env": os.environ | variables, "text": True}
+    return subprocess.check_output(command, **options)
+
+
+def test_a_reader_can_step_through_the_kernels_uncompiled():
+    script = (
+        "X = np.eye(4, 20); gefl.lda(X, 2, sweeps=1); "
+        "print(gefl.GEClassifier({0: [0], 1: [1]}).fit(X).coef_[0, 0])"
+    )
+    compiled = gefl.GEClassifier({0: [0], 1: [1]}).fit(np.eye(4, 20)).coef_[0, 0]
+    assert float(in_another_process(script, NUMBA_DISABLE_JIT="1")) == pytest.approx(compiled, 1e-4)
+
+
 def test_numerical_failure_is_not_convergence():
     X, _ = topical()
     with pytest.warns(gefl.ConvergenceWarning, match="numerical failure"):
@@ -260,6 +343,22 @@ def test_lda_finds_planted_topics_and_repeats_with_its_seed():
     np.testing.assert_array_equal(document_topic.sum(axis=1), X.sum(axis=1))
     np.testing.assert_array_equal(word_topic, gefl.lda(X, 3, alpha=0.1, sweeps=60)[0])
     assert sorted(gefl.lda_features(word_topic, 3) // 10) == [0, 1, 2]
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the features are x86's")
+def test_a_seed_gives_the_same_samples_on_any_processor(tmp_path):
+    script = (
+        "X = np.random.default_rng(0).poisson(0.5, (400, 500)); "
+        "print(gefl.lda(X, sweeps=150)[1].tolist())"
+    )
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    processors = [{}, generic]
+    if "+avx2" in get_host_cpu_features():
+        processors.append(
+            {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,-avx512f"}
+        )
+    samples = {in_another_process(script, NUMBA_CACHE_DIR=str(tmp_path), **p) for p in processors}
+    assert len(samples) == 1
 
 
 def test_lda_features_go_rank_by_rank_from_the_largest_topic():
@@ -388,9 +487,9 @@ def test_entropy_regularization_stage_by_stage(monkeypatch, options, unlabeled_w
 
     def evaluate_stages(X, stages, n_classes):
         values.extend(stage(scores)[0] for stage in stages)
-        return theta, None
+        return theta
 
-    monkeypatch.setattr(gefl, "train", evaluate_stages)
+    monkeypatch.setattr(gefl, "train_or_warn", evaluate_stages)
     gefl.entropy_regularization(X, rows, y, 3, **options)
     assert values == pytest.approx(wanted)
 
@@ -484,3 +583,104 @@ def test_warnings_progress_and_the_wrong_width(capsys):
         model.predict([[1, 2, 3]])
     with pytest.warns(gefl.ConvergenceWarning, match="max_iter"):
         gefl.GEClassifier(WORDS, max_iter=1).fit(topical()[0])
+
+
+def test_score_takes_a_column_and_weights():
+    X, y = topical(length=5)
+    model = gefl.GEClassifier({0: [0], 1: [1]}).fit(X)
+    right = model.predict(X) == y
+    assert model.score(X, y[:, None]) == right.mean() < 1 == model.score(X, y, sample_weight=right)
+    with pytest.raises(ValueError, match="y has shape"):
+        model.score(X, y[:1])
+
+
+def test_a_data_frames_columns_must_keep_their_order():
+    frame = pd.DataFrame(np.eye(3), columns=["puck", "bat", "ice"])
+    model = gefl.GEClassifier(WORDS).fit(frame)
+    assert model.feature_names_in_.tolist() == ["puck", "bat", "ice"]
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame[["bat", "puck", "ice"]])
+    assert not hasattr(model.fit(np.eye(3)), "feature_names_in_")
+
+
+def test_an_unfitted_model():
+    model = gefl.GEClassifier(WORDS, q_maj=0.8)
+    assert repr(model) == "GEClassifier(labeled_features={0: ['a'], 1: ['b']}, q_maj=0.8)"
+    with pytest.raises(NotFittedError) as caught:
+        model.predict(np.eye(2))
+    assert isinstance(caught.value, ValueError)
+
+
+def test_a_flat_decision_serves_calibration_and_roc_auc():
+    X, y = topical()
+    model, wide = (gefl.GEClassifier({0: [0], 1: [1]}, flat_decision=f) for f in (True, False))
+    np.testing.assert_allclose(model.fit(X).predict_proba(X), wide.fit(X).predict_proba(X))
+    assert cross_val_score(model, X, y, cv=2, scoring="roc_auc").min() > 0.9
+    assert CalibratedClassifierCV(model, cv=2).fit(X, y).score(X, y) > 0.9
+
+
+Y_IS_IGNORED, OWN_CLASSES = "fit never reads y", "the classes are the labelled features', not y's"
+CANNOT_APPLY = {
+    "check_classifiers_regression_target": Y_IS_IGNORED,
+    "check_classifiers_train": Y_IS_IGNORED,
+    "check_supervised_y_2d": Y_IS_IGNORED,
+    "check_supervised_y_no_nan": Y_IS_IGNORED,
+    "check_classifiers_classes": OWN_CLASSES,
+    "check_classifiers_one_label": OWN_CLASSES,
+    "check_estimator_sparse_array": OWN_CLASSES,
+    "check_estimator_sparse_matrix": OWN_CLASSES,
+    "check_non_transformer_estimators_n_iter": "every iris has both features, so θ = 0 is optimal",
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_checks():
+    model = gefl.GEClassifier({0: [0], 1: [1]}, flat_decision=True)
+    results = check_estimator(model, expected_failed_checks=CANNOT_APPLY)
+    assert sum(result["status"] == "passed" for result in results) >= 40
+
+
+# Checks
+
+
+def damaged(format, index):
+    X = sparse.csr_array(np.eye(4, dtype=int)).asformat(format)
+    if format == "lil":
+        X.rows[0] = [index]
+    else:
+        (X.col if format == "coo" else X.indices)[0] = index
+    return X
+
+
+@pytest.mark.parametrize("index", [-1, 4, 10**9])
+@pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "lil"])
+def test_an_index_out_of_range_is_refused(format, index):
+    model = gefl.GEClassifier(WORDS).fit(np.eye(4))
+    for use in model.predict, model.fit:
+        with pytest.raises(ValueError, match="X is a damaged"):
+            use(damaged(format, index))
+    with pytest.raises(ValueError, match="present is a damaged"):
+        gefl.ge_term(damaged(format, index), np.eye(4))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        [],
+        lambda scores: (0.0, np.zeros((2, 2))),
+        gefl.sum_terms(gefl.entropy_term(np.ones(4)), lambda scores: (0.0, np.zeros(2))),
+        gefl.likelihood_term(np.eye(2)),
+        gefl.likelihood_term(np.eye(4, 3)),
+        gefl.entropy_term(np.ones(9)),
+        gefl.ge_term(np.eye(2), np.eye(2)),
+    ],
+)
+def test_terms_that_do_not_fit_are_refused(terms):
+    with pytest.raises(ValueError, match="^terms"):
+        gefl.train(np.eye(4), terms, 2)
+
+
+@pytest.mark.parametrize("y", [[0, 1], [0, 1, -1], [0, 1, 2], [0, 0.5, 1]])
+def test_labels_that_do_not_fit_are_refused(y):
+    with pytest.raises(ValueError, match="^y "):
+        gefl.supervised(np.eye(3), np.array(y), 2)

@@ -71,7 +71,7 @@ class Adviser:
         if told and len(taught) > 1:
             present = gefl.presence(self.X, [self.vocabulary[own[k]] for k in found])
             term = gefl.ge_term(present, told.reference[found], told.strengths[found])
-            theta, _ = gefl.train(
+            theta = gefl.train_or_warn(
                 self.T, term, len(told.classes), prior_variance=100, bias=False, tol=1e-3
             )
             predicted = gefl.scores_of(self.T, theta).argmax(axis=1)

@@ -1,7 +1,6 @@
 """Texts and words in, labels out."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -42,9 +41,11 @@ class TextClassifier(gefl.Estimator):
         tokenizer: terms.Tokenizer | None = None,
         seed: int = 0,
         verbose: bool = False,
+        flat_decision: bool = False,
     ) -> None:
         self.words, self.paper, self.proportions = words, paper, proportions
         self.tokenizer, self.seed, self.verbose = tokenizer, seed, verbose
+        self.flat_decision = flat_decision
 
     def fit(
         self,
@@ -105,11 +106,9 @@ class TextClassifier(gefl.Estimator):
         self._idf, self._center = recipe.inverse_document_frequency(X), dense.mean(axis=0)
         inputs = self._inputs(X, dense)
         if self.paper:
-            self._theta, report = gefl.train(X, known.term(), known.votes.shape[1])
+            self._theta = gefl.train_or_warn(X, known.term(), known.votes.shape[1])
         else:
-            self._theta, report = recipe.train(X, inputs, known, self.seed, progress)
-        if not report.converged:
-            warnings.warn(f"training did not converge: {report.reason}", gefl.ConvergenceWarning, 3)
+            self._theta = recipe.train(X, inputs, known, self.seed, progress)
         return inputs
 
     def _summarize(self, X: Sparse, inputs: Sparse, known: recipe.Knowledge) -> None:
@@ -144,7 +143,7 @@ class TextClassifier(gefl.Estimator):
 
     def decision_function(self, texts: Iterable[Any], features: Any = None) -> Array:
         """The scores, (n, L). `predict` and `predict_proba` take `features` too."""
-        return gefl.scores_of(self._read(texts, features), self._theta)
+        return self._flattened(gefl.scores_of(self._read(texts, features), self._theta))
 
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
@@ -159,8 +158,8 @@ class TextClassifier(gefl.Estimator):
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
         """An Explanation for one text, or a list of them for several."""
         if isinstance(texts, str):
-            row = None if features is None else np.reshape(features, (1, -1))
-            return self.explain([texts], row)[0]
+            one = None if features is None else np.reshape(features, (1, -1))
+            return self.explain([texts], one)[0]
         inputs, theta = self._read(texts, features), self._theta
         names, classes, explanations = list(self._vocabulary), self.classes_.tolist(), []
         for i, scores in enumerate(gefl.scores_of(inputs, theta)):

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import sys
 import warnings
 
 __all__ = ["WORDS", "docstrings"]
@@ -20,6 +21,9 @@ WORDS = {
 
 def docstrings() -> tuple[list[str], list[str]]:
     """The texts and their subpackages. Examples and `scipy.…` paths name those, and are cut."""
+    if sys.flags.optimize > 1:
+        cause = "the demo reads SciPy's docstrings, which python -OO strips"
+        raise ValueError(f"{cause}: run it without -OO, and unset PYTHONOPTIMIZE")
     found = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # deprecated names warn when they are touched

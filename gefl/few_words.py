@@ -316,7 +316,7 @@ def _ablation(run: Run, tasks: dict[str, Task]) -> None:
         scores = []
         for change in {}, *WITHOUT.values():
             with mock.patch.dict(vars(recipe), change):
-                theta, _ = recipe.train(X, T, known, seed)
+                theta = recipe.train(X, T, known, seed)
             best = gefl.scores_of(T, theta).argmax(axis=1)
             scores.append(task.macro_f1(np.array(told.classes)[best]))
         return scores

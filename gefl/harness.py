@@ -70,6 +70,7 @@ class Run:
     docs: str | None = None
     experiment: str = ""
     failed: bool = False
+    unreadable: dict[Any, Exception] = field(default_factory=dict)
     records: list[dict[str, Any]] = field(default_factory=list)
 
     def wants(self, name: str) -> bool:
@@ -82,7 +83,7 @@ class Run:
         for name in filter(self.wants, names):
             self.progress(f"reading {name}")
             try:
-                datasets.load(corpus(name), self.data)
+                self._try_once(corpus(name))
             except datasets.Absent as error:
                 self.say(f"{name:<22}absent: {error}")
             except datasets.CorpusError as error:
@@ -91,6 +92,17 @@ class Run:
                 print(f"error: {error}", file=sys.stderr)
             else:
                 yield name
+
+    def _try_once(self, name: str) -> None:
+        """Many datasets share an archive, and a download that failed would only fail again."""
+        archive, _ = datasets.DATASETS[name]
+        if archive in self.unreadable:
+            raise self.unreadable[archive]
+        try:
+            datasets.load(name, self.data)
+        except datasets.CorpusError as error:
+            self.unreadable[archive] = error
+            raise
 
     def corpus(self, name: str, subjects: bool = False) -> datasets.Corpus:
         texts, labels = datasets.load(name, self.data, subjects=subjects)

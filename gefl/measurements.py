@@ -36,6 +36,7 @@ __all__ = [
 ]  # fmt: skip
 
 Family = LogisticRegression
+MAX_ROUNDS = 200
 MAX_BETA = 30.0  # an impossible measurement would drive β to infinity
 
 
@@ -163,6 +164,7 @@ class Fit:
     beta: Array = field(default_factory=lambda: np.zeros(0))
     tilt: Array | float = 0.0  # q's scores less p's
     objectives: list[float] = field(default_factory=list)  # after each round
+    converged: bool | None = None  # from `learn`
 
     def scores(self, family: Family | None = None) -> Array:
         return gefl.scores_of((family or self.family).X, self.theta)
@@ -199,7 +201,7 @@ def learn(
     *,
     prior_variance: float = 1.0,
     unlabeled_weight: float = 1.0,
-    rounds: int = 30,
+    rounds: int | None = None,
     tol: float = 1e-3,
     start: Fit | None = None,
 ) -> Fit:
@@ -210,8 +212,9 @@ def learn(
         + ‖θ‖² / 2 prior_variance,
 
     with E_q[σ_j] kept inside its box, if it has one. An example's weight is 1 if it is fully
-    labelled and `unlabeled_weight` if not. Stops when a round gains less than `tol` of the
-    objective.
+    labelled and `unlabeled_weight` if not. It has converged when θ is at its minimum for q, and a
+    round gains less than `tol` of the objective. Given `rounds`, it may stop short of that without
+    a warning: see the fit's `converged`.
     """
     problem = _problem(family, measurements, unlabeled_weight, prior_variance)
     part, hard, soft, weights = problem
@@ -220,21 +223,26 @@ def learn(
     if start and len(start.beta) <= len(beta):
         beta[: len(start.beta)] = start.beta
 
-    objectives = []
-    for done in range(rounds + 1):
+    objectives: list[float] = []
+    theta_is_best, last = False, MAX_ROUNDS if rounds is None else rounds
+    for done in range(last + 1):
         # The step in β: the q nearest to p_θ
         beta, q, value = _project(problem, gefl.scores_of(part.X, theta), beta)
         prior = kernels.dot(theta, theta) / (2 * prior_variance)
         objectives.append(float(value + prior))
         stalled = done > 0 and objectives[-2] - objectives[-1] <= tol * abs(objectives[-1])
-        if stalled or done == rounds:
+        converged = stalled and theta_is_best
+        if converged or done == last:
             break
-        # The step in θ: towards the p_θ nearest to q
-        theta = part.train(part.likelihood(q, weights), theta, max_iter=15)
+        # The step in θ: the p_θ nearest to q. While q still moves, part of the way will do.
+        theta, report = part.improve(part.likelihood(q, weights), theta, 1000 if stalled else 15)
+        theta_is_best = report.converged
 
+    if not converged and rounds is None:
+        warnings.warn(f"training did not converge in {last} rounds", gefl.ConvergenceWarning, 2)
     soft.warn_of_unmet(q)
     tilt = part.tilt_on_pool(problem.tilt(beta))
-    return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives)
+    return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
 
 
 def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array, float]:
@@ -273,7 +281,7 @@ def generalized_expectation(
     measurements: Iterable[Measurement],
     *,
     prior_variance: float = 1.0,
-    max_iter: int = 100,
+    max_iter: int = 1000,
 ) -> Fit:
     """No q: the labels' likelihood, plus the noise model's penalty on p_θ's expectations of σ."""
     problem = _problem(family, measurements, 1.0, prior_variance)
@@ -316,10 +324,11 @@ def constraint_driven(
     log_odds = np.log(shares / (1 - shares))
     penalties = hard.support + (soft.sigma.T @ log_odds).reshape(part.shape)
     theta = part.supervised(hard)
-    for _ in range(rounds):
+    for done in range(1, rounds + 1):
         best = part.family.best(gefl.scores_of(part.X, theta) + penalties, n_best)
         counts = np.mean([part.family.counts(y, weights) for y in best], axis=0)
-        theta = part.train(part.likelihood(counts, weights), theta, max_iter=15)
+        term = part.likelihood(counts, weights)
+        theta = part.train(term, theta) if done == rounds else part.improve(term, theta, 15)[0]
     return _checked(problem, theta)
 
 

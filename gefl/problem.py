@@ -65,6 +65,15 @@ class Part:
         return term
 
     def train(self, term: gefl.Term, start: Array | None, max_iter: int = 1000) -> Array:
+        theta, report = self.improve(term, start, max_iter)
+        if not report.converged and report.iterations == max_iter:
+            warnings.warn(f"training did not converge: {report.reason}", gefl.ConvergenceWarning, 3)
+        return theta
+
+    def improve(
+        self, term: gefl.Term, start: Array | None, max_iter: int
+    ) -> tuple[Array, gefl.Convergence]:
+        """One step of an alternation, for which running out of iterations is no failure."""
         if isinstance(self.family, CRF) and not self.family.boundaries:
             term = _without_boundaries(term)
         theta, report = gefl.train(
@@ -78,7 +87,7 @@ class Part:
         )
         if not report.converged and report.iterations < max_iter:
             warnings.warn(report.reason, gefl.ConvergenceWarning, stacklevel=3)
-        return theta
+        return theta, report
 
     def supervised(self, hard: "HardLabels") -> Array:
         """θ from the fully labelled examples alone, where every method starts."""

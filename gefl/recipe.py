@@ -101,16 +101,16 @@ def views(X: Sparse, inputs: Sparse, n_classes: int, seed: int) -> Iterator[tupl
 
 def train(
     X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: Progress = str
-) -> tuple[Array, gefl.Convergence]:
+) -> Array:
     """θ for `inputs`, the tf-idf of the counts X with any dense features beside it."""
     from_words = _from_words(X, inputs, known, seed, progress)
     scores = _spread(from_words, inputs[:, : X.shape[1]], inputs[:, X.shape[1] :], known, progress)
     progress("fitting the final model")
     # Those scores count the same evidence several times. Scaled down, they can be believed.
     q = _posterior(scores / 2.5, known.targets)
-    theta, report = gefl.train(inputs, gefl.likelihood_term(q), q.shape[1], prior_variance=30)
+    theta = gefl.train_or_warn(inputs, gefl.likelihood_term(q), q.shape[1], prior_variance=30)
     theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
-    return theta, report
+    return theta
 
 
 def _from_words(X: Sparse, inputs: Sparse, known: Knowledge, seed: int, say: Progress) -> Array:
@@ -121,7 +121,9 @@ def _from_words(X: Sparse, inputs: Sparse, known: Knowledge, seed: int, say: Pro
     n_classes = scores.shape[1]
     for name, view, variance, bias in views(X, inputs, n_classes, seed):
         say(f"fitting GE-FL to the {name} view")
-        theta, _ = gefl.train(view, term, n_classes, prior_variance=variance, bias=bias, tol=3e-4)
+        theta = gefl.train_or_warn(
+            view, term, n_classes, prior_variance=variance, bias=bias, tol=3e-4
+        )
         scores += gefl.scores_of(view, theta)
     return scores
 
@@ -138,7 +140,7 @@ def _spread(from_words: Array, T: Sparse, dense: Sparse, known: Knowledge, say: 
         scores = from_words / 2 + 1.6 * _naive_bayes(T, q) + log_sizes + handicap
         if dense.nnz:  # under a prior too tight to memorise q; its bias counts the sizes again
             term = gefl.likelihood_term(q)
-            theta, _ = gefl.train(dense, term, n_classes, prior_variance=400 / n, tol=1e-3)
+            theta = gefl.train_or_warn(dense, term, n_classes, prior_variance=400 / n, tol=1e-3)
             scores += 3 * (gefl.scores_of(dense, theta) - log_sizes / 2)
         scores += _shift(scores, known.proportions)
     return scores

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import gefl
@@ -223,3 +224,10 @@ def test_other_files_get_a_clear_message(sports, words, tmp_path):
 def test_a_model_without_a_seed_loads(sports, words, tmp_path):
     TextClassifier(words, seed=None).fit(sports[0]).save(tmp_path / "m.npz")
     assert TextClassifier.load(tmp_path / "m.npz").seed is None
+
+
+def test_two_classes_can_be_calibrated_and_ranked(sports):
+    texts, y = sports[0], [label == "golf" for label in sports[1]]
+    model = TextClassifier({True: ["putt", "tee"], False: ["puck", "bat"]}, flat_decision=True)
+    assert cross_val_score(model, texts, y, cv=2, scoring="roc_auc").min() > 0.9
+    assert CalibratedClassifierCV(model, cv=2).fit(texts, y).score(texts, y) > 0.9

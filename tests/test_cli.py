@@ -161,3 +161,8 @@ def test_demo(capsys):
     assert cli.main(["demo"]) == 0
     ours, vote = map(float, re.findall(r"0\.\d{3}", capsys.readouterr().out))
     assert ours > 0.75 and ours > vote + 0.1
+
+
+def test_the_demo_says_when_its_docstrings_are_stripped():
+    done = subprocess.run([sys.executable, "-OO", *COMMAND[1:], "demo"], capture_output=True)
+    assert done.returncode == 1 and b"-OO strips" in done.stderr

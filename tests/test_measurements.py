@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 import gefl
 from gefl import measurements as m
-from test_gefl import finite_differences, topical
+from test_gefl import damaged, finite_differences, topical
 from test_sequences import enumerated
 
 POOL = [["x", "y", "x"], ["y", "z"]]
@@ -243,3 +243,19 @@ def test_choosing_asks_the_best_question_first(by, best):
         family, questions, lambda q: q.answer(y[q.tokens]), by=by, held_out=[["common"]]
     )
     assert next(steps)[0] is questions[best]
+
+
+def test_a_fit_that_stops_short_says_so(monkeypatch):
+    family = m.CRF(POOL, "abc", word)
+    assert m.learn(family, mixed(family)).converged
+    assert not m.learn(family, mixed(family), rounds=1).converged
+    monkeypatch.setattr(m, "MAX_ROUNDS", 1)
+    with pytest.warns(gefl.ConvergenceWarning, match="1 rounds"):
+        m.learn(family, mixed(family))
+    with pytest.warns(gefl.ConvergenceWarning, match="max_iter"):
+        m.generalized_expectation(family, mixed(family), max_iter=1)
+
+
+def test_a_damaged_matrix_is_refused():
+    with pytest.raises(ValueError, match="X is a damaged"):
+        m.LogisticRegression.from_matrix(damaged("csc", 10**9), "ab")

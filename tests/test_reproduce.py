@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gefl import harness, reproduce, speed
+from gefl import datasets, harness, reproduce, speed
 
 
 @pytest.fixture
@@ -104,6 +104,19 @@ def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):
     assert {r["dataset"] for r in records} == {"movie"} and re.search(
         "error: webkb.tar.gz.*save it as", run.err
     )
+
+
+def test_a_failed_download_is_tried_once(run, monkeypatch):
+    tried = []
+
+    def offline(url, path):
+        tried.append(url)
+        raise OSError("offline")
+
+    monkeypatch.delenv("GEFL_DATA", raising=False)
+    monkeypatch.setattr(datasets, "_download", offline)
+    run("table1 table2 tandem --only sraa med-space ibm-mac 20-newsgroups", 1)
+    assert tried == [datasets.SRAA.url, datasets.NEWSGROUPS.url] and "absent" in run.out
 
 
 def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
