@@ -487,28 +487,36 @@ def _inner(u: Array, v: Array) -> float:
 # Scaling, for problems that are hard without it
 
 
-def _preconditioner(X: Sparse, bias: bool, curvature: Array, prior_variance: float) -> Any:
-    """A function that divides a vector [θ] by about the Hessian, I/σ² + Xᵀ·diag(curvature)·X.
+def _preconditioner(
+    space: _WeightSpace, curvature: Array, prior_variance: float, softmax: bool
+) -> Any:
+    """A function that divides a vector by about the Hessian, I/σ² + Xᵀ·diag(curvature[:, y])·X.
 
     Most documents add only to its diagonal, which evens out common and rare features. A very long
     one is a steep wall across many features, so the steepest are kept whole (Woodbury's identity).
     """
+    X, by_document = space.X, curvature.mean(axis=1)
     squares, count = X.multiply(X), min(64, X.shape[0] // 4)
-    steepest = np.argsort(-curvature * squares.sum(axis=1), kind="stable")[:count]
-    others = curvature.copy()
-    others[steepest] = 0
-    inverse_diagonal = 1 / (1 / prior_variance + transposed_product(squares, others[:, None], bias))
-    walls = sparse.csr_array(sparse.hstack([X[steepest], np.ones((count, int(bias)))]))
-    walls = walls.multiply(np.sqrt(curvature[steepest, None])).tocsr()
-    scaled_walls = walls.multiply(inverse_diagonal.T).tocsr()
-    overlaps = np.nan_to_num((scaled_walls @ walls.T).toarray())
-    # The slightly larger diagonal keeps the result positive definite in spite of rounding.
-    inverse = np.linalg.inv(overlaps + np.diag(1 + 1e-10 * overlaps.diagonal()))
+    steepest = np.argsort(-by_document * squares.sum(axis=1), kind="stable")[:count]
+    by_document[steepest] = 0
+    diagonal = 1 / prior_variance + transposed_product(squares, by_document[:, None], space.bias)
+    walls = sparse.csr_array(sparse.hstack([X[steepest], np.ones((count, int(space.bias)))]))
+    scaled_walls = walls.multiply(1 / diagonal.T).tocsr()
+    roots = np.sqrt(curvature[steepest].T)
+    heights = roots[:, :, None] * roots[:, None, :]  # (L, count, count)
+    overlaps = np.nan_to_num(heights * (scaled_walls @ walls.T).toarray())
+    # The slightly larger diagonal keeps each matrix positive definite in spite of rounding.
+    inverses = heights * np.linalg.inv(overlaps + np.eye(count) * (1 + 1e-10 * overlaps))
+    # To raise every class's score alike changes no softmax, so no wall stands in that direction.
+    centring = np.eye(len(roots)) - (1 / len(roots) if softmax else 0)
 
     def divide(vector: Array) -> Array:
-        along_walls = np.einsum("ij,jy->iy", inverse, product(scaled_walls, vector[0]))
-        correction = transposed_product(scaled_walls, along_walls)
-        return add_scaled(vector * inverse_diagonal, -1, correction[None])
+        into_walls = np.einsum("jz,zy->jy", product(scaled_walls, vector[0]), centring)
+        pushed_back = np.einsum("yij,jy->iy", inverses, into_walls)
+        pushed_back = np.einsum("iz,zy->iy", pushed_back, centring, order="C")
+        return add_scaled(
+            vector / diagonal, -1, transposed_product(scaled_walls, pushed_back)[None]
+        )
 
     return divide
 
@@ -589,10 +597,10 @@ def _lbfgs(
     value, derivative = term(scores)
     values = [float(value + _inner(point, point) / (2 * prior_variance))]
     gradient = space.gradient(derivative, point, prior_variance)
-    small_and_hard = resumed and point.size < 1e5
-    history: History = deque(maxlen=10 * HISTORY if small_and_hard else HISTORY)
+    affordable = min(max(10**7 // point.size, HISTORY), 60)  # hard problems repay a long memory
+    history: History = deque(maxlen=affordable if resumed else HISTORY)
     settled = resumed and resumed.converged  # the objective has nearly stopped falling
-    divide, curvature = None, np.zeros(len(scores))
+    divide, curvature = None, np.zeros(())
 
     def along(step: float) -> tuple[float, float, tuple[Array, Array]]:
         """The scores are linear along a line, so a line search needs no sparse product."""
@@ -616,9 +624,10 @@ def _lbfgs(
         if iteration == iterations.stop:
             break
         if resumed:  # for these terms, |D| is about the second derivative in the scores
-            curvature = 0.75 * curvature + 0.25 * abs(derivative).mean(axis=1)
+            curvature = 0.75 * curvature + 0.25 * abs(derivative)
             if (iteration - iterations.start) % 10 == 0:
-                divide = _preconditioner(space.X, space.bias, curvature, prior_variance)
+                softmax = np.allclose(derivative.sum(axis=1), 0)
+                divide = _preconditioner(space, curvature, prior_variance, softmax)
         direction = _direction(gradient, history, divide)
         direction_scores = space.scores(direction)
         squared, cross = _inner(point, point), _inner(point, direction)
