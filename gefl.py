@@ -125,11 +125,13 @@ def train(
     if not 0 < prior_variance < np.inf:
         raise ValueError(f"prior_variance must be positive and finite, not {prior_variance}")
     stages = _checked_terms([terms] if callable(terms) else terms)
+    if not max_iter >= 0:
+        raise ValueError(f"max_iter must be 0 or more, not {max_iter}")
     if n_classes < 1 or (start is not None and np.shape(start) != (X.shape[1] + bias, n_classes)):
         raise ValueError("n_classes must be positive, and start must have the shape of θ")
     check_memory(X.shape, n_classes, kernels.vector_rows(X, start))
     may_scale = _memory(X.shape, n_classes, 1.3 * X.shape[1]) <= MEMORY_LIMIT
-    settings = kernels.Settings(prior_variance, bias, tol, max_iter, verbose, may_scale)
+    settings = kernels.Settings(prior_variance, bias, tol, int(max_iter), verbose, may_scale)
     return kernels.minimize(X, stages, n_classes, start, settings)
 
 
@@ -445,6 +447,17 @@ class Estimator:
         tags.input_tags.sparse = True
         return tags
 
+    def _remember_columns(self, X: Any) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if names := _column_names(X):
+            self.feature_names_in_ = np.array(names, object)
+
+    def _check_columns(self, X: Any) -> None:
+        names, fitted = _column_names(X), list(getattr(self, "feature_names_in_", []))
+        if names and fitted and names != fitted:
+            remedy = "select the columns model.feature_names_in_"
+            raise ValueError(f"the feature names are not those of fit, in their order: {remedy}")
+
     def _check_fitted(self) -> None:
         if hasattr(self, "classes_"):
             return
@@ -486,7 +499,7 @@ class GEClassifier(Estimator):
 
         To learn from some documents' classes too, give `labels`: a class or None for each row.
         """
-        names, X = _column_names(X), as_sparse(X)
+        given, X = X, as_sparse(X)
         n, n_features = X.shape
         if not n_features:
             raise ValueError(
@@ -512,9 +525,7 @@ class GEClassifier(Estimator):
         options = {name: getattr(self, name) for name in shared}
         theta, report = train(X, term, len(number), bias=self.fit_intercept, **options)
         _warn_unless_converged(report)
-        vars(self).pop("feature_names_in_", None)
-        if names:
-            self.feature_names_in_ = np.array(names, object)
+        self._remember_columns(given)
         self.classes_, self.n_features_in_ = np.array(list(number)), n_features
         self.convergence_, self.n_iter_ = report, report.iterations
         self.coef_ = theta[:n_features].T
@@ -524,10 +535,7 @@ class GEClassifier(Estimator):
     def decision_function(self, X: Any) -> Array:
         """The scores, (n, L), also for two classes unless `flat_decision` is set."""
         self._check_fitted()
-        names, fitted_names = _column_names(X), list(getattr(self, "feature_names_in_", []))
-        if names and fitted_names and names != fitted_names:
-            remedy = "select X[model.feature_names_in_]"
-            raise ValueError(f"X's feature names are not those of fit, in their order: {remedy}")
+        self._check_columns(X)
         X = as_sparse(X)
         if X.shape[1] != self.n_features_in_:
             wanted = f"GEClassifier is expecting {self.n_features_in_} features as input"
@@ -583,17 +591,29 @@ def as_sparse(X: Any, name: str = "X") -> Sparse:
         found = f"{name} must be a matrix of real numbers, not {X.ndim}-D {X.dtype}"
         raise ValueError(f"{found}. Reshape your data to documents by features")
     if sparse.issparse(X):
-        try:  # before any conversion, because SciPy's own loops trust the indices too
-            if X.format == "coo":
-                X = sparse.coo_array((X.data, (X.row, X.col)), X.shape)
-            if X.format not in ("csr", "csc", "bsr"):
-                X = X.tocsr()
-            X.check_format()
+        try:
+            X = _with_sound_indices(X)
         except (ValueError, IndexError, OverflowError) as error:
             raise ValueError(f"{name} is a damaged sparse matrix: {error}") from None
     X = sparse.csr_array(X.astype(float, copy=False))
     if not np.isfinite(X.data).all():
         raise ValueError(f"{name} contains NaN or infinity")
+    return X
+
+
+def _with_sound_indices(X: Any) -> Any:
+    """Checked before any conversion, because SciPy's own loops trust the indices too."""
+    if X.format == "coo":  # these constructors check
+        X = sparse.coo_array((X.data, (X.row, X.col)), X.shape)
+    elif X.format == "dia":
+        X = sparse.dia_array((X.data, X.offsets), X.shape)
+    elif X.format == "lil" and list(map(len, X.rows)) != list(map(len, X.data)):
+        raise ValueError("its rows and data differ in length")
+    if X.format not in ("csr", "csc", "bsr"):
+        X = X.tocsr()
+    if (np.diff(X.indptr) < 0).any():
+        raise ValueError("its indptr decreases")
+    X.check_format()
     return X
 
 

@@ -487,6 +487,18 @@ def _inner(u: Array, v: Array) -> float:
 # Scaling, for problems that are hard without it
 
 
+def _shortened(X: Sparse) -> Sparse | None:
+    """X with its few very long documents scaled down, if it has any.
+
+    They make the objective all but kinked, and the minimum without them is a far better start.
+    """
+    lengths = np.sqrt(X.multiply(X).sum(axis=1))
+    longest = 10 * np.median(lengths)
+    if not 0 < longest < lengths.max():
+        return None
+    return X.multiply(longest / np.maximum(lengths, longest)[:, None]).tocsr()
+
+
 def _preconditioner(
     space: _WeightSpace, curvature: Array, prior_variance: float, softmax: bool
 ) -> Any:
@@ -559,28 +571,45 @@ def minimize(
     A quick run comes first. A careful one, in float64 and with scaling, then has the last word:
     usually it only confirms that the gradient is small.
     """
+    patience = min(PATIENCE, settings.max_iter) if settings.may_scale else settings.max_iter
+    theta, report, exact = _quick_run(X, stages, n_classes, start, settings, range(patience))
+    finished = exact if report.converged else report.iterations == settings.max_iter
+    if finished or not settings.may_scale:
+        return theta, report
+    term, careful = stages[-1], _WeightSpace(X, settings.bias, rough=False)
+    if not report.converged and (shortened := _shortened(X)) is not None:
+        rest = range(report.iterations, min(4 * PATIENCE, settings.max_iter))
+        other, progress, _ = _quick_run(shortened, stages, n_classes, start, settings, rest)
+        value = term(product(X, other))[0] + dot(other, other) / (2 * settings.prior_variance)
+        theta = other if value < report.objective else theta
+        report = report._replace(iterations=progress.iterations)
+    rest = range(report.iterations, settings.max_iter)
+    return theta, _lbfgs(term, careful, theta[None], settings, rest, resumed=report)
+
+
+def _quick_run(
+    X: Sparse,
+    stages: list[Term],
+    n_classes: int,
+    start: Array | None,
+    settings: Settings,
+    iterations: range,
+) -> tuple[Array, Convergence, bool]:
+    """θ, the report, and whether that report is exact."""
     # float32 needs a loose tolerance and numbers of ordinary size.
     spread = X.data.max(initial=0) - X.data.min(initial=0)
     rough = settings.tol >= 1e-5 and 1e-4 < spread < 1e5 and COMPILED
-    quick: _WeightSpace | _DocumentSpace
+    space: _WeightSpace | _DocumentSpace
     if vector_rows(X, start) < X.shape[1]:
-        quick = _DocumentSpace(X, settings.bias, rough)
+        space = _DocumentSpace(X, settings.bias, rough)
     else:  # here, few classes would not repay the conversions
-        quick = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
-    point = np.zeros((*quick.shape, n_classes))
+        space = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
+    point = np.zeros((*space.shape, n_classes))
     if start is not None:
         point[0] = start
-    patience = min(PATIENCE, settings.max_iter) if settings.may_scale else settings.max_iter
     for term in stages:
-        report = _lbfgs(term, quick, point, settings, range(patience))
-    theta = quick.theta(point)
-    exact = isinstance(quick, _WeightSpace) and not quick.rough
-    finished = exact if report.converged else report.iterations == settings.max_iter
-    if settings.may_scale and not finished:
-        careful = _WeightSpace(X, settings.bias, rough=False)
-        rest = range(report.iterations, settings.max_iter)
-        report = _lbfgs(term, careful, theta[None], settings, rest, resumed=report)
-    return theta, report
+        report = _lbfgs(term, space, point, settings, iterations)
+    return space.theta(point), report, isinstance(space, _WeightSpace) and not space.rough
 
 
 def _lbfgs(
@@ -597,7 +626,9 @@ def _lbfgs(
     value, derivative = term(scores)
     values = [float(value + _inner(point, point) / (2 * prior_variance))]
     gradient = space.gradient(derivative, point, prior_variance)
-    affordable = min(max(10**7 // point.size, HISTORY), 60)  # hard problems repay a long memory
+    affordable = min(
+        max(10**7 // (point.size + 1), HISTORY), 60
+    )  # hard problems repay a long memory
     history: History = deque(maxlen=affordable if resumed else HISTORY)
     settled = resumed and resumed.converged  # the objective has nearly stopped falling
     divide, curvature = None, np.zeros(())

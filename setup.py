@@ -31,4 +31,9 @@ class BuildPackage(build_py):
         return list(map(str, INSTALLED))
 
 
-setup(cmdclass={"build_py": BuildPackage})
+if sys.platform == "win32":  # only an entry point gets an .exe
+    setup(
+        cmdclass={"build_py": BuildPackage}, entry_points={"console_scripts": "gefl=gefl.cli:main"}
+    )
+else:
+    setup(cmdclass={"build_py": BuildPackage}, scripts=["gefl/gefl"])

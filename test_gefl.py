@@ -663,6 +663,15 @@ def test_an_index_out_of_range_is_refused(format, index):
         gefl.ge_term(damaged(format, index), np.eye(4))
 
 
+def test_other_damage_is_refused():
+    falling, ragged = sparse.csc_array(np.eye(4)), sparse.lil_array(np.eye(4))
+    falling.indptr[1:] = 10**8, 0, 0, 0
+    ragged.data[0] = [1.0] * 1000
+    for X in falling, ragged:
+        with pytest.raises(ValueError, match="X is a damaged"):
+            gefl.GEClassifier(WORDS).fit(X)
+
+
 @pytest.mark.parametrize(
     "terms",
     [

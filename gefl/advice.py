@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import counting, entries, recipe, terms
+from gefl import counting, entries, pieces, recipe, terms
 from gefl.progress import Progress
 
 __all__: list[str] = []
@@ -24,7 +24,7 @@ class Adviser:
     ) -> None:
         self.texts: list[str] = []
         chance = random.Random(seed)
-        for i, text in enumerate(Progress().of(texts)):  # reservoir sampling
+        for i, text in enumerate(Progress().of(filter(str.strip, texts))):  # reservoir sampling
             if i < SAMPLE:
                 self.texts.append(text)
             elif (slot := chance.randrange(i + 1)) < SAMPLE:
@@ -33,7 +33,7 @@ class Adviser:
             seed,
             terms.Terms(entries.constraints(words).words if words else []),
         )
-        self.X, self.vocabulary, _, _ = counting.count(self.texts, self.counter)
+        self.X, self.vocabulary, *_ = counting.count(self.texts, self.counter)
         self.T, self.words = (
             recipe.tf_idf(self.X, recipe.inverse_document_frequency(self.X)),
             list(self.vocabulary),
@@ -102,13 +102,13 @@ class Adviser:
     def examples(self, word: str, count: int = 3) -> Iterator[str]:
         rows = self.X[:, [self.vocabulary[word]]].nonzero()[0]
         for row in rows[:: max(len(rows) // count, 1)][:count]:
-            pieces = self.texts[row].split()
-            at = next((i for i, piece in enumerate(pieces) if word in self.counter(piece)), 0)
+            chunks = self.texts[row].split()
+            at = next((i for i, piece in enumerate(chunks) if word in pieces.normalize(piece)), 0)
             start = max(
-                entries.fold(pieces[at]).find(word) - 15, 0
+                entries.fold(chunks[at]).find(word) - 15, 0
             )  # in a script without spaces, a piece is long
             before, after = (
-                " ".join(pieces[max(at - 9, 0) : at]),
-                " ".join(pieces[at + 1 : at + 10]),
+                " ".join(chunks[max(at - 9, 0) : at]),
+                " ".join(chunks[at + 1 : at + 10]),
             )
-            yield f"{before[-28:]:>28} [{pieces[at][start : start + 32]}] {after[:28]}"
+            yield f"{before[-28:]:>28} [{chunks[at][start : start + 32]}] {after[:28]}"

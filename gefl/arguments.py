@@ -40,7 +40,7 @@ def _predict(add: Add) -> None:
     """label documents, as CSV"""
     _model(add)
     _documents(add)
-    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--explain", action="store_true", help="add the words behind each label")
     add("--keep-columns", action="store_true", help="add the input's own columns")
@@ -76,7 +76,9 @@ def _model(add: Add) -> None:
 
 def _documents(add: Add, labeled: bool = False) -> None:
     add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
-    add("--text-column", metavar="NAME", help="default: the column named text, or the only one")
+    add("--text-column", action="append", metavar="NAME", help="default: text; repeat it to join")
+    add("--id-column", metavar="NAME", help="default: id, or else the row's number")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--encoding", default="utf-8", help="of the documents (default: utf-8)")
     add("--format", choices=documents.FORMATS, help="default: by the file's name")
     if labeled:
@@ -86,6 +88,7 @@ def _documents(add: Add, labeled: bool = False) -> None:
 def _words(add: Add, required: bool) -> None:
     add("--words", required=required, help="the word list: lines such as 'hockey: puck, goalie'")
     add("--words-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
+    add("--words-sheet", metavar="NAME", help="of a workbook that has several")
     add("--seed", type=_natural, default=0)
 
 

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gefl
-from gefl import Array
+from gefl import Array, datasets
 
 __all__: list[str] = []
 
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
+# The commas and semicolons of Latin, CJK, Arabic, Armenian, Ethiopic and Greek script.
+SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf'(-?)\s*(?:"([^"]+)"(\*?)|([^"^]+?))(?:\s*\^\s*({NUMBER}))?(?::({NUMBER}))?')
 
@@ -50,9 +52,11 @@ class Entry(NamedTuple):
 
 def parse_entry(text: str) -> Entry:
     match = _ENTRY.fullmatch(text.strip()) if isinstance(text, str) and len(text) <= 200 else None
-    word = _tidy(match[4] or match[2] + match[3]) if match else ""
-    if not match or not word.strip("*- ") or "*" in word[:-1]:
-        forms = 'puck, "power play", goalie*, -puck or puck^2'
+    written = (match[4] or match[2] + match[3]).strip() if match else ""
+    is_acronym = written.isascii() and written.isupper() and written.lower() in datasets.STOP_WORDS
+    word = written if is_acronym else _tidy(written)
+    if not match or not word.strip("*- ") or re.search(r"\w\*+\w|\*\*|(^| )\* ", word):
+        forms = 'puck, "power play", goalie*, *keeper, -puck or puck^2'
         raise ValueError(f"cannot read the word {text!r:.60}: write {forms}")
     strength, share = float(match[5] or 1), float(match[6]) if match[6] else None
     if not 0 < strength <= 1000 or (share or 0) > 1:
@@ -69,7 +73,7 @@ def entries_of(listed: Any) -> list[str]:
         if re.search(r"\w[:^]0,\d", listed):
             remedy = "write the number with a decimal point, as in puck:0.7"
             raise ValueError(f"in {listed.strip()!r:.60}, {remedy}")
-        parts = re.findall(r'(?:"[^"]*"|[^,;\t\u3001\uff0c])+', listed)
+        parts = re.findall(rf'(?:"[^"]*"|[^{SEPARATORS}])+', listed)
         return [entry.strip() for entry in parts if entry.strip()]
     if isinstance(listed, Mapping):
         if all(isinstance(strength, int | float) for strength in listed.values()):

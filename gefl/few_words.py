@@ -190,11 +190,11 @@ def _accuracy(run: Run, tasks: dict[str, Task]) -> None:
 def _supervised(train: Task, test: Task) -> Array:
     """Logistic regression on the default's tf-idf, from all of `train`'s labels."""
     counter = terms.Terms([])
-    X, vocabulary, _, _ = counting.count(train.texts, counter)
+    X, vocabulary, *_ = counting.count(train.texts, counter)
     idf = recipe.inverse_document_frequency(X)
     classes, y = np.unique(train.labels, return_inverse=True)
     theta = gefl.supervised(recipe.tf_idf(X, idf), y, len(classes), prior_variance=100)
-    X_test, _ = datasets.count_matrix(map(counter, test.texts), vocabulary)
+    X_test = counter.matrix(counter.read(test.texts), vocabulary)
     return classes[gefl.scores_of(recipe.tf_idf(X_test, idf), theta).argmax(axis=1)]
 
 
@@ -308,7 +308,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
 def _ablation(run: Run, tasks: dict[str, Task]) -> None:
     def trial(task: Task, seed: int) -> list[float]:
         told = entries.constraints(task.words)
-        X, _, present, _ = counting.count(task.texts, terms.Terms(told.words))
+        X, _, present, *_ = counting.count(task.texts, terms.Terms(told.words))
         T = recipe.tf_idf(X, recipe.inverse_document_frequency(X))
         from_words = present, told.reference, told.strengths, told.votes
         no_labels = np.zeros((X.shape[0], len(told.classes)))

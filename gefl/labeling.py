@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gefl import advice, documents, files, logs, wordlists
+from gefl import advice, documents, files, logs, tables, wordlists
 
 __all__: list[str] = []
 
@@ -18,6 +18,9 @@ class Labeling:
     ) -> None:
         self.path, self.log, self.encoding = path, log, encoding
         self.words = wordlists.read_words(path, encoding)
+        if tables.is_workbook(path):
+            raise wordlists.cannot_add(path)
+        wordlists.with_word(tables.read_text(path, encoding), "trial", [*self.words][0], path)
         self.answers = logs.read_log(log)[1] if log.exists() else []
         texts = (document.text for document in documents.read_documents(docs, **reading))
         self.adviser = advice.Adviser(texts, self.words, seed)
@@ -49,11 +52,10 @@ class Labeling:
     def _record(self, event: str, answer: logs.Answer, change: Any) -> None:
         if answer.label is not None:
             # Read again, in case the user changed the list meanwhile.
-            text = change(documents.read_text(self.path, self.encoding), answer.word, answer.label)
+            text = change(tables.read_text(self.path, self.encoding), *answer[:2], self.path)
             marked = self.path.read_bytes().startswith(codecs.BOM_UTF8)
             with files.replacing(self.path) as partial:
                 partial.write_text(text, "utf-8-sig" if marked else self.encoding, newline="")
-                partial.chmod(self.path.stat().st_mode)
                 self.words = wordlists.read_words(partial, self.encoding)  # or keep the good list
         fields = {"word": answer.word, "seconds": answer.seconds, "class": answer.label}
         logs.append(self.log, event, fields)

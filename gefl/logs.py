@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gefl
-from gefl import Array, counting, documents, entries, terms
+from gefl import Array, counting, documents, entries, tables, terms
 
 __all__: list[str] = []
 
@@ -34,7 +34,7 @@ def read_log(path: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Answer]
     start: dict[str, Any] = {}
     answers: list[Answer] = []
     clock = 0.0
-    for number, line in enumerate(documents.read_text(path).split("\n"), 1):
+    for number, line in enumerate(tables.read_text(path).split("\n"), 1):
         try:
             record: Any = json.loads(line) if line.strip() else {"event": None}
             newer = record["event"] == "start" and record["version"] > VERSION
@@ -70,13 +70,17 @@ def replay(log: str, docs: str | None = None) -> tuple[gefl.Sparse, Array, Array
     told, seconds = entries.constraints(words), {answer.word: answer.seconds for answer in labeled}
     number, counter = entries.numbers(told.classes), terms.Terms(told.words, paper=True)
     found = documents.read_documents(docs or start["docs"], **start["options"])
-    known = [document for document in found if entries.class_key(document.label) in number]
+    known = [
+        document
+        for document in found
+        if entries.class_key(document.label) in number and document.text.strip()
+    ]
     if len(known) < 8:
         raise ValueError(
             f"accuracy needs documents labelled {told.classes}, and {docs or start['docs']} has "
             f"{len(known)}: give --docs a file with a label column, or a folder for each class"
         )
-    X, vocabulary, _, _ = counting.count((document.text for document in known), counter)
+    X, vocabulary, *_ = counting.count((document.text for document in known), counter)
     return (
         X,
         np.array([number[entries.class_key(document.label)] for document in known]),

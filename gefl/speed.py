@@ -233,7 +233,7 @@ def _against_count_vectorizer(run: Run) -> None:
         _line(run, NEWS, "count-vectorizer", theirs, words=X.shape[1])
     counters = {
         "counts": lambda: datasets.count_matrix(map(datasets.tokenize, texts)),
-        "counts-any-language": lambda: counting.count(texts, terms.Terms([], paper=True)),
+        "counts-any-language": lambda: counting.count(texts, terms.Terms([])),
     }
     for method, count in counters.items():
         seconds, (X, *_) = _timed(run, count, repeats=3)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gefl import documents
+from gefl import output
 from gefl.labeling import Labeling
 
 __all__: list[str] = []
@@ -17,11 +17,11 @@ KEYS = "123456789abcdefghijklmnoprtvwxyz"  # s, u and q are taken
 
 
 def say(*lines: str) -> None:
-    print(*map(documents.printable, lines), sep="\n", file=sys.stderr, flush=True)
+    print(*map(output.printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 def table(rows: Iterable[Iterable[Any]]) -> None:
-    cells = [[documents.printable(str(cell)) for cell in row] for row in rows]
+    cells = [[output.printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

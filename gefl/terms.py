@@ -1,99 +1,114 @@
-"""What is counted in a text of any language: its tokens, and the user's own words wherever they
-occur."""
+"""What is counted in a text: its tokens, and the user's own words wherever they occur."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple
 
-from gefl.entries import fold
+import numpy as np
+from scipy import sparse
+
+from gefl import Array, Sparse, datasets, entries, legacy, matching, pieces
 
 __all__: list[str] = []
 
 Tokenizer = Callable[[str], Iterable[str]]
 
-# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = re.compile(
-    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-    "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
-)
-
-
-class _Table(dict[int, str]):
-    """For str.translate, filled as characters are met. Unlike re's \\w, it keeps combining marks in
-    their words."""
-
-    def __init__(self, rule: Callable[[str, str], str]) -> None:
-        self.rule = rule
-
-    def __missing__(self, code: int) -> str:
-        category = unicodedata.category(chr(code))
-        invisible = (
-            category == "Cf" and code != 0x200B
-        )  # soft hyphens and joiners; U+200B is a space
-        return self.setdefault(code, "" if invisible else self.rule(chr(code), category[0]))
-
-
-_LETTERS = _Table(lambda c, kind: c if kind in "LM" else " ")
-# Digits become 0, so that prices, years and telephone numbers are each one token.
-_LETTERS_AND_ZEROS = _Table(lambda c, kind: c if kind in "LM" else "0" if kind == "N" else " ")
-_PIECES = _Table(lambda c, kind: c if kind in "LMN" and not _UNSPACED.match(c) else f" {c} ")
-
-
-def _tokens(folded: str, paper: bool) -> list[str]:
-    text = folded.translate(_LETTERS if paper else _LETTERS_AND_ZEROS)
-    if text.isascii():
-        return text.split()
-    parts = _UNSPACED.split(text)
-    ngrams = [
-        run[i : i + n] for run in parts[1::2] for n in (1, 2) for i in range(len(run) - n + 1)
-    ]
-    return " ".join(parts[::2]).split() + ngrams
-
 
 def is_worth_asking(term: str) -> bool:
     """A person can judge a word, but not a lone letter or the shape of a number."""
-    return len(term) > 1 and term.translate(_LETTERS) == term and " " not in term
+    return len(term) > 1 and term.translate(legacy.LETTERS) == term and " " not in term
+
+
+class Reading(NamedTuple):
+    """Texts, read once."""
+
+    counts: Sparse  # texts by tokens; an entry may be repeated
+    tokens: list[str]  # "" for what is not counted
+    matches: Sparse  # texts by the user's words
+    blank: Array
 
 
 class Terms:
-    """Call it on a text for the terms to count. `names[k]` is the term that stands for words[k].
+    """`names[k]` is the term that stands for words[k].
 
-    A plain word is a token. Any other (a phrase, `goalie*`, `c++`, `401k`) is searched for with
-    every symbol set
-    apart, as ` c + + `, and counted under a name that starts with a space, which no token does.
+    A plain word takes the place of its token. Any other (a phrase, `goalie*`, `c++`, `401k`) has a
+    name that starts with a space, which no token does.
     """
 
     def __init__(
-        self, words: Iterable[str], paper: bool = False, tokenizer: Tokenizer | None = None
+        self,
+        words: Iterable[str],
+        paper: bool = False,
+        tokenizer: Tokenizer | None = None,
+        version: int = 2,
     ) -> None:
-        self.paper, self.tokenizer = paper, tokenizer
-        self.names: list[str] = []
-        self.searched: list[tuple[str, str, str]] = []  # name, a piece to look for first, the whole
-        for word in words:
-            pieces = self._pieces(word.removesuffix("*"))
-            plain = not tokenizer and _tokens(word, True) == pieces == [word]
-            self.names.append(word if plain else f" {word}")
-            if pieces and not plain:
-                whole = f" {' '.join(pieces)}{'' if word.endswith('*') else ' '}"
-                self.searched.append((f" {word}", max(pieces, key=len), whole))
-
-    def _pieces(self, folded: str) -> list[str]:
-        return folded.translate(_PIECES).split()
-
-    def __call__(self, text: str) -> list[str]:
-        folded = fold(text)
-        terms = (
-            [fold(token) for token in self.tokenizer(text)]
-            if self.tokenizer
-            else _tokens(folded, self.paper)
+        self.words, self.paper, self.tokenizer, self.version = (
+            list(words),
+            paper,
+            tokenizer,
+            version,
         )
-        spaced = ""
-        for name, piece, whole in self.searched:
-            own = (
-                terms.count(name[1:]) if self.tokenizer else 0
-            )  # the user's tokenizer may make the word itself
-            if piece in folded:
-                spaced = spaced or f" {' '.join(self._pieces(folded))} "
-                own = max(own, spaced.count(whole))
-            terms += [name] * own
-        return terms
+        self.matcher = matching.Matcher(self.words, digits_apart=paper)
+        self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
+
+    def _is_plain(self, word: str) -> bool:
+        return not self.tokenizer and legacy.tokens(word, paper=True) == [word.casefold()]
+
+    def read(self, texts: Iterable[str]) -> Reading:
+        by_pieces = not self.tokenizer and not self.paper and self.version > 1
+        texts = texts if by_pieces else list(texts)
+        normalize = partial(pieces.normalize, acronyms=self.matcher.acronyms)
+        stream = pieces.cut(map(normalize, texts), digits_apart=self.paper)
+        blank = np.diff(stream.starts) == 0
+        matches = self.matcher.find(stream).counts((len(blank), len(self.words)))
+        if by_pieces:
+            counts, tokens = _tokens_of_pieces(stream)
+        else:
+            counts, number = datasets.count_matrix(self._tokenized(texts))
+            tokens = list(number)
+        if self.tokenizer:  # it may make the word itself
+            folded = {entries.fold(word): k for k, word in enumerate(self.words)}
+            matches = matches.maximum(counts @ selection(tokens, folded, len(self.words)))
+        else:
+            replaced = {spelling for name in self.names for spelling in (name, normalize(name))}
+            tokens = ["" if token in replaced else token for token in tokens]
+        return Reading(counts, tokens, matches, blank)
+
+    def _tokenized(self, texts: Iterable[str]) -> Iterator[Iterable[str]]:
+        for text in texts:
+            if not self.tokenizer:
+                yield legacy.tokens(text, self.paper)
+            else:
+                yield map(entries.fold, self.tokenizer(text)) if text else []
+
+    def matrix(self, reading: Reading, vocabulary: Mapping[str, int]) -> Sparse:
+        """Texts by the terms of a vocabulary."""
+        of_tokens = reading.counts @ selection(reading.tokens, vocabulary, len(vocabulary))
+        return of_tokens + reading.matches @ selection(self.names, vocabulary, len(vocabulary))
+
+
+def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
+    """A row for each name, with a 1 in the column of its number, if it has one."""
+    columns = np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
+    known = columns >= 0
+    starts = np.append(0, np.cumsum(known)).astype(np.int32)
+    return sparse.csr_array((np.ones(starts[-1]), columns[known], starts), (len(names), width))
+
+
+def _tokens_of_pieces(stream: pieces.Stream) -> tuple[Sparse, list[str]]:
+    """Digits become 0, so that all years are one token. Scripts without spaces add pairs."""
+    ids, starts, distinct = stream
+    tokens = [p if p.isalpha() else p.translate(legacy.LETTERS_AND_ZEROS).strip() for p in distinct]
+    n = len(starts) - 1
+    counts = sparse.csr_array((np.ones(len(ids)), ids, starts.astype(np.int32)), (n, len(tokens)))
+    unspaced = [j for j, t in enumerate(tokens) if len(t) == 1 and pieces.UNSPACED.match(t)]
+    if not unspaced:
+        return counts, tokens
+    in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]
+    seconds = np.setdiff1d(np.flatnonzero(in_run[:-1] & in_run[1:]) + 1, starts, True)
+    keys, columns = np.unique(ids[seconds - 1] * np.int64(len(tokens)) + ids[seconds], False, True)
+    rows = np.searchsorted(starts, seconds, "right") - 1
+    pair_counts = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n, len(keys)))
+    pairs = [tokens[a] + tokens[b] for a, b in zip(*np.divmod(keys, len(tokens)), strict=True)]
+    return sparse.csr_array(sparse.hstack([counts, pair_counts], "csr")), tokens + pairs

@@ -104,7 +104,7 @@ def test_stated_proportions_set_the_sizes(words):
 
 def test_dense_features_carry_what_the_words_cannot(sports, words, tmp_path):
     texts, labels = sports
-    texts = [text if i < 150 else "" for i, text in enumerate(texts)]
+    texts = [text if i < 150 else "the" for i, text in enumerate(texts)]
     dense = np.tile(np.eye(3), (100, 1)) + np.random.default_rng(0).normal(0, 0.1, (300, 3))
     TextClassifier(words).fit(texts, features=dense).save(tmp_path / "m")
     model = TextClassifier.load(tmp_path / "m")
@@ -205,7 +205,7 @@ def test_version_1_models_open_and_predict_as_they_did():
 def test_other_files_get_a_clear_message(sports, words, tmp_path):
     TextClassifier(words).fit(sports[0]).save(path := tmp_path / "m.npz")
     whole, arrays = path.read_bytes(), dict(np.load(path))
-    newer = json.dumps({"format": "gefl", "version": 2}).encode()
+    newer = json.dumps({"format": "gefl", "version": 3}).encode()
     for change, message in [
         ({"header": np.frombuffer(newer, np.uint8)}, "newer.*upgrade"),
         ({"theta": arrays["theta"][1:]}, "do not fit"),
@@ -231,3 +231,25 @@ def test_two_classes_can_be_calibrated_and_ranked(sports):
     model = TextClassifier({True: ["putt", "tee"], False: ["puck", "bat"]}, flat_decision=True)
     assert cross_val_score(model, texts, y, cv=2, scoring="roc_auc").min() > 0.9
     assert CalibratedClassifierCV(model, cv=2).fit(texts, y).score(texts, y) > 0.9
+
+
+def test_blank_texts_take_no_part(sports, words):
+    plain = TextClassifier(words).fit(sports[0])
+    gappy = TextClassifier(words).fit([None, " ", *sports[0], *[""] * 999])
+    assert gappy.sizes_ == plain.sizes_ and gappy.predict([""])[0] in words
+    assert (gappy.predict_proba(sports[0]) == plain.predict_proba(sports[0])).all()
+
+
+def test_a_job_past_the_memory_limit_is_refused_as_the_texts_come(words, monkeypatch):
+    monkeypatch.setattr(gefl, "MEMORY_LIMIT", 1e6)
+    texts = iter(["puck"] * 100_000)
+    with pytest.raises(ValueError, match="GB of memory"):
+        TextClassifier(words).fit(texts)
+    assert len(list(texts)) > 90_000
+
+
+def test_a_version_1_model_can_be_saved_again(tmp_path):
+    old = TextClassifier.load(Path(__file__).parent / "fixtures/model-v1.npz")
+    old.set_params(flat_decision=True).save(tmp_path / "m")
+    new, texts = TextClassifier.load(tmp_path / "m"), ["goalies, 401k &amp; a bunt"]
+    assert (new.predict_proba(texts) == old.predict_proba(texts)).all() and new.flat_decision

@@ -2,10 +2,13 @@ import csv
 import io
 import json
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import openpyxl
 import pytest
 from sklearn.metrics import f1_score
 
@@ -166,3 +169,83 @@ def test_demo(capsys):
 def test_the_demo_says_when_its_docstrings_are_stripped():
     done = subprocess.run([sys.executable, "-OO", *COMMAND[1:], "demo"], capture_output=True)
     assert done.returncode == 1 and b"-OO strips" in done.stderr
+
+
+def test_blank_rows_keep_their_place_and_count_for_nothing(gefl):
+    Path("gaps.csv").write_text(Path("docs.csv").read_text() + ",\n" * 900 + "putt,\n")
+    Path("more.csv").write_text(Path("docs.csv").read_text() + "putt,\n")
+    reports = [
+        gefl(f"train {name}.csv --words words.txt -o n.npz").err for name in ("gaps", "more")
+    ]
+    assert reports[0] == reports[1]
+    out, err = gefl("predict n.npz gaps.csv --explain")
+    assert [row["label"] for row in rows(out)[300:]] == [""] * 900 + ["golf"] and not err
+
+
+def test_an_earlier_output_leaves_no_column_that_could_pass_for_new(gefl):
+    gefl("predict m.npz docs.csv -o first.csv --probabilities --explain --keep-columns")
+    header = gefl("predict m.npz first.csv --keep-columns").out.partition("\n")[0].split(",")
+    assert len(header) == len(set(header)) == 12 and "input_p(golf)" in header
+    assert not [name for name in header if name == "words" or name.startswith("p(")]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_a_signed_class_survives_the_trip_to_evaluate(gefl, name):
+    Path("signs.txt").write_text("+ve: puck\n-ve: putt\n=: bat\n")
+    gefl("train docs.csv --words signs.txt -o n.npz")
+    gefl(f"predict n.npz docs.csv --keep-columns -o {name}")
+    assert "accuracy 1.000" in gefl(f"evaluate n.npz {name}").out
+
+
+def test_a_workbooks_cells_stay_text(gefl):
+    Path("new.csv").write_text("id,text\n007,=putt()\n8,#N/A\x07\n")
+    gefl("predict m.npz new.csv --keep-columns -o out.xlsx")
+    _, first, second = openpyxl.load_workbook("out.xlsx").active.rows
+    assert [cell.data_type for cell in first] == ["s", "s", "n", "s", "s"]
+    assert (first[0].value, first[4].value, second[4].value) == ("007", "=putt()", r"#N/A\x07")
+
+
+def test_an_input_is_never_overwritten(gefl):
+    Path("in").mkdir()
+    Path("in/a.txt").write_text("puck")
+    assert "overwrite an input" in gefl("predict m.npz in -o in/a.txt", 1).err
+    with open("docs.csv") as file:
+        command = [*COMMAND, "predict", "m.npz", "-", "-o", "docs.csv"]
+        assert (
+            b"overwrite an input" in subprocess.run(command, stdin=file, capture_output=True).stderr
+        )
+
+
+def test_a_replaced_file_keeps_its_permissions(gefl):
+    Path("m.npz").chmod(0o600)
+    gefl("train docs.csv --words words.txt -o m.npz")
+    assert Path("m.npz").stat().st_mode & 0o777 == 0o600
+
+
+def test_termination_leaves_nothing_behind(gefl):
+    command = [*COMMAND, "predict", "m.npz", "-", "-o", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        while not list(Path().glob(".gefl-*")) and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 143
+    assert not list(Path().glob(".gefl-*")) and not Path("out.csv").exists()
+
+
+def test_ctrl_c_during_start_up_gives_no_traceback(tmp_path):
+    (tmp_path / "numba.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    launcher = Path(cli.__file__).with_name("gefl")
+    variables = {"PYTHONPATH": f"{tmp_path}:{launcher.parents[1]}"}
+    done = subprocess.run([sys.executable, launcher, "demo"], env=variables, capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_windows_closed_pipe_is_no_error():
+    script = """if True:
+        from gefl import cli
+        def closed(options): raise OSError(22, "Invalid argument")
+        cli.COMMANDS["demo"] = closed
+        raise SystemExit(cli.main(["demo"]))"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,5 +1,8 @@
 import csv
+import sys
+import zipfile
 
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -17,7 +20,7 @@ def read(folder, name, content, **options):
     [
         ("a.txt", "one, two\n\n\u00e9t\u00e9\n", {}),
         ("a.txt", "one, two\r\n\u00e9t\u00e9".encode("cp1252"), {"encoding": "cp1252"}),
-        ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n;\r\n2;"\u00e9t\u00e9"\r\n', {}),
+        ("a.CSV", '\ufeffid;TEXT \r\n1;one, two\r\n \r\n2;"\u00e9t\u00e9"\r\n', {}),
         ("a.csv", 'Tickets for May,\n\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
         ("a.csv", '```csv\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n```\n', {}),
         ("a.csv", 'Tickets, May\nid,text\n1,"one, two"\n2,\u00e9t\u00e9\n', {}),
@@ -82,7 +85,7 @@ def test_folders_name_the_classes(tmp_path):
         ("a.csv", "id,text\n1,one\n2,two, three\n", "line 3: 3 cells"),
         ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
         ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
-        ("a.xlsx", b"PK\x03\x04....", "workbook.*CSV"),
+        ("a.xlsx", b"PK\x03\x04....", "as a workbook.*CSV"),
         ("a.png", b"\x89PNG\r\n", "an image"),
         ("export", "id,body\n1,one\n", "--text-column"),
         ("a.pdf", b"%PDF-1.7", "PDF"),
@@ -94,3 +97,70 @@ def test_folders_name_the_classes(tmp_path):
 def test_what_cannot_be_read_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, name, content)
+
+
+def texts(*arguments, **options):
+    return [document.text for document in read(*arguments, **options)]
+
+
+@pytest.mark.parametrize(
+    "content, expected",
+    [
+        ('text\na\n""\n\nb\n', ["a", "", "b"]),
+        ("n,text\n1,a\n,\n3\n", ["a", "", ""]),
+        ("note\nfine\nMail, text, or call\nbad\n", ["fine", "Mail, text, or call", "bad"]),
+        ("note\nfine\ntext\nnote\n", ["fine", "text", "note"]),
+        ("Answers for May\ntext\nfine\n", ["fine"]),
+        ("Answers\n\ntext\nfine\n", ["fine"]),
+        ('"Stray title\n"x\nid, text\n1, "a, b"\n', ["a, b"]),
+        ('When,text\nDate,Why?\n"{""ImportId"":""a""}","{""ImportId"":""b""}"\n1,a\n', ["a"]),
+    ],
+)
+def test_each_row_is_one_document(tmp_path, content, expected):
+    assert texts(tmp_path, "a.csv", content) == expected
+
+
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("a.json", '{"text": {"0": "a", "1": "b"}}', 'orient="records"'),
+        ("a.jsonl", '{"text": ["a", "b"]}', "line 1: 'text' is not one text"),
+        ("a.tsv", 'n\ttext\n1\t"so\n2\tb\n3\t5"\n', "line 2: a stray quote.*plain-tsv"),
+    ],
+)
+def test_what_would_lose_rows_is_refused(tmp_path, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, name, content)
+
+
+def test_nan_is_no_label(tmp_path):
+    assert read(tmp_path, "a.jsonl", '{"text": "a", "label": NaN}')[0].label is None
+
+
+def test_columns_are_joined_and_the_id_is_chosen(tmp_path):
+    content, both = "ID,Head,Body,Key\nx,a,b,k1\nx,,c,k2\n", ["head", "body"]
+    with pytest.warns(UserWarning, match="line 3: the id 'x' is repeated.*--id-column"):
+        assert texts(tmp_path, "a.csv", content, text_column=both) == ["a\nb", "c"]
+    assert read(tmp_path, "a.csv", content, text_column=both, id_column="key")[1].id == "k2"
+
+
+def test_workbooks(tmp_path, monkeypatch):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    for row in ["May"], [], ["id", "Text"], [7, "one"], [], [9, 2.5]:
+        book.active.append(row)
+    book.create_sheet("Empty")
+    book.save(path)
+    found = [document[:2] for document in documents.read_documents(path)]
+    assert found == [("7", "one"), ("2", ""), ("9", "2.5")]
+    book.create_sheet("June").append(["text"])
+    book.save(path)
+    assert not list(documents.read_documents(path, sheet="june"))
+    with pytest.raises(ValueError, match="several sheets.*--sheet"):
+        list(documents.read_documents(path))
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("padding", bytes(30_000_000))
+    with pytest.raises(ValueError, match="unpacks to 30 MB"):
+        list(documents.read_documents(path))
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ValueError, match=r"pip install .*\[files\]"):
+        list(documents.read_documents(path))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gefl import cli, logs, reproduce, wordlists
+from gefl import cli, files, logs, reproduce, wordlists
 
 
 @pytest.fixture
@@ -106,3 +106,10 @@ def test_a_terminal_needs_no_enter_and_is_restored(press):
         assert process.wait() == 0
     assert len(wordlists.read_words("w.txt")["b"]) == 1 and termios.tcgetattr(terminal) == before
     os.close(keyboard), os.close(terminal)
+
+
+def test_a_second_run_on_one_list_is_refused(press, capsys):
+    with files.sole_writer("w.txt"):
+        assert cli.main(["label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]) == 1
+    assert "another gefl label" in capsys.readouterr().err
+    assert len(press("1")[1]) == 1 and not list(Path().glob(".*"))

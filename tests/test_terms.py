@@ -1,51 +1,103 @@
+import re
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gefl import entries, terms
+from gefl import entries, legacy, pieces, terms
+
+
+def matches(words, texts, **options):
+    listed = [entries.parse_entry(word).word for word in words]
+    return terms.Terms(listed, **options).read(texts).matches.toarray().T.tolist()
+
+
+def tokens(text):
+    reading = terms.Terms([]).read([text])
+    counts = zip(reading.tokens, reading.counts.toarray()[0], strict=True)
+    return sorted(token for token, count in counts if token for _ in range(int(count)))
 
 
 @pytest.mark.parametrize(
     "word, yes, no",
     [
-        ("c++", "I like C++.", "plain c, or c+"),
-        ("401k", "my 401K plan", "my 1401k plan"),
-        ("covid-19", "(COVID-19)", "covid-199"),
-        ("power play", "a Power\nplay goal", "power, play"),
-        ("goalie*", "two Goalies", "exgoalie"),
-        ("caf\u00e9", unicodedata.normalize("NFD", "CAF\u00c9 noir"), "cafe"),
+        ("c++", ["I like C++."], "plain c, or c+"),
+        ("401k", ["my 401K plan"], "my 1401k plan"),
+        ("covid-19", ["(COVID-19)", "covid 19"], "covid-199"),
         (
-            "\u0915\u093f\u0924\u093e\u092c",
-            "\u092f\u0939 \u0915\u093f\u0924\u093e\u092c\u0964",
-            "\u0915 \u0924 \u092c",
+            "power play",
+            ["a Power\nplay", "power-play", "power\u2011play", "power_play"],
+            "power, play",
         ),
-        (
-            "\u8db3\u7403\u8d5b",
-            "\u6211\u770b\u8db3\u7403\u8d5b\u4e86",
-            "\u6211\u770b\u7bee\u7403\u8d5b\u4e86",
-        ),
+        ("sign_up", ["sign up", "Sign\u2013up"], "sign--up"),
+        ("O-", ["type O- blood"], "type O blood"),
+        ("goalie*", ["two Goalies", "goalie"], "exgoalie"),
+        ("*ball", ["netball", "a ball"], "ballet"),
+        ("*bahn*", ["Autobahnen"], "bah n"),
+        ("late* *train", ["latest subtrain"], "late night train"),
+        ("café", [unicodedata.normalize("NFD", "CAFÉ noir")], "cafe"),
+        ("किताब", ["यह किताब।"], "क त ब"),
+        ("足球赛", ["我看足球赛了"], "我看篮球赛了"),
+        ("late", ["\u231b\ufe0flate again"], "plate"),
+        ("\u2600\ufe0f", ["\u2600", "so\u2600\ufe0f"], "\u2601\ufe0f"),
+        ("WHO", ["the WHO says", "WHO's rule"], "who says, Who"),
+        ("NATO", ["nato", "Nato"], "senator"),
+        ("ışık", ["IŞIK", "Işık"], "aşık"),
+        ("İzmir", ["izmir", "İZMİR'de"], "izmirli"),
+        ("كتاب", ["كِتَابٌ", "كتـــاب"], "كاتب"),
+        ("M&S", ["at M&amp;S", "M&#38;S"], "M and S"),
+        ("won", ["we won", "won's"], "it won't, it won\u2019t"),
+        ("can't", ["I can\u2019t"], "I can"),
     ],
 )
 @pytest.mark.parametrize("paper", [False, True])
 def test_users_words_match_where_they_should(word, yes, no, paper):
-    counter = terms.Terms([word], paper)
-    assert (counter(yes).count(counter.names[0]), counter(no).count(counter.names[0])) == (1, 0)
+    assert matches([word], [*yes, no], paper=paper) == [[1] * len(yes) + [0]]
 
 
-def test_scripts_without_spaces_become_character_ngrams():
-    assert terms.Terms([])("tv\u8db3\u7403") == ["tv", "\u8db3", "\u7403", "\u8db3\u7403"]
+def test_text_inside_a_longer_word_belongs_to_it():
+    assert matches(["电话", "电话卡"], ["电话卡", "电话"]) == [[0, 1], [1, 0]]
+    words, text = ["card", "gift card", "card*", "card fee"], ["a gift card fee, a card"]
+    assert matches(words, text) == [[1], [1], [1], [1]]
+
+
+def test_an_acronym_also_stands_in_a_phrase():
+    assert matches(["IT", "it desk"], ["IT desk", "IT", "it"]) == [[0, 1, 0], [1, 0, 0]]
+
+
+def test_a_phrase_does_not_run_from_one_text_into_the_next():
+    assert matches(["a b", "won"], ["a", "b won", "'t"]) == [[0, 0, 0], [0, 1, 0]]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.from_regex(r"\*?[ab]{1,2}\*?", fullmatch=True), min_size=1, max_size=2),
+    st.lists(st.text("ab ,", max_size=12), max_size=4),
+)
+def test_the_matcher_agrees_with_a_regular_expression(parts, texts):
+    pattern = " +".join(parts).replace("*", "[ab]*")
+    expected = [len(re.findall(rf"(?<![ab])(?={pattern}(?![ab]))", text)) for text in texts]
+    assert matches([" ".join(parts)], texts) == [expected]
+
+
+@given(
+    st.text("abé1 ,-足球\u0301", max_size=20).filter(
+        lambda text: not re.search("[足球] +[足球]", text)
+    )
+)
+def test_the_kernel_cuts_as_plain_python_does(text):
+    assert tokens(text) == sorted(legacy.tokens(text, paper=False))
+
+
+def test_many_distinct_pieces_in_several_batches(monkeypatch):
+    monkeypatch.setattr(pieces, "BATCH", 1_200_000)
+    texts = [f"w{i} w{i // 2}" for i in range(200_000)]
+    ids, starts, distinct = pieces.cut([" ".join(texts), *texts[:9]])
+    assert [distinct[j] for j in ids[: starts[1]]] == " ".join(texts).split()
+    assert len(distinct) == 200_000 and len(starts) == 11
 
 
 @given(st.text())
 def test_unicode_form_changes_nothing(text):
-    assert terms.Terms([])(unicodedata.normalize("NFD", text)) == terms.Terms([])(
-        unicodedata.normalize("NFC", text)
-    )
-
-
-@given(st.text("abc 1+-", max_size=30), st.text("abc", min_size=1, max_size=2))
-def test_a_prefix_matches_wherever_its_word_does(text, word):
-    counter = terms.Terms([entries.fold(word), f"{word}*"])
-    assert counter(text).count(counter.names[1]) >= counter(text).count(counter.names[0])
+    assert tokens(unicodedata.normalize("NFD", text)) == tokens(unicodedata.normalize("NFC", text))

@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,9 +23,9 @@ FORMS = [
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
-        (tmp_path / "words.txt").write_bytes(text.encode())
-        return wordlists.read_words(tmp_path / "words.txt")
+    def read(text, name="words.txt"):
+        (tmp_path / name).write_bytes(text.encode())
+        return wordlists.read_words(tmp_path / name)
 
     return read
 
@@ -75,6 +76,10 @@ def test_marks():
         ('{"hockey": ["puck"],\n', "line 2: not valid JSON"),
         ("baseball: bat\nhockey: puck:0,7\n", "line 2.*decimal point"),
         ("# nothing\n", "has no words"),
+        ("hockey,baseball\npuck,bat\nice,inning\n", "or each column a class"),
+        ("puck hockey:0.7,1\n", "MALLET's range format"),
+        ("3 0.2 0.8\n", "MALLET's index format"),
+        ("%\n1\ta\n%\nx\t2\n", "line 4: expected a word"),
     ],
 )
 def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
@@ -90,7 +95,9 @@ def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
             "puck hockey\nbat baseball\npuck baseball\n",
             "listed twice in conflict, on lines 1 and 3",
         ),
-        ("hockey,baseball\npuck,bat\nice,inning\n", "if each column is a class"),
+        ("a,b,c\nd,e,f\ng,h,i\n", "each column is read as a class"),
+        ("a: x #y, z\nb: w\n", "line 1: '#y, z' is a comment"),
+        ("Wort,Klasse\na,x\nb,x\nc,y\nd,y\n", "if that line is a header"),
         ("hockey: puck, -puck\nbaseball: bat\n", "listed twice"),
         ("puck hockey\npower play hockey\nbat baseball\n", "makes 'play' a class"),
     ],
@@ -111,3 +118,53 @@ def test_likely_mistakes_warn(read, text, message):
 def test_references_are_distributions(words):
     reference = entries.constraints(words).reference
     assert (reference >= 0).all() and np.allclose(reference.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("w.yml", "Hockey: [puck, power play]\nbaseball: [bat]\n"),
+        ("w.yaml", "---\nice:\n  Hockey:\n  - puck\n  - 'power play'\nbaseball: bat\n"),
+        ("w.txt", "Hockey:\n  - puck\n  - power play\nbaseball:\n  - bat\n"),
+        ("w.dic", "%\n01\tHockey\n2\tbaseball (Ball)\n%\npuck\t1\npower play 1\nbat\t\t2\n"),
+        ("w.csv", "term,sport\npuck,Hockey\npower play,Hockey\nbat,baseball\n"),
+        ("w.csv", 'Hockey,"puck, power play"\nbaseball,bat\n'),
+        ("w.csv", 'Class,Words\nHockey,"puck\npower play"\nbaseball,bat\n'),
+        ("w.csv", "class,word 1,word 2\nHockey,puck,power play\nbaseball,bat,\n"),
+        ("w.csv", "sep=;\npuck;Hockey\npower play;Hockey\nbat;baseball\n"),
+        ("w.txt", "Hockey: puck\u060c power play\u061b\nbaseball: bat\uff1b\n"),
+    ],
+)
+def test_other_tools_formats_say_the_same(read, name, text):
+    assert table(read(text, name)) == table(CLEAN)
+
+
+def test_a_column_or_a_row_for_each_class(read, tmp_path):
+    expected = {"a": ["u", "v"], "b": ["w x"], "c": ["y"]}
+    assert read("a,b,c\nu,w x,y\nv,,\n") == read("b,w x\nc,y\na,u,v\n") == expected
+    book = openpyxl.Workbook()
+    for row in "abc", ["u", "w x", "y"], "v":
+        book.active.append(list(row))
+    book.save(tmp_path / "w.xlsx")
+    assert wordlists.read_words(tmp_path / "w.xlsx") == expected
+
+
+def test_lbl2vecs_keywords_are_parted_by_spaces(read):
+    assert read("class_index;class_name;keywords\n1;A;x y\n2;B;z\n") == {
+        "A": ["x", "y"],
+        "B": ["z"],
+    }
+
+
+def test_hashtags_under_a_header(read):
+    assert read("#old,a\nword,class\n#tag,a\n# note, b\nx,b\n") == {"a": ["#tag"], "b": ["x"]}
+
+
+def test_yaml_keeps_words_as_written_and_refuses_a_flood(read):
+    assert read("no: [yes, 404]\nb: {x: 2}\n", "w.yml") == {"no": ["yes", "404"], "b": ["x^2"]}
+    levels = [f"l{i + 1}: &l{i + 1} [{', '.join([f'*l{i}'] * 9)}]" for i in range(12)]
+    for text in "\n".join(["l0: &l0 [x]", *levels]), "a: &a [*a]":
+        with pytest.raises(ValueError, match="aliases"):
+            read(text, "w.yml")
+    with pytest.raises(ValueError, match="line 1.*in quotes"):
+        read("tax: [*steuer]", "w.yml")

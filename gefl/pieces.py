@@ -1,0 +1,161 @@
+"""Texts of any language as one stream of numbered pieces: words, numbers and single symbols.
+
+The user's words and the documents both come this way, so they are always spelt alike.
+"""
+
+import html
+import itertools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gefl import Array, kernels
+
+__all__: list[str] = []
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words: each character is a piece.
+UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+    "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
+)
+SPACE, ALONE, LETTER, DIGIT = range(4)  # a run of LETTER, or of DIGIT, is one piece
+BATCH = 8_000_000  # characters cut at a time
+
+_ENTITY = re.compile(r"&#?\w+;")
+# Variation selectors and the keycap; Arabic's vowel marks and stretch; Hebrew's points.
+_SILENT = re.compile(
+    "[\ufe00-\ufe0f\U000e0100-\U000e01ef\u20e3\u064b-\u065f\u0670\u0640\u0591-\u05bd\u05c1\u05c2]"
+)
+# Letters that writers use for one another: Turkish i, Russian e, Arabic alef, and the apostrophe.
+_ALIKE = dict(zip("ıёأإآ’ʼ\u200b", "iеااا'' ", strict=True))
+
+
+class Spellings(dict[int, str]):
+    """For str.translate, filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        character = _ALIKE.get(chr(code), chr(code))
+        category = unicodedata.category(character)
+        if category == "Cf" or _SILENT.match(character):  # Cf has soft hyphens and joiners
+            character = ""
+        elif category == "Pd":
+            character = "-"
+        return self.setdefault(code, character)
+
+
+_SPELLINGS = Spellings()
+
+
+def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
+    """One spelling for all the ways to write a word. What `acronyms` finds keeps its capitals."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = unicodedata.normalize("NFKC", text)
+    if acronyms:
+        parts = acronyms.split(text)
+        parts[::2] = map(str.casefold, parts[::2])
+        text = "".join(parts)
+    else:
+        text = text.casefold()
+    if text.isascii():
+        return text
+    return text.replace("i\u0307", "i").translate(_SPELLINGS)  # İ folds to i and a dot
+
+
+class Stream(NamedTuple):
+    ids: Array  # of all the texts' pieces, end to end
+    starts: Array  # text i has ids[starts[i] : starts[i + 1]]
+    pieces: list[str]  # by id
+
+
+def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
+    """The pieces of normalised texts. With `digits_apart`, mp3 is two pieces."""
+    number: dict[str, int] = defaultdict(itertools.count().__next__)
+    ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
+    for batch in _batches(texts):
+        joined = "".join(batch)
+        codes = code_points(joined)
+        kinds = _kinds(int(codes.max(initial=0)).bit_length(), digits_apart)
+        bounds = np.cumsum([0, *map(len, batch)])
+        found, counts = np.empty(len(codes), np.int32), np.zeros(len(batch), int)
+        slots, distinct = 1 << min(len(codes).bit_length() + 1, 16), -1
+        while distinct < 0:
+            slots *= 4
+            spans = np.empty((slots // 2, 2), int)
+            distinct = _cut(codes, bounds, kinds, found, counts, spans)
+        firsts, lasts = spans[:distinct].T.tolist()
+        batch_pieces = map(joined.__getitem__, map(slice, firsts, lasts))
+        renumbered = np.fromiter(map(number.__getitem__, batch_pieces), np.int32, distinct)
+        ids.append(renumbered.take(found[: counts.sum()]))
+        lengths.append(counts)
+    return Stream(np.concatenate(ids), np.concatenate(lengths).cumsum(), list(number))
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += len(text)
+        if size > BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def kind(character: str) -> int:
+    category = unicodedata.category(character)
+    if character.isspace() or category == "Cc":
+        return SPACE
+    if category[0] not in "LMN" or UNSPACED.match(character):
+        return ALONE
+    return DIGIT if category[0] == "N" else LETTER
+
+
+@cache
+def _kinds(bits: int, digits_apart: bool) -> Array:
+    kinds = np.array([kind(chr(code)) for code in range(min(1 << bits, 0x110000))], np.uint8)
+    return kinds if digits_apart else np.minimum(kinds, LETTER)
+
+
+@kernels.kernel
+def _cut(codes: Array, bounds: Array, kinds: Array, ids: Array, counts: Array, spans: Array) -> int:
+    """Fill `ids`, each text's count of them, and where each distinct piece first stands.
+
+    Returns how many are distinct, or -1 if `spans` is too short. A piece is known by a 64-bit hash.
+    """
+    hashes, numbers = np.zeros(2 * len(spans), np.uint64), np.empty(2 * len(spans), np.int32)
+    one, mask, total, distinct = np.uint64(1), np.uint64(len(hashes) - 1), 0, 0
+    for text in range(len(counts)):
+        at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
+        while at < end:
+            first, first_kind, key = at, kinds[codes[at]], np.uint64(codes[at]) + one
+            at += one
+            if first_kind == SPACE:
+                continue
+            key *= np.uint64(0x9E3779B97F4A7C15)
+            while first_kind != ALONE and at < end and kinds[codes[at]] == first_kind:
+                key = (key ^ (key >> np.uint64(29)) ^ codes[at]) * np.uint64(0x9E3779B97F4A7C15)
+                at += one
+            key |= one  # 0 marks a free slot
+            slot = (key >> np.uint64(32)) & mask
+            while hashes[slot] and hashes[slot] != key:
+                slot = (slot + one) & mask
+            if not hashes[slot]:
+                if distinct == len(spans):
+                    return -1
+                hashes[slot], numbers[slot] = key, distinct
+                spans[distinct, 0], spans[distinct, 1] = first, at
+                distinct += 1
+            ids[total] = numbers[slot]
+            total += 1
+        counts[text] = total - before
+    return distinct

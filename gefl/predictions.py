@@ -1,0 +1,120 @@
+"""The rows that `gefl predict` writes."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from gefl import kernels
+from gefl.documents import Document
+from gefl.model import Explanation, Model
+from gefl.output import Number
+from gefl.tables import key
+
+__all__: list[str] = []
+
+Column = tuple[str, int]  # a name and its occurrence, since a spreadsheet may repeat a name
+
+
+class Layout(NamedTuple):
+    """Which columns the user asked for."""
+
+    probabilities: bool = False
+    explain: bool = False
+    keep_columns: bool = False
+
+
+def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """The first is small, so that output starts at once. Larger ones share more of their words."""
+    batch, size, most = [], 0, 1000
+    for document in documents:
+        batch.append(document)
+        size += sum(len(value) for _, value in document.columns)
+        if len(batch) == most or size > 8e6:
+            yield batch
+            batch, size, most = [], 0, 20_000
+    if batch:
+        yield batch
+
+
+class Table:
+    """Labels batches of documents. It counts those that it could say nothing of."""
+
+    def __init__(self, model: Model, layout: Layout, first: list[Document]) -> None:
+        self.model, self.layout = model, layout
+        self.total = self.unknown = 0
+        self.header = ["id", "label", "confidence"]
+        if layout.probabilities:
+            self.header += [f"p({name})" for name in model.classes]
+        if layout.explain:
+            self.header.append("words")
+        self.width = len(self.header)
+        self.kept: list[Column] = []
+        if layout.keep_columns:
+            self.kept = list(dict.fromkeys(column for one in first for column in _cells(one)))
+            self.header += _kept_names([name for name, _ in self.kept], self.header)
+
+    def rows(self, batch: list[Document]) -> list[list[Any]]:
+        scored = self.model.score([document.text for document in batch])
+        p, _ = kernels.class_probabilities(scored.scores)
+        labels = [self.model.classes[y] for y in p.argmax(axis=1)]
+        confidences = [Number(f"{top:.4f}") for top in p.max(axis=1).tolist()]
+        for i in (scored.known == 0).nonzero()[0]:
+            confidences[i] = Number("0")
+        rows = [[d.id, *cells] for d, *cells in zip(batch, labels, confidences, strict=True)]
+        if self.layout.probabilities:
+            for row, shares in zip(rows, p.tolist(), strict=True):
+                row += [Number(f"{share:.4f}") for share in shares]
+        if self.layout.explain:
+            for row, why in zip(rows, self.model.explain(scored), strict=True):
+                row.append(_reasons(why))
+        for i in scored.blank.nonzero()[0]:
+            rows[i][1:] = [""] * (self.width - 1)
+        if self.layout.keep_columns:
+            for row, document in zip(rows, batch, strict=True):
+                row += self._own_cells(document)
+        self.total += (~scored.blank).sum()
+        self.unknown += (~scored.blank & (scored.known == 0)).sum()
+        return rows
+
+    def _own_cells(self, document: Document) -> list[str]:
+        cells = _cells(document)
+        kept = [cells.pop(column, "") for column in self.kept]
+        for name, _ in cells:
+            warnings.warn(f"column {name!r} first appears too late to be kept", stacklevel=1)
+        return kept
+
+
+def _reasons(why: Explanation) -> str:
+    favourable = [f"{word} {part:+.2f}" for word, part in why.words[:5] if part >= 0.005]
+    return ", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)")
+
+
+def _cells(document: Document) -> dict[Column, str]:
+    cells: dict[Column, str] = {}
+    for name, value in document.columns:
+        occurrence = 0
+        while (name, occurrence) in cells:
+            occurrence += 1
+        cells[name, occurrence] = value
+    return cells
+
+
+def is_own_output(names: Iterable[str]) -> bool:
+    return {"id", "label", "confidence"} <= set(map(key, names))
+
+
+def _kept_names(names: list[str], header: list[str]) -> list[str]:
+    """None stands twice, and no column of an earlier output could pass for a new one."""
+    ours, kept = set(map(key, header)), []
+    taken = ours | set(map(key, names))
+    earlier = is_own_output(names)
+    for name in names:
+        is_old = earlier and re.fullmatch(r"p\(.*\)|words", key(name), re.DOTALL)
+        if is_old or key(name) in ours:
+            while key(name) in taken:
+                name = f"input_{name}"
+        taken.add(key(name))
+        ours.add(key(name))
+        kept.append(name)
+    return kept
