@@ -12,6 +12,7 @@ from gefl.wordtables import Pairs
 __all__: list[str] = []
 
 MAX_YAML = 1_000_000  # characters; PyYAML reads about as many in a few seconds
+_AS_YAML = "write a class and its words, as in 'hockey: [puck]'"
 
 
 def from_json(text: str) -> Pairs:
@@ -19,7 +20,9 @@ def from_json(text: str) -> Pairs:
         # Pairs, not a dict, in which the last of two equal keys would win in silence.
         pairs = json.loads(text, object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno}: not valid JSON ({error.msg})") from None
+        problem = f"line {error.lineno}: not valid JSON ({error.msg})"
+        rules = "JSON takes straight double quotes, no comments, and no comma after the last item"
+        raise ValueError(f"{problem}; {rules}") from None
     if not isinstance(pairs, tuple):
         raise ValueError('line 1: write JSON as {"hockey": ["puck"], "baseball": ["bat"]}')
     for name, listed in pairs:
@@ -39,9 +42,8 @@ def from_yaml(text: str) -> Pairs:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
         line = error.problem_mark.line + 1 if hasattr(error, "problem_mark") else 1
-        problem = (
-            f"line {line}: not valid YAML ({getattr(error, 'problem', 'a control character')})"
-        )
+        cause = getattr(error, "problem", "a control character")
+        problem = f"line {line}: not valid YAML ({cause})"
         raise ValueError(f"{problem}; put a word that starts with * or # in quotes") from None
     homes: dict[str, tuple[str, ...]] = {}
     pending: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)] if root else []
@@ -53,9 +55,11 @@ def from_yaml(text: str) -> Pairs:
         if len(path) > 20 or len(pending) > 5 * MAX_WORDS:
             break
         if node.id == "mapping" and not (path and _has_strengths(node)):
+            if is_item and len(node.value) > 1:  # `- name: hockey`, then `words: [puck]`
+                raise ValueError(f"line {line}: a list of records is not read; {_AS_YAML}")
             pending += [((*path, _name(key)), value, False) for key, value in node.value[::-1]]
         elif not path and node.id == "scalar":
-            raise ValueError(f"line {line}: write a class and its words, as in 'hockey: [puck]'")
+            raise ValueError(f"line {line}: {_AS_YAML}")
         elif node.id == "sequence" and node.value:
             pending += [(path, item, True) for item in node.value[::-1]]
         elif path:

@@ -49,12 +49,9 @@ def read_documents(
 ) -> Iterator[Document]:
     """The documents of a folder, a file or "-", in order. Several text columns are joined."""
     texts = [text_column] if isinstance(text_column, str) else text_column or []
-    named, name = (
-        _Columns(list(filter(None, texts)), label_column, id_column),
-        tables.name_of(source),
-    )
-    if sheet and not tables.is_workbook(source):
-        raise ValueError(f"{name} is no workbook, so it has no sheets: leave out --sheet")
+    named = _Columns([text for text in texts if text.strip()], label_column, id_column)
+    name = tables.name_of(source)
+    tables.check_sheet(source, sheet, "--sheet")
     if source != "-" and Path(source).is_dir():
         yield from _folder(Path(source), encoding)
     elif tables.is_workbook(source):
@@ -79,8 +76,9 @@ def read_documents(
 
 def _format(head: list[str], named: _Columns) -> str:
     """That of a stream, or of a file whose name does not tell."""
-    first = next((line.strip() for line in head if line.strip()), "")
-    if first.startswith("{") and first.endswith("}") and '":' in first:
+    first = next(filter(tables.holds_something, head), "").strip()
+    braced = first.startswith("{") and first.endswith("}") and '":' in first
+    if braced or first.startswith('[{"'):  # an array is refused there, and is not one document
         return "jsonl"
     return "csv" if any(named) or headers.opens_a_table(head) else "lines"
 
@@ -116,12 +114,13 @@ def _json_records(lines: Iterable[str], named: _Columns, name: str) -> Records:
         'to_json(orient="records", lines=True)'
     )
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if not tables.holds_something(line):
             continue
         try:
             record = json.loads(line, parse_constant=lambda _: None).items()  # NaN is no value
         except (ValueError, AttributeError, RecursionError):
-            raise ValueError(f"{name}, line {number}: {remedy}") from None
+            problem = f"{line.strip()!r:.40} is not one valid JSON object"
+            raise ValueError(f"{name}, line {number}: {problem}; {remedy}") from None
         for column, value in record:
             if isinstance(value, dict | list) and (key(column) in text_keys or len(record) == 1):
                 raise ValueError(f"{name}, line {number}: {column!r} is not one text; {remedy}")

@@ -42,15 +42,26 @@ def find(cut: Readings, named: Sequence[str], name: str) -> tuple[str, Row] | No
         # A spreadsheet quotes only its own separator, so a lone column may hold any of the others.
         return (mark if len(header.cells) > 1 else tables.NO_SEPARATOR), header
     for mark, rows in cut.items():
-        wide = [row for row in rows if row.filled > 1]
-        width, count = Counter(len(row.cells) for row in wide).most_common(1)[0] if wide else (0, 0)
-        if wide and (wide[0] is rows[0] or count >= max(3, len(rows) - 3)):
-            return mark, next(row for row in wide if row is rows[0] or len(row.cells) == width)
+        if first := _first_wide_row(rows):
+            return mark, first
     mark, rows = list(cut.items())[-1]
     rows = [row for row in rows if row.filled]
     if rows and not named:
         _check_lone_column(rows, name)
     return (mark, rows[0]) if rows else None
+
+
+def _first_wide_row(rows: list[Row]) -> Row | None:
+    """The top row if it has several cells. Below a title, the first of the usual width."""
+    wide = [row for row in rows if row.filled > 1]
+    if not wide:
+        return None
+    if wide[0] is rows[0]:
+        return rows[0]
+    [(width, count)] = Counter(len(row.cells) for row in wide).most_common(1)
+    if count < max(3, len(rows) - 3):
+        return None
+    return next(row for row in wide if len(row.cells) == width)
 
 
 def _fitted(rows: list[Row], i: int) -> bool:
@@ -60,7 +71,8 @@ def _fitted(rows: list[Row], i: int) -> bool:
 
 def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
     """Rows above a header are a title. But "text" may also be a word in some document."""
-    row, above = rows[i], [other for other in rows[:i] if other.filled]
+    row = rows[i]
+    above = [other for other in rows[:i] if other.filled and not _is_preamble(other)]
     if not above:
         return True
     names = set(map(key, row.cells))
@@ -68,21 +80,33 @@ def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
         return True
     if not _fitted(rows, i) or (row is rows[-1] and not named):
         return False
-    after_a_gap = above[-1].number < row.number - 1 and not any("\n" in c for c in above[-1].cells)
-    if named or after_a_gap:
+    if named:
+        return True
+    spans_lines = any("\n" in cell for cell in above[-1].cells)
+    after_a_gap = above[-1].number < row.number - 1 and not spans_lines
+    if after_a_gap and len(above) == 1:
         return True
     if row.filled == 1:  # a first line of one word is a likelier name than a title
-        return len(above) == 1 and len(above[0].cells[0].split()) > 1
+        return len(above[0].cells[0].split()) > 1 and (after_a_gap or len(above) == 1)
     return not any(other.filled >= row.filled for other in above)
+
+
+def _is_preamble(row: Row) -> bool:
+    """An export's comment, or the line that tells Excel the separator."""
+    return row.cells[0].startswith(("# ", "sep="))
 
 
 def _check_lone_column(rows: list[Row], name: str) -> None:
     title = rows[0].cells[0]
+    text_below = any(key(row.cells[0]) == "text" for row in rows[1:8])
+    if_a_title = "if it is a title, use --text-column text"
     if len(title.split()) > 3:
         remedy = "put a line 'text' above the documents, or use --format lines"
+        remedy += f"; {if_a_title}" if text_below else ""
         raise ValueError(f"{name}: the first line is no column name; {remedy}")
     taken = f"{name}: {title!r} is taken as the column's name"
     if len(title.split()) > 1:
-        warnings.warn(f"{taken}; if it is a document, use --format lines", stacklevel=2)
+        remedy = if_a_title if text_below else "if it is a document, use --format lines"
+        warnings.warn(f"{taken}; {remedy}", stacklevel=2)
     elif rows[1:] and key(rows[1].cells[0]) == "text":
-        warnings.warn(f"{taken}; if it is a title, use --text-column text", stacklevel=2)
+        warnings.warn(f"{taken}; {if_a_title}", stacklevel=2)

@@ -22,6 +22,7 @@ MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its p
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
 HEAD = 50  # lines in which a header is looked for
+FENCE = re.compile(r"\s*```\w*\s*")  # the line around what is copied from a chat or a README
 _NOT_TEXT = {
     b"%PDF-": "a PDF: extract its text first, for example with pdftotext",
     b"PK\x03\x04": "a zip file: if it is a workbook, name it .xlsx, or save the sheet as CSV",
@@ -92,6 +93,10 @@ def lines_of(file: io.TextIOWrapper, name: str) -> Iterator[str]:
         yield line.replace("\0", " ")
 
 
+def holds_something(line: str) -> bool:
+    return bool(line.strip()) and not FENCE.fullmatch(line)
+
+
 def _too_long(where: Any) -> ValueError:
     return ValueError(
         f"{where} is longer than the limit of {MAX_CHARACTERS:,} characters: split it"
@@ -115,7 +120,7 @@ def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Ro
     reader, number = csv.reader(remembered(), delimiter=separator, **dialect), 1
     try:
         for cells in reader:
-            if len(cells) > 1 or not re.fullmatch(r"\s*(```\w*\s*)?", last):
+            if len(cells) > 1 or holds_something(last):
                 yield Row(number, cells)
             number = reader.line_num + 1
     except csv.Error as error:
@@ -126,6 +131,11 @@ def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Ro
 
 def is_workbook(path: PathLike) -> bool:
     return Path(path).suffix.lower() in (".xlsx", ".xlsm")
+
+
+def check_sheet(path: PathLike, sheet: str | None, option: str) -> None:
+    if sheet and not is_workbook(path):
+        raise ValueError(f"{name_of(path)} is no workbook, so it has no sheets: leave out {option}")
 
 
 def workbook_rows(path: PathLike, sheet: str | None, option: str) -> Iterator[Row]:
@@ -139,11 +149,13 @@ def workbook_rows(path: PathLike, sheet: str | None, option: str) -> Iterator[Ro
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of styles and other things that are not read
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                for each in book.worksheets:
+                    each.reset_dimensions()  # some programs record wrong ones
+                in_use = list(filter(_is_in_use, book.worksheets))
         except Exception as error:  # zipfile, XML and openpyxl have many ways to refuse a file
             raise _unreadable(path, error) from None
         with closing(book):
-            chosen = _sheet(book, path, sheet, option)
-            chosen.reset_dimensions()  # some programs record wrong ones
+            chosen = _sheet(book.worksheets, in_use, path, sheet, option)
             try:
                 yield from _filled_rows(chosen.iter_rows(values_only=True))
             except Exception as error:
@@ -155,14 +167,19 @@ def _unreadable(path: PathLike, error: Exception) -> ValueError:
     return ValueError(f"{path} cannot be read as a workbook ({error!s:.80}): {remedy}")
 
 
-def _sheet(book: Any, path: PathLike, name: str | None, option: str) -> Any:
-    titles = [sheet.title for sheet in book.worksheets]
+def _is_in_use(sheet: Any) -> bool:
+    top = sheet.iter_rows(max_row=HEAD, values_only=True)
+    return sheet.sheet_state == "visible" and any(map(any, top))
+
+
+def _sheet(
+    sheets: list[Any], in_use: list[Any], path: PathLike, name: str | None, option: str
+) -> Any:
+    titles = [sheet.title for sheet in sheets]
     if name is None:
-        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        found = [s for s in shown if any(map(any, s.iter_rows(max_row=HEAD, values_only=True)))]
-        found = found or shown[:1]
+        found = in_use or [sheet for sheet in sheets if sheet.sheet_state == "visible"][:1]
     else:
-        found = [sheet for sheet in book.worksheets if key(sheet.title) == key(name)]
+        found = [sheet for sheet in sheets if key(sheet.title) == key(name)]
     if len(found) != 1:
         problem = "several sheets" if name is None else f"no sheet {name!r}"
         raise ValueError(f"{path} has {problem}: choose one of {titles} with {option}")

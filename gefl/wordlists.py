@@ -24,6 +24,11 @@ _SHARE = rf"\s+([^\s:]+)\s*:\s*({NUMBER})(?!\S)"
 # The first group is what is no comment: a quotation, or a hashtag that opens an entry.
 _COMMENT = re.compile(r'("[^"]*"|[,;:]\s*#\w)|(?:^|\s)(#.*)')
 _AS_TYPED = {0x201C: '"', 0x201D: '"', 0xFF1A: ":"}  # by word processors and CJK keyboards
+_DICTIONARIES = {
+    "json": dictionaries.from_json,
+    "yaml": dictionaries.from_yaml,
+    "liwc": dictionaries.from_liwc,
+}
 _MALLET = {
     rf"\S+(\s+[^\s:]+:{NUMBER},{NUMBER})+": "range format (word class:low,high)",
     rf"\d+(\s+{NUMBER}){{2,}}": "index format (a feature's number, then its shares)",
@@ -34,6 +39,7 @@ def read_words(
     path: PathLike, encoding: str = "utf-8", sheet: str | None = None
 ) -> dict[str, list[str]]:
     """A word list in any format of docs/files.md, as `{class: [entry, ...]}`."""
+    tables.check_sheet(path, sheet, "--words-sheet")
     if tables.is_workbook(path):
         rows = _tidied(list(tables.workbook_rows(path, sheet, "--words-sheet")))
     else:
@@ -49,7 +55,8 @@ def read_words(
                 entries = entries_of(listed)
                 list(map(parse_entry, entries))
             except ValueError as error:
-                raise ValueError(f"{f'line {number}' if number else repr(name)}: {error}") from None
+                where = f"line {number}" if number else f"class {name!r}"
+                raise ValueError(f"{where}: {error}") from None
             first_spelling = spelling.setdefault(class_key(name), name.strip())
             words.setdefault(first_spelling, []).extend(entries)
     except (ValueError, RecursionError) as error:
@@ -63,7 +70,13 @@ def _pairs(text: str, path: PathLike) -> Pairs:
     kind = _format(text, path)
     if kind == "table":
         return wordtables.pairs(_table(text)[1])
-    return _from_lines(text) if kind == "lines" else getattr(dictionaries, f"from_{kind}")(text)
+    return _from_lines(text) if kind == "lines" else _DICTIONARIES[kind](_unfenced(text))
+
+
+def _unfenced(text: str) -> str:
+    """The lines keep their numbers."""
+    lines = text.splitlines(keepends=True)
+    return "".join("\n" if tables.FENCE.fullmatch(line) else line for line in lines)
 
 
 def _format(text: str, path: PathLike) -> str:
@@ -73,7 +86,8 @@ def _format(text: str, path: PathLike) -> str:
     yaml_marks = r"^[\s-]|[][{'|]" if is_yaml else r"^\s*- +\S+$|:\s+\[[^]]*,[^]]*\]$"
     if first == "%":
         return "liwc"
-    if first.startswith(("{", "[")) and not is_yaml:
+    commented_json = first.startswith("//") and Path(path).suffix.lower() == ".json"
+    if commented_json or (first.startswith(("{", "[")) and not is_yaml):
         return "json"
     if any(re.search(yaml_marks, line) for line in lines):
         return "yaml"
@@ -123,7 +137,8 @@ def _table(text: str) -> tuple[str, list[Row]]:
     def rows(header_line: float) -> list[Row]:
         kept, in_quotes = [], False
         for number, line in enumerate(lines, 1):
-            tagged = number > header_line and re.search(r"#\w", line) and separator in line
+            is_row = separator in line and not re.match(r"\s*#\W", line)
+            tagged = number > header_line and is_row and re.search(r"#\w", line)
             kept.append(line if in_quotes or tagged else _uncommented(line, number, False))
             in_quotes ^= kept[-1].count('"') % 2 == 1
         cut = tables.rows_of((f"{line}\n" for line in kept), separator, skipinitialspace=True)
@@ -215,7 +230,7 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     kind = _format(text, path)
     if kind == "json":
         merged: dict[str, list[str]] = {}
-        for _, other, entries in [*dictionaries.from_json(text), (0, name, [word])]:
+        for _, other, entries in [*dictionaries.from_json(_unfenced(text)), (0, name, [word])]:
             merged.setdefault(other, []).extend(entries)
         return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
     separator, rows = _table(text)

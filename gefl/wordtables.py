@@ -17,6 +17,8 @@ _ROLES = {
     "class": r"(class|label|category|topic|theme|code|tag|intent)( ?name)?|classes|labels",
     "strength": r"strength|weight",
 }
+# These are often a list's own words or classes, or name a column that holds something else.
+_DOUBTFUL = r"(token|seed|pattern|theme|code|tag|intent)s?"
 _BY_HEADER = "add a first line that names the columns, word,class or class,words"
 _BY_LINES = "write a line for each class, as in 'hockey: puck, goalie'"
 
@@ -27,20 +29,50 @@ def role(cell: str) -> str | None:
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, name)), None)
 
 
+def _is_doubtful(cell: str) -> bool:
+    return bool(re.fullmatch(_DOUBTFUL, class_key(cell)))
+
+
+def _roles(names: list[str]) -> list[str | None]:
+    """A doubtful name yields to a plain one: in `word,class,code`, the code is no class."""
+    plain = {role(name) for name in names if not _is_doubtful(name)}
+    return [None if _is_doubtful(name) and role(name) in plain else role(name) for name in names]
+
+
 def header(rows: list[Row]) -> tuple[list[str | None], int] | None:
     """What each column holds, and the header's line."""
-    for row in rows[:20]:
-        if {"word", "class"} <= set(roles := list(map(role, row.cells))):
-            return roles, row.number
-    # Of two columns, one known name will do, unless that row looks like one of the others.
-    rows = _untitled(rows)
-    if len(rows) > 2 and rows[0].filled == 2 and all(rows[0].cells[:2]):
-        first, second = map(role, rows[0].cells[:2])
-        roles = ["word", "class"] if first == "word" or second == "class" else ["class", "word"]
-        classes = [class_key(_cell(row, roles.index("class"))) for row in rows]
-        if {first, second} & {"word", "class"} and classes[0] not in classes[1:]:
-            return roles, rows[0].number
-    return None
+    for i, row in enumerate(rows[:20]):
+        roles = _roles(row.cells)
+        if {"word", "class"} <= set(roles):
+            at = roles.index("class")
+            below_a_row = any(other.filled >= row.filled for other in rows[:i])
+            may_be_data = below_a_row or _is_doubtful(row.cells[at])
+            if not (may_be_data and _recurs(row, at, rows)):
+                return roles, row.number
+    return _half_known_header(_untitled(rows))
+
+
+def _half_known_header(rows: list[Row]) -> tuple[list[str | None], int] | None:
+    """Of two columns, one known name will do, unless that row looks like one of the others."""
+    if len(rows) < 3 or rows[0].filled != 2 or not all(rows[0].cells[:2]):
+        return None
+    first, second = (None if _is_doubtful(name) else role(name) for name in rows[0].cells[:2])
+    if not {first, second} & {"word", "class"} or any(_recurs(rows[0], at, rows) for at in (0, 1)):
+        return None
+    if first == "word" or second == "class":
+        return ["word", "class"], rows[0].number
+    firsts, seconds = _tallies(rows)
+    return (["class", "word"], rows[0].number) if len(firsts) <= len(seconds) else None
+
+
+def _recurs(row: Row, at: int, rows: list[Row]) -> bool:
+    """The cell is also in a row that is no copy of this one."""
+    others = (other for other in rows if other.cells != row.cells)
+    return class_key(row.cells[at]) in {class_key(_cell(other, at)) for other in others}
+
+
+def _tallies(rows: list[Row]) -> list[Counter[str]]:
+    return [Counter(class_key(_cell(row, at)) for row in rows) for at in (0, 1)]
 
 
 def appendable_columns(rows: list[Row]) -> list[str | None] | None:
@@ -51,17 +83,35 @@ def appendable_columns(rows: list[Row]) -> list[str | None] | None:
 
 
 def pairs(rows: list[Row]) -> Pairs:
+    rows = _without_empty_columns(rows)
     if found := header(rows):
         roles, line = found
         names = next(row.cells for row in rows if row.number == line)
         below = [row for row in rows if row.number > line and row.cells != names]
-        # Lbl2Vec's labels.csv parts its keywords by spaces.
-        spaced = {"class_name", "keywords"} <= set(map(class_key, names)) and not _has_lists(below)
-        return _by_roles(below, roles, spaced)
+        if roles.count("class") > 1:
+            last = [name for name, held in zip(names, roles, strict=True) if held == "class"][-1]
+            several = f"line {line}: several columns name classes, and {last!r} is used"
+            warnings.warn(f"{several}; rename it to use another", stacklevel=2)
+        return _by_roles(below, roles, _is_lbl2vec(names, below))
     rows = _untitled(rows)
     if _width(rows) > 2:
         return _by_columns(rows) if _is_by_columns(rows) else _by_roles(rows, ["class", "word"])
     return _by_roles(rows, _two_columns(rows))
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
+    if used == list(range(len(used))):
+        return rows
+    return [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
+
+
+def _is_lbl2vec(names: list[str], rows: list[Row]) -> bool:
+    """Its labels.csv has one row for each class, with keywords parted by spaces."""
+    keys = list(map(class_key, names))
+    if not {"class_name", "keywords"} <= set(keys) or _has_lists(rows):
+        return False
+    return len({_cell(row, keys.index("class_name")) for row in rows}) == len(rows)
 
 
 def _cell(row: Row, at: int) -> str:
@@ -85,7 +135,7 @@ def _untitled(rows: list[Row]) -> list[Row]:
 
 def _two_columns(rows: list[Row]) -> list[str | None]:
     """With no header, the classes are in the column that repeats itself."""
-    firsts, seconds = (Counter(class_key(_cell(row, at)) for row in rows) for at in (0, 1))
+    firsts, seconds = _tallies(rows)
     if _has_lists(rows) and len(firsts) >= len(seconds) == len(rows):
         return ["class", "word"]
     if len(firsts) < len(seconds):
@@ -95,7 +145,8 @@ def _two_columns(rows: list[Row]) -> list[str | None]:
     if len(seconds) == len(rows) > 2:
         problem = "each row may be a word and its class, or each column a class"
         raise ValueError(f"line {rows[0].number}: {problem}; {_BY_HEADER}, or {_BY_LINES}")
-    if len(seconds) > 2 and [name for name in seconds if seconds[name] == 1] == [*seconds][:1]:
+    lone_classes = [name for name in seconds if name and seconds[name] == 1]
+    if len(seconds) > 2 and lone_classes == [*seconds][:1]:
         lone = f"line {rows[0].number} makes {_cell(rows[0], 1)!r} a class, of one word"
         warnings.warn(f"{lone}; if that line is a header, write word,class there", stacklevel=2)
     return ["word", "class"]
@@ -114,8 +165,12 @@ def _is_by_columns(rows: list[Row]) -> bool:
         read, remedy = ("column", _BY_HEADER) if down else ("row", _BY_LINES)
         problem = f"the word list has no header, and each {read} is read as a class"
         warnings.warn(f"{problem}; if that is wrong, {remedy}", stacklevel=2)
-    elif not down and not all(columns[0]):
-        raise ValueError(f"line {rows[0].number}: the classes cannot be told; {_BY_HEADER}")
+    elif not down and rows[0].filled == 1:
+        problem = f"line {rows[0].number} may be a title, or a class with no words"
+        raise ValueError(f"{problem}; put an empty line below a title, or {_BY_LINES}")
+    elif not down and (gaps := [row for row in rows if not all(row.cells[: row.filled])]):
+        problem = f"line {gaps[0].number}: an empty cell hides whether columns or rows are classes"
+        raise ValueError(f"{problem}; close the gap, or {_BY_HEADER}")
     return down
 
 
@@ -130,9 +185,8 @@ def _by_roles(rows: list[Row], roles: list[str | None], spaced: bool = False) ->
         roles = roles[:-1]
     for row in rows:
         # Words may run on to the right of their column.
-        spread = roles + ["word" if roles[-1] == "word" else "extra"] * (
-            len(row.cells) - len(roles)
-        )
+        beyond = "word" if roles[-1] == "word" else "extra"
+        spread = roles + [beyond] * (len(row.cells) - len(roles))
         cells: dict[str | None, list[str]] = {}
         for held, cell in zip(spread, row.cells, strict=False):
             if cell:
@@ -144,4 +198,5 @@ def _by_roles(rows: list[Row], roles: list[str | None], spaced: bool = False) ->
         entries = words.split() if spaced else entries_of(words)
         if "strength" in cells:
             entries = [with_strength(e, cells["strength"][0].replace(",", ".")) for e in entries]
-        yield row.number, cells["class"][-1], entries
+        name = re.split(r"\s#(?!\d)", cells["class"][-1])[0]  # a class has no hashtags
+        yield row.number, name, entries

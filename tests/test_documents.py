@@ -164,3 +164,39 @@ def test_workbooks(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(ValueError, match=r"pip install .*\[files\]"):
         list(documents.read_documents(path))
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("a.csv", "# Exported: May\n# Source: desk\ntext\na\nb\n"),
+        ("a.csv", "sep=,\ntext\na\nb\n"),
+        ("a.csv", "Answers for May\nBy the desk\n\ntext\na\nb\n"),
+        ("a.jsonl", '```json\n{"text": "a"}\n{"text": "b"}\n```\n'),
+    ],
+)
+def test_what_stands_above_the_documents_is_none(tmp_path, name, content):
+    assert texts(tmp_path, name, content) == ["a", "b"]
+
+
+def test_the_word_text_below_an_empty_line_is_no_header(tmp_path):
+    assert texts(tmp_path, "a.csv", "note\nfine\n\nText\nbad\n") == ["fine", "Text", "bad"]
+    with pytest.raises(ValueError, match="--text-column"):
+        read(tmp_path, "a.csv", "n,channel,body\n1,mail,a\n\n2,text,b\n3,mail,c\n")
+
+
+def test_a_json_array_is_not_one_document(tmp_path):
+    with pytest.raises(ValueError, match="not one valid JSON object"):
+        read(tmp_path, "export", '[{"text": "a"}, {"text": "b"}]')
+
+
+def test_a_damaged_sheet_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["text"])
+    book.save(tmp_path / "good.xlsx")
+    good = zipfile.ZipFile(tmp_path / "good.xlsx")
+    with good, zipfile.ZipFile(tmp_path / "bad.xlsx", "w") as bad:
+        for name in good.namelist():
+            bad.writestr(name, good.read(name).replace(b"</row>", b"</wrong>"))
+    with pytest.raises(ValueError, match="cannot be read as a workbook"):
+        list(documents.read_documents(tmp_path / "bad.xlsx"))

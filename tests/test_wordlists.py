@@ -168,3 +168,58 @@ def test_yaml_keeps_words_as_written_and_refuses_a_flood(read):
             read(text, "w.yml")
     with pytest.raises(ValueError, match="line 1.*in quotes"):
         read("tax: [*steuer]", "w.yml")
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("w.json", '```json\n{"Hockey": ["puck", "power play"], "baseball": ["bat"]}\n```\n'),
+        ("w.yml", "```yaml\nHockey: [puck, power play]\nbaseball: [bat]\n```\n"),
+        ("w.csv", "word,class,code\npuck,Hockey,1\npower play,Hockey,1\nbat,baseball,2\n"),
+        ("w.csv", "class_name,keywords\nHockey,puck\nHockey,power play\nbaseball,bat\n"),
+        ("w.csv", ",puck,Hockey\n,power play,Hockey\n,bat,baseball\n"),
+        (
+            "w.csv",
+            "word,class\n# no #tags, yet\npuck,Hockey #disc\npower play,Hockey\nbat,baseball",
+        ),
+    ],
+)
+def test_what_surrounds_the_words_is_left_out(read, name, text):
+    assert table(read(text, name)) == table(CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "puck,hockey\nfeature,code\nbug,code\n",
+        "class,school\nexam,school\npuck,hockey\n",
+        "seed,garden\npuck,hockey\nice,hockey\n",
+    ],
+)
+def test_a_word_that_could_name_a_column_is_kept(read, text):
+    found = {f"{word},{name}" for name, words in read(text).items() for word in words}
+    assert found == set(text.split())
+
+
+@pytest.mark.parametrize(
+    "name, text, message",
+    [
+        ("w.csv", "Sports,,\na,b,c\nu,v,w\nx,y,\n", "line 1 may be a title"),
+        ("w.csv", "a,b,c\nu,,w\nx,y,z\n", "line 2: an empty cell"),
+        ("w.yml", "- name: a\n  words: [x]\n- name: b\n  words: [y]\n", "a list of records"),
+        ("w.json", '// mine\n{\n"a": ["x"]\n}', "line 1: not valid JSON.*no comments"),
+    ],
+)
+def test_what_would_give_wrong_classes_is_refused(read, name, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, name)
+
+
+def test_of_two_class_columns_the_one_in_use_is_named(read):
+    with pytest.warns(UserWarning, match="'label' is used"):
+        assert read("word,topic,label\nx,a,b\n") == {"b": ["x"]}
+
+
+def test_only_a_workbook_has_sheets(tmp_path):
+    with pytest.raises(ValueError, match="leave out --words-sheet"):
+        wordlists.read_words(tmp_path / "w.csv", sheet="May")
