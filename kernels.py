@@ -537,7 +537,7 @@ def _preconditioner(
 
 HISTORY = 3  # steps remembered; on text, ten needed as many iterations
 MOST_LEFT = 0.009  # of the objective: at convergence, it is within 1% of a convex one's minimum
-PATIENCE = 60  # iterations without scaling, within which most problems converge
+PATIENCE = 100  # iterations without scaling, within which most problems converge
 History = deque[tuple[Array, Array, float]]  # a step, the gradient's change, their inner product
 
 
@@ -578,7 +578,7 @@ def minimize(
         return theta, report
     term, careful = stages[-1], _WeightSpace(X, settings.bias, rough=False)
     if not report.converged and (shortened := _shortened(X)) is not None:
-        rest = range(report.iterations, min(4 * PATIENCE, settings.max_iter))
+        rest = range(report.iterations, min(3 * PATIENCE, settings.max_iter))
         other, progress, _ = _quick_run(shortened, stages, n_classes, start, settings, rest)
         value = term(product(X, other))[0] + dot(other, other) / (2 * settings.prior_variance)
         theta = other if value < report.objective else theta

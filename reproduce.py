@@ -20,6 +20,7 @@ from gefl import (
     annotators,
     datasets,
     entries,
+    everyday,
     few_words,
     harness,
     logs,
@@ -28,6 +29,7 @@ from gefl import (
     published,
     run_options,
     speed,
+    tasks,
     wordlists,
 )
 
@@ -291,8 +293,8 @@ def _tandem_scores(run: Run, name: str, seed: int) -> list[float]:
     binary_labels = [(split.y == y).astype(int) for y in classes]
     labeled_again = [gefl.oracle_labeler(split.X, y, candidates) for y in binary_labels]
     scores = []
-    for tasks in labeled_once, labeled_again:
-        margins = _one_vs_all(split.X, split.X_test, tasks)
+    for binary_tasks in labeled_once, labeled_again:
+        margins = _one_vs_all(split.X, split.X_test, binary_tasks)
         most_confident = metrics.macro_f1(split.y_test, margins.argmax(axis=1))
         each_alone = [metrics.binary_scores(split.y_test == y, margins[:, y] > 0) for y in classes]
         scores += [most_confident, float(np.mean([f1 for _, _, f1 in each_alone]))]
@@ -554,9 +556,10 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
     "citations": citations,
     "pos": pos,
 }
-BY_NAME = EXPERIMENTS | {"speed": speed.speed, "few-words": few_words.few_words}  # not the texts'
+BENCHMARKS = {"speed": speed.speed, "few-words": few_words.few_words, "everyday": everyday.everyday}
+BY_NAME = EXPERIMENTS | BENCHMARKS
 DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
-DATASETS += ["ag-news", "sms-spam", "demo"]  # for few-words
+DATASETS += ["ag-news", "sms-spam", "demo", *tasks.EVERYDAY]  # for the benchmarks
 
 
 def main(argv: list[str] | None = None) -> int:

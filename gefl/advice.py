@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import counting, entries, pieces, recipe, terms
+from gefl import counting, entries, pieces, terms, views
 from gefl.progress import Progress
 
 __all__: list[str] = []
@@ -31,11 +31,11 @@ class Adviser:
                 self.texts[slot] = text
         self.seed, self.counter = (
             seed,
-            terms.Terms(entries.constraints(words).words if words else []),
+            terms.Terms(entries.constraints(words).words if words else [], paper=True),
         )
         self.X, self.vocabulary, *_ = counting.count(self.texts, self.counter)
         self.T, self.words = (
-            recipe.tf_idf(self.X, recipe.inverse_document_frequency(self.X)),
+            views.tf_idf(self.X, views.inverse_document_frequency(self.X)),
             list(self.vocabulary),
         )
         self.sizes = np.bincount(self.X.indices, minlength=len(self.words))

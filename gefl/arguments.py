@@ -28,7 +28,9 @@ def _demo(add: Add) -> None:
 def _train(add: Add) -> None:
     """learn a model from documents and a word list"""
     _documents(add, labeled=True)
-    _words(add, required=True)
+    _words(add, required=False)
+    add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
+    add("--encoder", metavar="NAME", help="a sentence-transformers model, by name or folder")
     add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
     add("--paper", action="store_true", help="use exactly the paper's recipe")
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
@@ -72,6 +74,7 @@ def _label(add: Add) -> None:
 
 def _model(add: Add) -> None:
     add("model", metavar="MODEL", help="a file from gefl train")
+    add("--encoder", metavar="NAME", help="only if the model's own encoder has moved")
 
 
 def _documents(add: Add, labeled: bool = False) -> None:

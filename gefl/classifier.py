@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import Array, Sparse, counting, diagnosis, entries, recipe, saved, terms
-from gefl.model import Explanation, Model, Scored, dense_features
+from gefl import Array, counting, entries, saved, terms, training
+from gefl.encoders import Encode, Encoder
+from gefl.model import Explanation, Scored
 from gefl.progress import Progress
 
 __all__ = ["Explanation", "TextClassifier"]
@@ -20,7 +21,9 @@ class TextClassifier(gefl.Estimator):
 
     The first class with no words is the catch-all. `paper` selects the paper's recipe.
     `proportions` maps classes to their shares of the documents. `tokenizer` maps a text to tokens.
-    Fitting sets `classes_`, `matches_` (documents for each word) and `sizes_` (for each class).
+    `encoder` is a sentence-transformers model's name or folder, or a function: texts to vectors.
+    Fitting sets `classes_`, `matches_` (documents for each word), `forms_` (the other forms taken
+    for each word) and `sizes_` (documents for each class).
     """
 
     def __init__(
@@ -33,10 +36,11 @@ class TextClassifier(gefl.Estimator):
         seed: int = 0,
         verbose: bool = False,
         flat_decision: bool = False,
+        encoder: str | os.PathLike[str] | Encode | None = None,
     ) -> None:
         self.words, self.paper, self.proportions = words, paper, proportions
         self.tokenizer, self.seed, self.verbose = tokenizer, seed, verbose
-        self.flat_decision = flat_decision
+        self.flat_decision, self.encoder = flat_decision, encoder
 
     def fit(
         self,
@@ -51,61 +55,22 @@ class TextClassifier(gefl.Estimator):
         `labels` has a class or None for each text. `features` has a dense row for each text, such
         as its embedding; a model fitted with them needs them to predict.
         """
-        if self.paper and features is not None:
-            raise ValueError("the paper's recipe takes no dense features: leave out paper=True")
+        if self.paper and (features is not None or self.encoder is not None):
+            raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
         progress = Progress(self.verbose)
-        if labels is not None and not isinstance(labels, Mapping):
-            labels = [None if str(label).strip() == "" else label for label in labels]
-        named = gefl.known_labels(labels, len(labels or [])).values()
-        told = entries.constraints(self.words, dict.fromkeys(named))
-        counter = terms.Terms(told.words, self.paper, self.tokenizer)
-        counted = counting.count(progress.of(counting.checked(texts, len(told.classes))), counter)
-        X, dense = counted.X, dense_features(features, len(counted.blank))[~counted.blank]
-        known = self._knowledge(told, counted, labels)
-        idf, center = recipe.inverse_document_frequency(X), dense.mean(axis=0)
-        model = Model(told.classes, counter, counted.vocabulary, idf, center, told.votes, idf)
-        inputs = model.inputs(X, dense)
-        if self.paper:
-            model.theta = gefl.train_or_warn(X, known.term(), len(told.classes))
-        else:
-            model.theta = recipe.train(X, inputs, known, self.seed, progress)
-        self.model_, self.classes_ = model, np.array(told.classes)
+        n_classes = len(self.words) if isinstance(self.words, Mapping) else 1
+        texts = list(progress.of(counting.checked(texts, n_classes)))
+        known = gefl.known_labels(labels, len(texts))
+        known = {row: label for row, label in known.items() if str(label).strip()}
+        encoder = self.encoder
+        if encoder is not None and not isinstance(encoder, Encoder):
+            encoder = Encoder(encoder, verbose=self.verbose)
+        settings = self.words, self.paper, self.proportions, self.tokenizer, encoder, self.seed
+        self.model_, summary = training.Training(*settings, progress).run(texts, known, features)
+        self.classes_ = np.array(self.model_.classes)
+        self.matches_, self.forms_, self.sizes_, self._new_words = summary
         self._remember_columns(features)
-        self._summarize(X, inputs, known)
         return self
-
-    def _knowledge(
-        self, told: entries.Constraints, counted: counting.Counted, labels: Any
-    ) -> recipe.Knowledge:
-        """The user's words, labels and class sizes, checked against the documents."""
-        n, number = len(counted.blank), entries.numbers(told.classes)
-        gefl.check_memory(counted.X.shape, len(number), gefl.kernels.vector_rows(counted.X, None))
-        proportions = entries.shares(self.proportions, told.classes)
-        targets = np.zeros((n, len(number)))
-        for row, label in gefl.known_labels(labels, n).items():
-            targets[row, number[entries.class_key(label)]] = 1
-        targets = targets[~counted.blank]
-        listed = [number[entries.class_key(name)] for name in self.words]
-        catch_all = next((y for y in listed if not (told.votes[:, y] > 0).any()), None)
-
-        matched = counted.present.sum(axis=0).astype(int)
-        self.matches_ = dict(zip(told.words, matched.tolist(), strict=True))
-        diagnosis.check_words(self.matches_, [*counted.vocabulary, *counted.dropped])
-        if not matched.any() and not targets.any():
-            raise diagnosis.nothing_matched(told)
-        taught = (told.votes[matched > 0] > 0).any(axis=0) | targets.any(axis=0)
-        diagnosis.check_classes(told, taught, listed, catch_all)
-        words = counted.present, told.reference, told.strengths, told.votes
-        return recipe.Knowledge(*words, targets, proportions, catch_all)
-
-    def _summarize(self, X: Sparse, inputs: Sparse, known: recipe.Knowledge) -> None:
-        model = self.model_
-        predicted = gefl.scores_of(inputs, model.theta).argmax(axis=1)
-        sizes = np.bincount(predicted, minlength=len(model.classes))
-        self.sizes_ = dict(zip(model.classes, sizes.tolist(), strict=True))
-        words, own = list(model.vocabulary), set(model.terms.names)
-        self._new_words = diagnosis.new_words(X, predicted, model.theta, words, own)
-        diagnosis.check_sizes(sizes, model.classes, known.proportions)
 
     def _score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         self._check_fitted()
@@ -120,12 +85,12 @@ class TextClassifier(gefl.Estimator):
         """How many of the model's words each text has. With none, its label is only the bias."""
         self._check_fitted()
         reading = self.model_.terms.read(counting.checked(texts))
-        return np.diff(self.model_.terms.matrix(reading, self.model_.vocabulary).indptr)
+        return np.diff(self.model_.inputs(reading)[0].indptr)
 
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
         """The baseline: each text's class by the user's words alone, with ties broken at random."""
         self._check_fitted()
-        present = self.model_.terms.read(counting.checked(texts)).matches > 0
+        present = self.model_.terms.read(counting.checked(texts)).written > 0
         return self.classes_[gefl.feature_voting(present, self.model_.votes, self.seed)]
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
@@ -134,7 +99,7 @@ class TextClassifier(gefl.Estimator):
             one = None if features is None else np.reshape(features, (1, -1))
             return self.explain([texts], one)[0]
         scored = self._score(texts, features)
-        return self.model_.explain(scored)
+        return list(self.model_.explain(scored))
 
     def new_words(self, count: int = 10) -> dict[Any, list[str]]:
         """For each class, the strongest words learnt beyond the user's own; 50 at most."""
@@ -150,28 +115,41 @@ class TextClassifier(gefl.Estimator):
         header["proportions"] = [] if self.proportions is None else [*self.proportions.items()]
         header["words"] = [(name, entries.entries_of(own)) for name, own in self.words.items()]
         header["sizes"], header["new_words"] = list(self.sizes_.items()), self._new_words
-        header["matches"] = self.matches_
+        header["matches"], header["forms"] = self.matches_, self.forms_
         saved.write(path, header, arrays)
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], tokenizer: terms.Tokenizer | None = None
+        cls,
+        path: str | os.PathLike[str],
+        tokenizer: terms.Tokenizer | None = None,
+        encoder: str | os.PathLike[str] | Encode | None = None,
     ) -> "TextClassifier":
-        """A saved model. A function cannot be saved safely, so give again any that `fit` had."""
-        model, had_tokenizer = saved.read(path, partial(cls._restore, tokenizer))
-        if had_tokenizer != bool(tokenizer):
-            fitted = f"{path} was fitted {'with' if had_tokenizer else 'without'} a tokenizer"
-            raise ValueError(f"{fitted}: give TextClassifier.load the same tokenizer as fit had")
-        return model
+        """A saved model. A function cannot be saved safely, so give again any that `fit` had.
+
+        `encoder` may also say where the model's own encoder is now.
+        """
+        fitted, header = saved.read(path, partial(cls._restore, tokenizer, encoder))
+        for what, had, given in (
+            ("tokenizer", header["tokenizer"], tokenizer is not None),
+            ("encoder", "encoder" in header, fitted.encoder is not None),
+        ):
+            if had != given:
+                was = f"{path} was fitted {'with' if had else 'without'} your own {what}"
+                raise ValueError(f"{was}: give TextClassifier.load the same {what} as fit had")
+        return fitted
 
     @classmethod
-    def _restore(cls, tokenizer: Any, header: saved.Header, arrays: saved.Arrays) -> Any:
-        fitted = cls(dict(header["words"]), paper=header["paper"], tokenizer=tokenizer)
+    def _restore(
+        cls, tokenizer: Any, encoder: Any, header: saved.Header, arrays: saved.Arrays
+    ) -> Any:
+        encoder = header.get("encoder") if encoder is None else encoder
+        fitted = cls(
+            dict(header["words"]), paper=header["paper"], tokenizer=tokenizer, encoder=encoder
+        )
         fitted.set_params(proportions=dict(header["proportions"]) or None, **header["options"])
         fitted.matches_, fitted.sizes_ = header["matches"], dict(header["sizes"])
-        fitted.model_, fitted._new_words = (
-            saved.model(header, arrays, tokenizer),
-            header["new_words"],
-        )
+        fitted.forms_, fitted._new_words = header.get("forms", {}), header["new_words"]
+        fitted.model_ = saved.model(header, arrays, tokenizer, encoder)
         fitted.classes_ = np.array(fitted.model_.classes)
-        return fitted, header["tokenizer"]
+        return fitted, header

@@ -61,9 +61,9 @@ def run_demo(options: Options) -> None:
 
 def train(options: Options) -> None:
     _check_output(options)
-    words = _with_catch_all(_words(options), options)
+    words = _with_catch_all(_words_or_names(options), options)
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
-    model.proportions = options.proportions
+    model.set_params(proportions=options.proportions, encoder=options.encoder)
     found = (document for document in _documents(options) if document.text.strip())
     texts: Iterable[str] = (document.text for document in found)
     labels = None
@@ -78,14 +78,22 @@ def train(options: Options) -> None:
     say(f"Trained on {total:,} documents, {labeled:,} of them labelled. Saved {options.output}.")
 
 
+def _words_or_names(options: Options) -> Words:
+    if bool(options.words) == bool(options.classes):
+        raise ValueError(
+            "give either a word list, with --words, or the names alone, with --classes"
+        )
+    return _words(options) if options.words else entries.from_names(options.classes)
+
+
 def _with_catch_all(words: Words, options: Options) -> Words:
     if not options.catch_all:
         return words
     spelling = {entries.class_key(name): name for name in words}
     name = spelling.get(entries.class_key(options.catch_all), options.catch_all)
-    if words.get(name):
+    if words.get(name) and options.words:
         raise ValueError(f"the catch-all {name!r} has words in the list: choose another name")
-    return {name: [], **words}  # the first class with no words is the catch-all
+    return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
 
 
 def _training_report(model: TextClassifier) -> Iterator[str]:
@@ -96,12 +104,16 @@ def _training_report(model: TextClassifier) -> Iterator[str]:
         matched = [f"{entry} {model.matches_[entries.parse_entry(entry).word]:,}" for entry in own]
         yield f"{name}: {size:,} documents predicted ({size / total:.0%})"
         yield f"  documents matched: {', '.join(matched) or 'it has no words'}"
+        forms = [model.forms_.get(entries.parse_entry(entry).word, []) for entry in own]
+        if taken := [form for found in forms for form in found[:5]]:
+            more = sum(map(len, forms)) - len(taken)
+            yield f"  other forms taken: {', '.join(taken)}" + (f" and {more} more" if more else "")
         yield f"  strongest new words: {', '.join(learnt[name]) or 'none'}"
 
 
 def predict(options: Options) -> None:
     _check_output(options)
-    model = TextClassifier.load(options.model).model_
+    model = _load(options).model_
     layout = predictions.Layout(options.probabilities, options.explain, options.keep_columns)
     with output.table(options.output) as write:
         batches = predictions.batches(Progress().of(_documents(options, required=False)))
@@ -116,7 +128,7 @@ def predict(options: Options) -> None:
 
 
 def evaluate(options: Options) -> None:
-    fitted, found = TextClassifier.load(options.model), Progress().of(_documents(options))
+    fitted, found = _load(options), Progress().of(_documents(options))
     outcomes = evaluation.outcomes(fitted.model_, found, options.docs, fitted.seed)
     terminal.table(evaluation.score_rows(outcomes))
     ours, vote = np.mean([outcomes.predicted, outcomes.voted] == outcomes.truth, axis=1)
@@ -171,6 +183,13 @@ COMMANDS = {"demo": run_demo, **{f.__name__: f for f in (train, predict, evaluat
 
 
 # Input and output
+
+
+def _load(options: Options) -> TextClassifier:
+    fitted = TextClassifier.load(options.model, encoder=options.encoder)
+    if fitted.model_.encoder:
+        fitted.model_.encoder.verbose = True
+    return fitted
 
 
 def _reading(options: Options) -> dict[str, Any]:

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import gefl
-from gefl import Array, Sparse, datasets, terms
+from gefl import Sparse, datasets, terms
 
 __all__: list[str] = []
 
@@ -17,8 +15,7 @@ class Counted(NamedTuple):
     X: Sparse  # a row for each text that is not blank
     vocabulary: dict[str, int]
     present: Sparse  # (n, K)
-    dropped: list[str]  # stop words and rare words
-    blank: Array  # true or false, for every text
+    reading: terms.Reading  # of every text
 
 
 def listed(texts: Iterable[Any]) -> Iterable[Any]:
@@ -52,19 +49,14 @@ def _check_size(n: int, characters: int, n_classes: int) -> None:
 
 
 def count(texts: Iterable[str], counter: terms.Terms) -> Counted:
-    """Counts of the user's words, and of all others but stop words and the rarest."""
+    """Counts of every term, in their alphabetical order. The paper's recipe has a stop list."""
     reading = counter.read(texts)
     if reading.blank.all():
         raise ValueError("there are no documents to train on, or all are blank")
-    words = sorted({*reading.tokens, *counter.names} - {""})
-    X = counter.matrix(reading, dict(zip(words, range(len(words)), strict=True)))[~reading.blank]
-    fewest = 1 if counter.paper or X.shape[0] < 200 else 2
-    kept = np.bincount(X.indices, minlength=len(words)) >= fewest
-    if not counter.tokenizer:
-        kept &= np.array([word not in datasets.STOP_WORDS for word in words], bool)
-    own = set(counter.names)
-    kept |= np.array([word in own for word in words], bool)
-    vocabulary = {words[j]: column for column, j in enumerate(np.flatnonzero(kept))}
-    X = X[:, np.flatnonzero(kept)]
-    present = gefl.presence(X, [vocabulary[name] for name in counter.names])
-    return Counted(X, vocabulary, present, [words[j] for j in np.flatnonzero(~kept)], reading.blank)
+    words = set(reading.tokens) - {""}
+    if counter.paper and not counter.tokenizer:
+        words -= datasets.STOP_WORDS
+    vocabulary = {word: j for j, word in enumerate(sorted(words.union(counter.names)))}
+    X = counter.matrix(reading, vocabulary)[~reading.blank]
+    X.sort_indices()
+    return Counted(X, vocabulary, reading.written[~reading.blank].sign(), reading)

@@ -9,12 +9,13 @@ import numpy as np
 
 import gefl
 from gefl import Array, Sparse, entries
+from gefl.datasets import STOP_WORDS
 
 __all__: list[str] = []
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=6)
 
 
 def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
@@ -22,9 +23,9 @@ def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
     return difflib.get_close_matches(word, similar_length, 3, 0.7)
 
 
-def check_words(matches: dict[str, int], seen: list[str]) -> None:
-    unmatched = [word for word, documents in matches.items() if not documents]
-    seen = [word for word in seen if matches.get(word.strip()) != 0]
+def check_words(unmatched: list[str], seen: list[str]) -> None:
+    if unmatched:
+        seen = list(set(seen).difference(unmatched, (f" {word}" for word in unmatched)))
     for i, word in enumerate(unmatched):
         message = f"{word!r} matches no document"
         if i < 20 and (near := near_spellings(word.strip("*"), seen)):  # each search is slow
@@ -50,7 +51,7 @@ def check_classes(
     for y in np.flatnonzero(~taught):
         if y != catch_all:
             problem = f"class {told.classes[y]!r} has no word that matches a document"
-            _warn(f"{problem}, so it will get few or none: add words for it")
+            _warn(f"{problem}, so it may get few or none: add words for it")
 
 
 def check_sizes(sizes: Array, classes: list[Any], proportions: Array | None) -> None:
@@ -69,10 +70,11 @@ def new_words(
     """Strength is a weight's lead over the next class, times the log of the word's documents."""
     weights = theta[: len(words)]
     lead = weights - np.partition(weights, -2, axis=1)[:, -2, None]
-    strengths = lead * np.log1p(gefl.documents_by_class(X, predicted, theta.shape[1]))
-    learnt = []
-    for strength in strengths.T:
-        strongest = np.argsort(-strength, kind="stable")[: 50 + len(own)]
-        found = [words[j] for j in strongest if strength[j] > 0]
-        learnt.append([word for word in found if word not in own and "0" not in word][:50])
+    sizes = gefl.documents_by_class(X, predicted, theta.shape[1])[: len(words)]
+    strengths, best = (lead * np.log1p(sizes)).max(axis=1), weights.argmax(axis=1)
+    learnt: list[list[str]] = [[] for _ in theta.T]
+    for j in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)].tolist():
+        found, word = learnt[best[j]], words[j]
+        if len(found) < 50 and word not in own and word not in STOP_WORDS and "0" not in word:
+            found.append(word)
     return learnt

@@ -1,7 +1,8 @@
 """What a word list says: its entries, and the reference distribution that each word gets.
 
 A list is `{class: [entry, ...]}`. An entry is a word or phrase, with optional marks: `goalie*` any
-ending, `-puck` against the class, `puck^2` twice the strength, `puck:0.9` a share of its documents.
+ending, `-puck` against the class, `puck^2` twice the strength, `puck:0.9` a share of its documents,
+and `"puck"` in no other form.
 """
 
 import os
@@ -48,10 +49,12 @@ class Entry(NamedTuple):
     against: bool
     strength: float
     share: float | None
+    written: str  # the word in the user's own spelling
+    exact: bool  # its other forms and its parts do not count
 
 
 def parse_entry(text: str) -> Entry:
-    match = _ENTRY.fullmatch(text.strip()) if isinstance(text, str) and len(text) <= 200 else None
+    match = _ENTRY.fullmatch(text.strip()) if isinstance(text, str) and len(text) <= 500 else None
     written = (match[4] or match[2] + match[3]).strip() if match else ""
     is_acronym = written.isascii() and written.isupper() and written.lower() in datasets.STOP_WORDS
     word = written if is_acronym else _tidy(written)
@@ -64,7 +67,8 @@ def parse_entry(text: str) -> Entry:
             f"in {text!r}, a strength (^) must be above 0 and at most 1000, and a share (:) at "
             "most 1; put a word that contains ^ or : in double quotes"
         )
-    return Entry(word, bool(match[1]), strength, share)
+    exact = bool(match[2]) or is_acronym or "*" in word
+    return Entry(word, bool(match[1]), strength, share, written, exact)
 
 
 def entries_of(listed: Any) -> list[str]:
@@ -83,6 +87,12 @@ def entries_of(listed: Any) -> list[str]:
     raise ValueError(f"a class needs a list of words, or a strength for each, not {listed!r:.60}")
 
 
+def from_names(names: str) -> dict[str, list[str]]:
+    """A word list in which each class's name is its word."""
+    listed = [name.strip('"') for name in entries_of(names)]
+    return {name: [re.sub(r"^-|[:^]", " ", name).strip()] for name in listed}
+
+
 def with_strength(entry: str, strength: str) -> str:
     sign = "-" if strength.startswith("-") else ""
     return f"{sign}{entry}^{strength.lstrip('+-')}"
@@ -94,6 +104,7 @@ class Constraints(NamedTuple):
     reference: Array  # (K, L)
     strengths: Array  # (K,)
     votes: Array  # (K, L): positive for a word's classes, negative where it is against one
+    exact: set[str]  # the words that count only as written
 
 
 def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> Constraints:
@@ -107,7 +118,7 @@ def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> C
     for name, listed in words.items():
         for entry in map(parse_entry, entries_of(listed)):
             first = told.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
-            if first != entry:
+            if first[:4] != entry[:4]:
                 conflict = f"{entry.word!r} is listed twice for {name!r}, in conflict"
                 warnings.warn(f"{conflict}; the first is used", stacklevel=2)
     if len(told) > MAX_WORDS:
@@ -125,7 +136,8 @@ def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> C
                 votes[k, y] = -entry.strength
             elif entry.share is None or entry.share > favoured:
                 votes[k, y] = entry.strength
-    return Constraints(classes, list(told), reference, strengths, votes)
+    exact = {word for word, entries in told.items() if any(e.exact for e in entries.values())}
+    return Constraints(classes, list(told), reference, strengths, votes, exact)
 
 
 def _classes(names: list[Any]) -> list[Any]:

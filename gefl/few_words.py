@@ -6,9 +6,10 @@ docs/few-words.md discusses the results.
 import time
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -21,13 +22,16 @@ from gefl import (
     datasets,
     demo,
     entries,
+    evidence,
     harness,
     metrics,
     published,
     recipe,
     terms,
+    views,
     wordlists,
 )
+from gefl.tasks import Task
 
 __all__: list[str] = []
 
@@ -52,52 +56,28 @@ ROWS: dict[str, tuple[str, Any]] = {
 }
 
 
-class Task(NamedTuple):
-    texts: Array
-    labels: Array
-    words: dict[str, list[str]]
-
-    def part(self, rows: Array) -> "Task":
-        return Task(self.texts[rows], self.labels[rows], self.words)
-
-    def split(self, seed: int) -> list["Task"]:
-        order = np.random.default_rng(seed).permutation(len(self.texts))
-        return [self.part(rows) for rows in np.split(order, [len(order) * 3 // 4])]
-
-    def macro_f1(self, predicted: Array) -> float:
-        _, numbered = np.unique([self.labels, predicted], return_inverse=True)
-        return metrics.macro_f1(*numbered.reshape(2, -1))
-
-    def fitted(self, **options: Any) -> float:
-        """Macro-F1 on the documents of the fit, whose labels it never saw."""
-        model = TextClassifier(self.words, **options).fit(self.texts)
-        return self.macro_f1(model.predict(self.texts))
-
-    def shares(self) -> dict[str, float]:
-        return {name: float(np.mean(self.labels == name)) for name in self.words}
-
-
 def few_words(run: Run) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a small sample lacks some words
-        tasks = dict(_tasks(run))
+        tasks = dict(load(run, list(ROWS)))
         main = [row for row in tasks if not row.endswith(("-stm", "-labelnames"))]
         _accuracy(run, tasks)
         _harder(run, _among(tasks, main))
         _catch_all(run, _among(tasks, ["20news-conwea", "ag-news", "demo"]))
         _labels(run, _among(tasks, ["20news-conwea", "ag-news", "movie", "sms-spam"]))
-        _ablation(run, tasks)
+        ablation(run, _among(tasks, ["webkb", "movie", "demo", "reuters-labelnames"]))
 
 
 def _among(tasks: dict[str, Task], rows: list[str]) -> dict[str, Task]:
     return {row: tasks[row] for row in rows if row in tasks}
 
 
-def _tasks(run: Run) -> Iterator[tuple[str, Task]]:
+def load(run: Run, rows: list[str]) -> Iterator[tuple[str, Task]]:
     if run.words_dir and not Path(run.words_dir).is_dir():
         raise ValueError(f"--words-dir {run.words_dir} is not a folder")
     folders = [folder for folder in (run.words_dir, datasets.WORD_LISTS) if folder]
-    for row, (corpus, words) in ROWS.items():
+    for row in rows:
+        corpus, words = ROWS[row]
         if not (run.wants(corpus) if corpus == "demo" else list(run.each([corpus]))):
             continue
         if isinstance(words, str):
@@ -111,11 +91,11 @@ def _tasks(run: Run) -> Iterator[tuple[str, Task]]:
         listed = {name: entries.entries_of(given) for name, given in words.items()}
         if corpus == "reuters":  # the stories that have exactly one topic, which the list names
             labels = [" ".join(label[1]) for label in labels]
-        whole = Task(np.array(texts, object), np.array(labels), listed)
+        whole = Task(np.array(texts, object), np.array(labels), listed, row)
         yield row, whole.part(np.isin(labels, list(listed)))
 
 
-def _table(
+def table(
     run: Run, title: str, methods: str, tasks: dict[str, Task], trial: Any, repeats: int = 1
 ) -> None:
     """A row of trial(task, seed) for each task. A `method:metric` is not scored in macro-F1."""
@@ -182,20 +162,20 @@ def _accuracy(run: Run, tasks: dict[str, Task]) -> None:
         "voting paper default default:accuracy confident-half:accuracy "
         "default:calibration-error default:seconds"
     )
-    _table(run, title, methods, tasks, pool)
+    table(run, title, methods, tasks, pool)
     methods = "voting-held-out paper-held-out default-held-out supervised"
-    _table(run, "Macro-F1 on a held-out quarter.", methods, tasks, held_out)
+    table(run, "Macro-F1 on a held-out quarter.", methods, tasks, held_out)
 
 
 def _supervised(train: Task, test: Task) -> Array:
     """Logistic regression on the default's tf-idf, from all of `train`'s labels."""
     counter = terms.Terms([])
     X, vocabulary, *_ = counting.count(train.texts, counter)
-    idf = recipe.inverse_document_frequency(X)
+    idf = views.inverse_document_frequency(X)
     classes, y = np.unique(train.labels, return_inverse=True)
-    theta = gefl.supervised(recipe.tf_idf(X, idf), y, len(classes), prior_variance=100)
+    theta = gefl.supervised(views.tf_idf(X, idf), y, len(classes), prior_variance=100)
     X_test = counter.matrix(counter.read(test.texts), vocabulary)
-    return classes[gefl.scores_of(recipe.tf_idf(X_test, idf), theta).argmax(axis=1)]
+    return classes[gefl.scores_of(views.tf_idf(X_test, idf), theta).argmax(axis=1)]
 
 
 def _harder(run: Run, tasks: dict[str, Task]) -> None:
@@ -215,10 +195,10 @@ def _harder(run: Run, tasks: dict[str, Task]) -> None:
         "300 documents; "
         "and one word in ten, but at least one of four or more, given the wrong class."
     )
-    _table(run, title, "paper-300 default-300 paper-noisy default-noisy", tasks, small_and_noisy, 4)
+    table(run, title, "paper-300 default-300 paper-noisy default-noisy", tasks, small_and_noisy, 4)
     title = "Class sizes falling from 10 to 1, in either order; and with those proportions stated."
-    _table(run, title, "paper-skewed default-skewed stated-skewed", tasks, skewed, 4)
-    _table(run, "The whole corpus with its proportions stated.", "stated", tasks, stated)
+    table(run, title, "paper-skewed default-skewed stated-skewed", tasks, skewed, 4)
+    table(run, "The whole corpus with its proportions stated.", "stated", tasks, stated)
 
 
 def _skewed(task: Task, seed: int) -> Task:
@@ -265,7 +245,7 @@ def _catch_all(run: Run, tasks: dict[str, Task]) -> None:
         "their documents' true class is 'other'."
     )
     methods = "no-catch-all catch-all catch-all:precision catch-all:recall catch-all-stated"
-    _table(run, title, methods, tasks, trial, 2)
+    table(run, title, methods, tasks, trial, 2)
 
 
 def _labels(run: Run, tasks: dict[str, Task]) -> None:
@@ -286,48 +266,32 @@ def _labels(run: Run, tasks: dict[str, Task]) -> None:
         "and from those labels alone."
     )
     methods = "words+0 words+10 words+100 words+1000 alone-10 alone-100 alone-1000"
-    _table(run, title, methods, tasks, trial, 2)
+    table(run, title, methods, tasks, trial, 2)
 
 
-def _without_view(name: str) -> dict[str, Any]:
-    views = recipe.views
-    return {"views": lambda *arguments: (view for view in views(*arguments) if view[0] != name)}
-
-
-# A part of the recipe: what takes its place in recipe.py when it is left out.
-WITHOUT: dict[str, dict[str, Any]] = {
-    **{name: _without_view(name) for name in ("counts", "tf-idf", "latent")},
-    "votes": {"VOTE": 0},
-    "em": {"ROUNDS": 0},
-    "handicap": {"_handicap": lambda scores: 0},
-    "leave-one-out": {"_own_share": np.zeros_like},
-    "scaled-smoothing": {"_smoothing": lambda counts: 0.2},
+# A part of the recipe: the constant that leaves it out, and the value with which it does.
+WITHOUT: dict[str, tuple[Any, str, float]] = {
+    "forms": (evidence, "FORM", 0),
+    "phrase-parts": (evidence, "ENOUGH", 1e-9),
+    "spellings": (views, "SHORT", 0),
+    "stop-words": (views, "STOP", -1),
+    "counts": (recipe, "COUNTS", 0),
+    "latent": (recipe, "LATENT", 0),
+    "em": (recipe, "ROUNDS", 0),
+    "handicap": (recipe, "HANDICAP", 0),
 }
 
 
-def _ablation(run: Run, tasks: dict[str, Task]) -> None:
+def ablation(run: Run, tasks: dict[str, Task]) -> None:
     def trial(task: Task, seed: int) -> list[float]:
-        told = entries.constraints(task.words)
-        X, _, present, *_ = counting.count(task.texts, terms.Terms(told.words))
-        T = recipe.tf_idf(X, recipe.inverse_document_frequency(X))
-        from_words = present, told.reference, told.strengths, told.votes
-        no_labels = np.zeros((X.shape[0], len(told.classes)))
-        known = recipe.Knowledge(*from_words, no_labels, proportions=None, catch_all=None)
-        scores = []
-        for change in {}, *WITHOUT.values():
-            with mock.patch.dict(vars(recipe), change):
-                theta = recipe.train(X, T, known, seed)
-            best = gefl.scores_of(T, theta).argmax(axis=1)
-            scores.append(task.macro_f1(np.array(told.classes)[best]))
+        scores = [task.fitted()]
+        for module, name, value in WITHOUT.values():
+            with mock.patch.object(module, name, value):
+                scores.append(task.fitted())
         return scores
 
-    skewed = {}
-    for row, task in _among(tasks, ["ag-news", "ibm-mac", "baseball-hockey", "movie"]).items():
-        for seed in 0, 1:
-            skewed[f"{row}/{seed}"] = _skewed(task, seed)
-    title = (
-        "Ablation: macro-F1 on the fitted pool without each part. "
-        "Rows with / are the skewed versions."
-    )
     methods = " ".join(["all-parts", *(f"no-{part}" for part in WITHOUT)])
-    _table(run, title, methods, tasks | skewed, trial)
+    once = replace(run, splits=1)  # the constants are shared, so trials cannot run side by side
+    table(
+        once, "Ablation: macro-F1 on the fitted documents without each part.", methods, tasks, trial
+    )

@@ -42,12 +42,16 @@ def is_acronym(word: str) -> bool:
 
 
 class Matcher:
-    def __init__(self, words: Sequence[str], digits_apart: bool = False) -> None:
+    def __init__(
+        self, words: Sequence[str], digits_apart: bool = False, literal: bool = False
+    ) -> None:
         acronyms = "|".join(filter(is_acronym, words))
         self.acronyms = (
             re.compile(rf"(?<![A-Za-z\d])({acronyms})(?![A-Za-z\d])") if acronyms else None
         )
-        spelt = [pieces.normalize(word, self.acronyms).replace("*", ANY) for word in words]
+        spelt = [pieces.normalize(word, self.acronyms) for word in words]
+        if not literal:
+            spelt = [word.replace("*", ANY) for word in spelt]
         ids, starts, cut = pieces.cut(spelt, digits_apart)
         number: dict[str, int] = {}
         phrases = []
@@ -77,11 +81,20 @@ class Matcher:
             distinct = [
                 f"{piece} {piece.lower()}" if piece.isupper() else piece for piece in distinct
             ]
-        codes = pieces.code_points(f" {'  '.join(distinct)} ").astype(np.int32)
-        starts = np.append(0, np.cumsum(np.fromiter(map(len, distinct), int, len(distinct)) + 2))
-        itself = sparse.identity(codes.max() + 1, format="csr")
-        found = self.spellings.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
-        return found.counts((len(distinct), len(self.parts)))
+        return _spelt_with(distinct, self.spellings, len(self.parts))
+
+
+def containing(strings: list[str], parts: list[str]) -> Sparse:
+    """Strings by parts: how often each holds each."""
+    return _spelt_with(strings, _Trie([list(map(ord, part)) for part in parts]), len(parts))
+
+
+def _spelt_with(strings: list[str], spellings: "_Trie", count: int) -> Sparse:
+    codes = pieces.code_points(f" {'  '.join(strings)} ").astype(np.int32)
+    starts = np.append(0, np.cumsum(np.fromiter(map(len, strings), int, len(strings)) + 2))
+    itself = sparse.identity(codes.max() + 1, format="csr")
+    found = spellings.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
+    return found.counts((len(strings), count))
 
 
 def _ids(stream: pieces.Stream, wanted: Sequence[str]) -> list[int]:

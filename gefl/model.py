@@ -1,16 +1,21 @@
 """A fitted model: its terms and weights, and what they say of a batch of texts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, Sparse, counting, recipe, terms
+from gefl import Array, Sparse, counting, dense, kernels, terms, views
+from gefl.encoders import Encoder
+from gefl.terms import Reading
 
 __all__: list[str] = []
+
+ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's part
 
 
 class Explanation(NamedTuple):
@@ -22,14 +27,37 @@ class Explanation(NamedTuple):
     baseline: float  # the bias, and the dense features if there are any
 
 
+@dataclass
+class Unseen:
+    """Weights for a word that training never met, from its runs of letters."""
+
+    spellings: views.Spellings
+    theta: Array  # (runs, L)
+    stop_words: list[str]
+
+    def weights(self, words: list[str]) -> tuple[list[str], Array]:
+        """For those of the words of which a good part is known."""
+        runs = self.spellings.of(words)
+        lengths = np.fromiter(map(len, words), int, len(words))
+        known = np.flatnonzero(np.diff(runs.indptr) >= np.maximum(lengths / 3, 2))
+        return [words[j] for j in known], kernels.product(runs[known], self.theta)
+
+
 class Scored(NamedTuple):
     """Texts, read once. All that the commands print of them follows from this."""
 
-    inputs: Sparse  # what θ multiplies
     scores: Array
+    inputs: Sparse  # texts by words
+    new_words: list[str]  # the columns past the vocabulary's
+    new_weights: Array
+    of_vectors: Array  # their part of the scores
     present: Sparse  # texts by the user's words
-    known: Array  # how many of the model's words each has
     blank: Array
+
+    @property
+    def known(self) -> Array:
+        """How many words of each text the model has weights for."""
+        return np.diff(self.inputs.indptr)
 
 
 @dataclass
@@ -38,48 +66,81 @@ class Model:
     terms: terms.Terms
     vocabulary: dict[str, int]
     idf: Array  # (V,)
-    center: Array  # (D,): the mean of the dense features
+    center: Array  # (D,): the mean of the texts' vectors
     votes: Array  # (K, L)
     theta: Array  # (V + D + 1, L)
-
-    def inputs(self, X: Sparse, dense: Array) -> Sparse:
-        """The paper's counts, or tf-idf with any dense features beside it."""
-        if dense.shape[1] != len(self.center):
-            fitted = f"the model was fitted with {len(self.center)} dense features"
-            raise ValueError(f"{fitted}, but got {dense.shape[1]}: pass the same kind as features=")
-        T = X if self.terms.paper else recipe.tf_idf(X, self.idf)
-        if not dense.shape[1]:
-            return T
-        beside = sparse.csr_array(recipe.unit_rows(dense - self.center))
-        return sparse.csr_array(sparse.hstack([T, beside], "csr"))
+    unseen: Unseen | None = None
+    encoder: Encoder | None = None
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
-        reading = self.terms.read(counting.checked(texts, len(self.classes)))
-        X = self.terms.matrix(reading, self.vocabulary)
-        inputs = self.inputs(X, dense_features(features, X.shape[0]))
-        scores = gefl.scores_of(inputs, self.theta)
-        return Scored(inputs, scores, reading.matches > 0, np.diff(X.indptr), reading.blank)
+        texts = list(counting.checked(texts, len(self.classes)))
+        reading = self.terms.read(texts)
+        return self.score_reading(reading, vectors_of(texts, self.encoder, features))
 
-    def explain(self, scored: Scored) -> list[Explanation]:
-        inputs, theta, names = scored.inputs, self.theta, list(self.vocabulary)
-        explanations = []
-        for i, scores in enumerate(scored.scores):
-            best, second = np.argsort(-scores, kind="stable")[:2]
-            row = slice(inputs.indptr[i], inputs.indptr[i + 1])
-            columns = inputs.indices[row]
-            parts = inputs.data[row] * (theta[columns, best] - theta[columns, second])
-            ranked = [e for e in np.argsort(-parts, kind="stable") if columns[e] < len(names)]
-            words = [(names[columns[e]].strip(), float(parts[e])) for e in ranked]
-            baseline = theta[-1, best] - theta[-1, second] + parts[columns >= len(names)].sum()
-            pair = self.classes[best], self.classes[second]
-            explanations.append(Explanation(*pair, words, float(baseline)))
-        return explanations
+    def score_reading(self, reading: Reading, vectors: Array) -> Scored:
+        if vectors.shape[1] != len(self.center):
+            fitted = f"the model was fitted with {len(self.center)} dense features"
+            raise ValueError(
+                f"{fitted}, but got {vectors.shape[1]}: pass the same kind as features="
+            )
+        inputs, new_words, new_weights = self.inputs(reading)
+        n_words = len(self.vocabulary)
+        of_vectors = np.zeros((len(vectors), 1))
+        if len(self.center):
+            directions = dense.unit_rows(vectors - self.center)
+            of_vectors = dense.inner_products(directions, self.theta[n_words:-1].T)
+        weights = self.theta[:n_words]
+        if new_words:
+            weights = np.vstack([weights, new_weights])
+        scores = gefl.scores_of(inputs, weights) + of_vectors + self.theta[-1]
+        present = reading.written > 0
+        return Scored(scores, inputs, new_words, new_weights, of_vectors, present, reading.blank)
+
+    def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
+        """The paper's counts or else tf-idf; and the new words in it, with their weights."""
+        X, idf = self.terms.matrix(reading, self.vocabulary), self.idf
+        new_words: list[str] = []
+        new_weights = self.theta[:0]
+        if self.unseen and len(self.unseen.theta):
+            unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
+            new_words, new_weights = self.unseen.weights(sorted(unknown))
+        if new_words:
+            number = {word: j for j, word in enumerate(new_words)}
+            more = reading.counts @ terms.selection(reading.tokens, number, len(number))
+            X = sparse.csr_array(sparse.hstack([X, more], "csr"))
+            idf = np.append(idf, np.full(len(new_words), idf.max()))
+        return X if self.terms.paper else views.tf_idf(X, idf), new_words, new_weights
+
+    def explain(self, scored: Scored, most: int | None = None) -> Iterator[Explanation]:
+        """With each text's `most` favourable words, or all of them."""
+        inputs, rows = scored.inputs, np.arange(len(scored.scores))
+        best, second = np.argsort(-scored.scores, axis=1, kind="stable")[:, :2].T
+        names = [*self.vocabulary, *scored.new_words]
+        weights = np.vstack([self.theta[: len(self.vocabulary)], scored.new_weights])
+        owners, columns = np.repeat(rows, scored.known), inputs.indices
+        parts = inputs.data * (weights[columns, best[owners]] - weights[columns, second[owners]])
+        of_vectors = np.broadcast_to(scored.of_vectors, scored.scores.shape)
+        of_vectors = of_vectors[rows, best] - of_vectors[rows, second]
+        baselines = self.theta[-1, best] - self.theta[-1, second]
+        for i, (first, last) in enumerate(pairwise(inputs.indptr.tolist())):
+            top = first + (-parts[first:last]).argsort(kind="stable")[:most]
+            found = [names[j].strip() for j in columns[top].tolist()]
+            words = list(zip(found, parts[top].tolist(), strict=True))
+            if self.encoder:
+                words = sorted([*words, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])
+            baseline = baselines[i] if self.encoder else baselines[i] + of_vectors[i]
+            pair = self.classes[best[i]], self.classes[second[i]]
+            yield Explanation(*pair, words[:most], float(baseline))
 
 
-def dense_features(features: Any, n: int) -> Array:
-    dense = np.zeros((n, 0)) if features is None else np.asarray(features)
-    numeric = dense.dtype.kind in "biuf" and np.isfinite(dense).all()
-    if dense.ndim != 2 or len(dense) != n or not numeric:
-        rule = f"a dense array of finite numbers, with a row for each of the {n} texts"
+def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Array:
+    if encoder and features is not None:
+        raise ValueError("a model takes an encoder or features, not both")
+    if encoder:
+        return encoder(texts)
+    vectors = np.zeros((len(texts), 0)) if features is None else np.asarray(features)
+    numeric = vectors.dtype.kind in "biuf" and np.isfinite(vectors).all()
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not numeric:
+        rule = f"a dense array of finite numbers, with a row for each of the {len(texts)} texts"
         raise ValueError(f"features must be {rule}")
-    return dense.astype(float)
+    return vectors.astype(float)

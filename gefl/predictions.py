@@ -59,14 +59,15 @@ class Table:
         p, _ = kernels.class_probabilities(scored.scores)
         labels = [self.model.classes[y] for y in p.argmax(axis=1)]
         confidences = [Number(f"{top:.4f}") for top in p.max(axis=1).tolist()]
-        for i in (scored.known == 0).nonzero()[0]:
+        unknown = ~scored.blank & (scored.known == 0) & (self.model.encoder is None)
+        for i in unknown.nonzero()[0]:
             confidences[i] = Number("0")
         rows = [[d.id, *cells] for d, *cells in zip(batch, labels, confidences, strict=True)]
         if self.layout.probabilities:
             for row, shares in zip(rows, p.tolist(), strict=True):
                 row += [Number(f"{share:.4f}") for share in shares]
         if self.layout.explain:
-            for row, why in zip(rows, self.model.explain(scored), strict=True):
+            for row, why in zip(rows, self.model.explain(scored, 5), strict=True):
                 row.append(_reasons(why))
         for i in scored.blank.nonzero()[0]:
             rows[i][1:] = [""] * (self.width - 1)
@@ -74,7 +75,7 @@ class Table:
             for row, document in zip(rows, batch, strict=True):
                 row += self._own_cells(document)
         self.total += (~scored.blank).sum()
-        self.unknown += (~scored.blank & (scored.known == 0)).sum()
+        self.unknown += unknown.sum()
         return rows
 
     def _own_cells(self, document: Document) -> list[str]:
@@ -86,7 +87,7 @@ class Table:
 
 
 def _reasons(why: Explanation) -> str:
-    favourable = [f"{word} {part:+.2f}" for word, part in why.words[:5] if part >= 0.005]
+    favourable = [f"{word} {part:+.2f}" for word, part in why.words if part >= 0.005]
     return ", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)")
 
 

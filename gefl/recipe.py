@@ -1,25 +1,31 @@
 """The default recipe, which is ours and not the paper's. Matrices in, θ out.
 
-    1. GE-FL is fitted to several views of the documents, and its scores are added.
-    2. Rounds of naive Bayes EM spread those scores to documents that use other words.
+    1. GE-FL is fitted to views of the documents, and its scores are added to the words' votes.
+    2. Rounds of EM spread those scores to documents that use other words, or have like vectors.
     3. One linear model learns the result, so that it alone is saved, predicts and explains.
 
+Some weights follow the documents' length, because naive Bayes overrates a long one's evidence.
 docs/few-words.md has the ablation that each part passed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, Sparse, kernels
+from gefl import Array, Sparse, dense, kernels, meaning
+from gefl.views import Views
 
 __all__: list[str] = []
 
-ROUNDS = 12
-VOTE = 3  # the score that one of the user's words adds to its class
+ROUNDS = 20
+# The weight of each source of evidence. A pair is for short documents, then for long ones.
+VOTE = 3  # one of the user's words
+COUNTS, LATENT, HANDICAP = 1, 1, 1  # for the ablation to switch off
+BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
+CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
 Progress = Callable[[str], object]
 
 
@@ -34,7 +40,7 @@ class Knowledge(NamedTuple):
     proportions: Array | None  # (L,)
     catch_all: int | None
 
-    def term(self) -> gefl.Term:
+    def term(self, off_topic: float = 0.8) -> gefl.Term:
         """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""
         n, n_classes = self.targets.shape
         strength = self.strengths.sum()
@@ -46,104 +52,107 @@ class Knowledge(NamedTuple):
         elif self.catch_all is not None:
             favouring = (self.votes > 0).any(axis=1).astype(float)
             unmatched = self.present @ favouring == 0
-            mostly_other = np.full((1, n_classes), 0.2 / n_classes)
-            mostly_other[0, self.catch_all] += 0.8
+            mostly_other = np.full((1, n_classes), (1 - off_topic) / n_classes)
+            mostly_other[0, self.catch_all] += off_topic
             terms.append(gefl.ge_term(unmatched[:, None], mostly_other, strength / (n_classes - 1)))
         return gefl.sum_terms(*terms)
 
 
-# Views of the documents
-
-
-def inverse_document_frequency(X: Sparse) -> Array:
-    return 1 + np.log((1 + X.shape[0]) / (1 + np.bincount(X.indices, minlength=X.shape[1])))
-
-
-def tf_idf(X: Sparse, idf: Array) -> Sparse:
-    """(1 + log count) · idf, with each document scaled to length 1."""
-    T = sparse.csr_array(((1 + np.log(X.data)) * idf[X.indices], X.indices, X.indptr), X.shape)
-    T.data /= np.repeat(np.sqrt((T * T).sum(axis=1)), np.diff(T.indptr))
-    return T
-
-
-def unit_rows(dense: Array) -> Array:
-    return dense / (np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None] + 1e-12)
-
-
-def latent(T: Sparse, dimensions: int, seed: int) -> Array:
-    """Latent semantic analysis. The prior is spherical, so any orthonormal basis will do."""
-    affordable = int(gefl.MEMORY_LIMIT / 40 / sum(T.shape))  # five copies are alive at once
-    dimensions = min(dimensions, 300, affordable, *T.shape)
-    basis = np.random.default_rng(seed).normal(size=(T.shape[1], dimensions))
-    for _ in range(4):
-        basis = kernels.transposed_product(T, kernels.product(T, basis))
-    axes = np.ascontiguousarray(basis.T)
-    for j, axis in enumerate(axes):  # Gram-Schmidt: LAPACK's results change with its thread count
-        for earlier in axes[:j]:
-            kernels.add_scaled(axis, -kernels.dot(axis, earlier), earlier)
-        axis /= np.sqrt(kernels.dot(axis, axis)) or 1
-    coordinates = kernels.product(T, np.ascontiguousarray(axes.T))
-    return unit_rows(coordinates - coordinates.mean(axis=0))
-
-
-def views(X: Sparse, inputs: Sparse, n_classes: int, seed: int) -> Iterator[tuple]:
-    """Each view's name, its features, its σ², and whether it has a bias."""
-    T, dense = inputs[:, : X.shape[1]], inputs[:, X.shape[1] :]
-    yield "counts", X, 1, True
-    yield "tf-idf", T, 100, False
-    yield "latent", latent(T, max(5 * n_classes, 30), seed), 20, True
-    if dense.nnz:
-        yield "dense", dense, 20, True
-
-
-# The three steps
+class Vectors(NamedTuple):
+    of_texts: Array  # (n, D), centred and of length 1
+    of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
 
 
 def train(
-    X: Sparse, inputs: Sparse, known: Knowledge, seed: int = 0, progress: Progress = str
+    views: Views, known: Knowledge, vectors: Vectors | None, seed: int, say: Progress
 ) -> Array:
-    """θ for `inputs`, the tf-idf of the counts X with any dense features beside it."""
-    from_words = _from_words(X, inputs, known, seed, progress)
-    scores = _spread(from_words, inputs[:, : X.shape[1]], inputs[:, X.shape[1] :], known, progress)
-    progress("fitting the final model")
+    """θ for the columns of `views.spelt`, then for the vectors', then the bias."""
+    start = _from_words(views, known, seed, say)
+    anchor = start / 2
+    if vectors and vectors.of_classes is not None:
+        # The meaning of a class's words is a good start, but a poor guide to where the class ends.
+        close = CLOSENESS * meaning.closeness(vectors.of_texts, vectors.of_classes)
+        if known.catch_all is not None:
+            close[:, known.catch_all] = np.quantile(close.max(axis=1), 0.1)
+        start, anchor = anchor + close, anchor + 0.3 * close
+    if known.catch_all is not None and known.proportions is None:
+        anchor[:, known.catch_all] += 2.5 * _strangeness(views, known) - 0.4
+    space = meaning.Space(vectors.of_texts, seed) if vectors else None
+    scores = _spread(views, space, start, anchor, known, say)
+    say("fitting the final model")
     # Those scores count the same evidence several times. Scaled down, they can be believed.
-    q = _posterior(scores / 2.5, known.targets)
-    theta = gefl.train_or_warn(inputs, gefl.likelihood_term(q), q.shape[1], prior_variance=30)
-    theta[-1] += _shift(gefl.scores_of(inputs, theta), known.proportions)
-    return theta
+    return _linear_model(views, space, _posterior(scores / 2.5, known.targets))
 
 
-def _from_words(X: Sparse, inputs: Sparse, known: Knowledge, seed: int, say: Progress) -> Array:
+def _from_words(views: Views, known: Knowledge, seed: int, say: Progress) -> Array:
     # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
     # A word speaks for many documents, so a label counts for a tenth of one.
-    term = known._replace(proportions=None, targets=known.targets / 10).term()
+    term = known._replace(proportions=None, targets=known.targets / 10).term(off_topic=0.5)
     scores = VOTE * np.clip(known.present @ known.votes, -2, 2)
     n_classes = scores.shape[1]
-    for name, view, variance, bias in views(X, inputs, n_classes, seed):
+
+    def ge_fl(name: str, view: Array | Sparse, variance: float, bias: bool) -> Array:
         say(f"fitting GE-FL to the {name} view")
-        theta = gefl.train_or_warn(
-            view, term, n_classes, prior_variance=variance, bias=bias, tol=3e-4
-        )
-        scores += gefl.scores_of(view, theta)
+        options = {"prior_variance": variance, "bias": bias, "tol": 1e-3}
+        return gefl.scores_of(view, gefl.train_or_warn(view, term, n_classes, **options))
+
+    # Runs of letters double a document's squared length, so they halve the prior's variance.
+    scores += ge_fl("tf-idf", views.spelt, 100 if views.spelt is views.T else 50, bias=False)
+    # The other two views help to tell a few classes' sizes. With many classes, they do harm.
+    if COUNTS and n_classes <= 15:
+        scores += ge_fl("counts", views.X, 1, bias=True)
+    if LATENT and n_classes <= 40 and views.length > 0.2:
+        topics = dense.latent(views.T, min(max(5 * n_classes, 30), 100), seed)
+        scores += views.length * ge_fl("latent", topics, 20, bias=True)
     return scores
 
 
-def _spread(from_words: Array, T: Sparse, dense: Sparse, known: Knowledge, say: Progress) -> Array:
-    """The words' scores stay in every round, so that EM cannot drift to other clusters."""
-    n, n_classes = from_words.shape
-    scores = from_words + _shift(from_words, known.proportions)
-    handicap = _handicap(scores)
+def _spread(
+    views: Views,
+    space: meaning.Space | None,
+    start: Array,
+    anchor: Array,
+    known: Knowledge,
+    say: Progress,
+) -> Array:
+    """The anchor stays in every round, so that EM cannot drift to clusters that nobody meant."""
+    bayes, sizes, smoothing = (a + (b - a) * views.length for a, b in (BAYES, SIZES, SMOOTHING))
+    scores = start + shift(start, known.proportions)
+    anchor = anchor + HANDICAP * _handicap(scores)
     for done in range(ROUNDS):
         say(f"spreading the labels, round {done + 1} of {ROUNDS}")
         q = _posterior(scores, known.targets)
-        log_sizes = np.log(q.mean(axis=0) + 1e-9)
-        scores = from_words / 2 + 1.6 * _naive_bayes(T, q) + log_sizes + handicap
-        if dense.nnz:  # under a prior too tight to memorise q; its bias counts the sizes again
-            term = gefl.likelihood_term(q)
-            theta = gefl.train_or_warn(dense, term, n_classes, prior_variance=400 / n, tol=1e-3)
-            scores += 3 * (gefl.scores_of(dense, theta) - log_sizes / 2)
-        scores += _shift(scores, known.proportions)
+        scores = anchor + bayes * _naive_bayes(views, q, smoothing)
+        scores += sizes * np.log(q.mean(axis=0) + 1e-9)
+        if space:
+            scores += GAUSSIANS * space.gaussians(q) + NEIGHBOURS * space.neighbours(q)
+        scores += shift(scores, known.proportions)
     return scores
+
+
+def _linear_model(views: Views, space: meaning.Space | None, q: Array) -> Array:
+    inputs = views.spelt
+    if space:
+        inputs = sparse.hstack([inputs, sparse.csr_array(space.points)], "csr")
+    term = gefl.likelihood_term(q)
+    theta = gefl.train_or_warn(inputs, term, q.shape[1], prior_variance=30, tol=1e-3)
+    if not space:
+        return theta
+    of_words, of_axes, bias = np.split(theta, [views.spelt.shape[1], -1])
+    return np.vstack([of_words, dense.inner_products(space.axes.T, of_axes.T), bias])
+
+
+def _strangeness(views: Views, known: Knowledge) -> Array:
+    """How much rarer a document's words are than those of the documents that have a listed word.
+
+    It counts only as far as the others' are rarer on the whole, as when some are off topic.
+    """
+    occurs, is_matched = views.X.sign(), (known.present @ known.votes).max(axis=1) > 0.3
+    if not 1 < is_matched.sum() < len(is_matched):
+        return np.zeros(len(is_matched))
+    rarity = (occurs @ views.idf) / np.maximum(occurs.sum(axis=1), 1)
+    excess = (rarity - rarity[is_matched].mean()) / (rarity[is_matched].std() + 1e-9)
+    return excess.clip(-3, 3) * excess[~is_matched].mean().clip(0, 1)
 
 
 def _handicap(scores: Array) -> Array:
@@ -159,36 +168,29 @@ def _posterior(scores: Array, targets: Array) -> Array:
     return np.where(targets.any(axis=1, keepdims=True), targets, p)
 
 
-def _shift(scores: Array, proportions: Array | None) -> Array:
+def shift(scores: Array, proportions: Array | None) -> Array:
     """The biases that give each class its share of the labels, counted by sharp probabilities."""
-    shift = np.zeros(scores.shape[1])
+    biases = np.zeros(scores.shape[1])
     if proportions is None:
-        return shift
+        return biases
     for _ in range(30):
-        shares = kernels.class_probabilities(3 * (scores + shift))[0].mean(axis=0)
-        shift += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
-    return shift
+        shares = kernels.class_probabilities(3 * (scores + biases))[0].mean(axis=0)
+        biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
+    return biases
 
 
-def _naive_bayes(T: Sparse, q: Array) -> Array:
+def _naive_bayes(views: Views, q: Array, smoothing: float) -> Array:
     """log p(x|y) for each document, estimated from the soft labels q of all the others."""
+    T = views.T
     counts = kernels.transposed_product(T, q)
-    counts += _smoothing(counts) + 1e-9
+    # Equal smoothing would blur a small class most, and each round would shrink it further.
+    mass = counts.sum(axis=0) + 1e-9
+    counts += views.of_relatives(counts) + smoothing * mass / mass.mean() + 1e-9
     scores = kernels.product(T, np.log(counts))
     # A document that counted itself would confirm its own label through its rare words.
-    own, lengths = _own_share(q), T.sum(axis=1)[:, None]
-    kernels.by_rows(_leave_out, T, own, scores, whole=counts, work=20 * T.nnz)
-    return scores - lengths * np.log(counts.sum(axis=0) - own * lengths)
-
-
-def _own_share(q: Array) -> Array:
-    return q
-
-
-def _smoothing(counts: Array) -> Array:
-    """Equal smoothing would blur a small class most, and each round would shrink it further."""
-    mass = counts.sum(axis=0) + 1e-9
-    return 0.2 * mass / mass.mean()
+    kernels.by_rows(_leave_out, T, q, scores, whole=counts, work=20 * T.nnz)
+    lengths = T.sum(axis=1)[:, None]
+    return scores - lengths * np.log(counts.sum(axis=0) - q * lengths + 1e-9)
 
 
 @kernels.kernel

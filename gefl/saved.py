@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gefl import Array, files, terms
-from gefl.model import Model
+from gefl import Array, files, terms, views
+from gefl.encoders import Encoder
+from gefl.model import Model, Unseen
 
 __all__: list[str] = []
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD: set[str] = set()
+UNDERSTOOD = {"footers", "unseen", "encoder"}
 Restored = TypeVar("Restored")
 Header = dict[str, Any]
 Arrays = dict[str, Array]
@@ -25,27 +26,53 @@ _ARRAYS = "idf", "center", "votes", "theta"
 
 
 def parts(model: Model) -> tuple[Header, Arrays]:
-    header = {
-        "needs": [],
+    header: Header = {
         "paper": model.terms.paper,
         "tokens": model.terms.version,
         "tokenizer": bool(model.terms.tokenizer),
         "vocabulary": list(model.vocabulary),
     }
-    return header, {name: getattr(model, name) for name in _ARRAYS}
+    arrays = {name: getattr(model, name) for name in _ARRAYS}
+    if model.terms.footers:
+        header["footers"] = model.terms.footers.passages
+    if unseen := model.unseen:
+        header["unseen"] = {"stop_words": unseen.stop_words}
+        arrays |= {"runs": unseen.spellings.keys, "run_idf": unseen.spellings.idf}
+        arrays["run_theta"] = unseen.theta
+    if model.encoder:
+        header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
+    header["needs"] = sorted(UNDERSTOOD.intersection(header))
+    return header, arrays
 
 
-def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None) -> Model:
+def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None, encoder: Any) -> Model:
     """The reverse of `parts`."""
     classes = [name for name, _ in header["sizes"]]
     vocabulary = {word: j for j, word in enumerate(header["vocabulary"])}
-    counter = terms.Terms(header["matches"], header["paper"], tokenizer, header["tokens"])
-    loaded = [arrays[name].astype(float, casting="safe") for name in _ARRAYS]
-    V, L, D = len(vocabulary), len(classes), len(arrays["center"])
-    shapes = [(V,), (D,), (len(counter.words), L), (V + D + 1, L)]
-    if [array.shape for array in loaded] != shapes or L < 2:
+    reading = header["paper"], tokenizer, header["tokens"], header.get("footers")
+    counter = terms.Terms(header["matches"], *reading)
+    V, L, D, R = len(vocabulary), len(classes), len(arrays["center"]), len(arrays.get("runs", ()))
+    shapes = {
+        "idf": (V,),
+        "center": (D,),
+        "votes": (len(counter.words), L),
+        "theta": (V + D + 1, L),
+    }
+    shapes |= {"runs": (R,), "run_idf": (R,), "run_theta": (R, L), "probe": (3, D)}
+    if L < 2 or any(arrays[name].shape != shapes[name] for name in shapes.keys() & arrays):
         raise ValueError("its arrays do not fit together")
-    return Model(classes, counter, vocabulary, *loaded)
+
+    def floats(name: str) -> Array:
+        return np.ascontiguousarray(arrays[name].astype(float, casting="safe"))
+
+    idf, center, votes, theta = map(floats, _ARRAYS)
+    found = Model(classes, counter, vocabulary, idf, center, votes, theta)
+    if "unseen" in header:
+        spellings = views.Spellings(arrays["runs"].astype(np.int64), floats("run_idf"))
+        found.unseen = Unseen(spellings, floats("run_theta"), header["unseen"]["stop_words"])
+    if "encoder" in header and encoder is not None:
+        found.encoder = Encoder(encoder, arrays["probe"])
+    return found
 
 
 def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gefl import Array, Sparse, datasets, entries, legacy, matching, pieces
+from gefl import Array, Sparse, datasets, entries, footers, legacy, matching, pieces
 
 __all__: list[str] = []
 
@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     counts: Sparse  # texts by tokens; an entry may be repeated
     tokens: list[str]  # "" for what is not counted
     matches: Sparse  # texts by the user's words
+    written: Sparse  # the same, with those inside footers
     blank: Array
 
 
@@ -42,6 +43,7 @@ class Terms:
         paper: bool = False,
         tokenizer: Tokenizer | None = None,
         version: int = 2,
+        passages: list[str] | None = None,
     ) -> None:
         self.words, self.paper, self.tokenizer, self.version = (
             list(words),
@@ -50,6 +52,7 @@ class Terms:
             version,
         )
         self.matcher = matching.Matcher(self.words, digits_apart=paper)
+        self.footers = footers.Remover(passages) if passages else None
         self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
 
     def _is_plain(self, word: str) -> bool:
@@ -61,7 +64,13 @@ class Terms:
         normalize = partial(pieces.normalize, acronyms=self.matcher.acronyms)
         stream = pieces.cut(map(normalize, texts), digits_apart=self.paper)
         blank = np.diff(stream.starts) == 0
-        matches = self.matcher.find(stream).counts((len(blank), len(self.words)))
+        found, shape = self.matcher.find(stream), (len(blank), len(self.words))
+        written = matches = found.counts(shape)
+        if self.footers:
+            shared = self.footers.shared(stream)
+            matches = found.where(~shared[found.firsts]).counts(shape)
+            ids = np.where(shared, np.int32(len(stream.pieces)), stream.ids)
+            stream = pieces.Stream(ids, stream.starts, [*stream.pieces, ""])
         if by_pieces:
             counts, tokens = _tokens_of_pieces(stream)
         else:
@@ -69,11 +78,11 @@ class Terms:
             tokens = list(number)
         if self.tokenizer:  # it may make the word itself
             folded = {entries.fold(word): k for k, word in enumerate(self.words)}
-            matches = matches.maximum(counts @ selection(tokens, folded, len(self.words)))
+            written = matches = matches.maximum(counts @ selection(tokens, folded, len(self.words)))
         else:
             replaced = {spelling for name in self.names for spelling in (name, normalize(name))}
             tokens = ["" if token in replaced else token for token in tokens]
-        return Reading(counts, tokens, matches, blank)
+        return Reading(counts, tokens, matches, written, blank)
 
     def _tokenized(self, texts: Iterable[str]) -> Iterator[Iterable[str]]:
         for text in texts:

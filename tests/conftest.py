@@ -7,6 +7,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+HF_HOME = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
+
 
 @pytest.fixture
 def corpora():
@@ -15,7 +17,7 @@ def corpora():
 
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch, tmp_path):
-    """A test reaches only its own loopback server, and never the user's cache."""
+    """A corpus comes only from a test's own loopback server, and never to the user's cache."""
     from gefl import datasets
 
     download = datasets._download
@@ -25,6 +27,7 @@ def no_downloads(monkeypatch, tmp_path):
         download(url, path)
 
     monkeypatch.setattr(datasets, "_download", loopback_only)
+    monkeypatch.setenv("HF_HOME", HF_HOME)  # so that the encoder is downloaded once
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

@@ -249,3 +249,10 @@ def test_windows_closed_pipe_is_no_error():
         raise SystemExit(cli.main(["demo"]))"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_names_alone_and_the_forms_taken(gefl):
+    Path("new.txt").write_text("refunds are late\nrefunded at last\nlogin fails\nno login\n")
+    err = gefl("train new.txt --classes refund,login -o n.npz").err
+    assert "refund: 2 documents" in err and "other forms taken: refunded, refunds" in err
+    assert "either" in gefl("train new.txt -o n.npz", 1).err

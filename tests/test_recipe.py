@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from gefl import datasets, kernels, recipe, wordlists
+from gefl import datasets, dense, kernels, meaning, recipe, spelling, tasks, views, wordlists
 from gefl.classifier import TextClassifier
 
 seeds = st.integers(0, 2**32 - 1)
@@ -13,7 +13,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 def documents(random, n=12, n_words=9):
     X = sparse.csr_array(random.poisson(0.7, (n, n_words)).astype(float))
-    return X, recipe.tf_idf(X, recipe.inverse_document_frequency(X))
+    return X, views.tf_idf(X, views.inverse_document_frequency(X))
 
 
 @given(seeds)
@@ -27,14 +27,33 @@ def test_tf_idf_is_scikit_learns(seed):
 @given(seeds)
 def test_naive_bayes_is_a_refit_without_the_document(seed):
     random = np.random.default_rng(seed)
-    T, q = documents(random)[1], 0.1 + 0.7 * random.dirichlet(np.ones(3), 12)
-    dense = T.toarray()
-    mass = (dense.T @ q).sum(axis=0)
-    for i, scores in enumerate(recipe._naive_bayes(T, q)):
-        counts = np.delete(dense, i, axis=0).T @ np.delete(q, i, axis=0) + 0.2 * mass / mass.mean()
-        np.testing.assert_allclose(
-            scores, dense[i] @ np.log(counts / counts.sum(axis=0)), atol=1e-6
-        )
+    X, q = documents(random)[0], 0.1 + 0.7 * random.dirichlet(np.ones(3), 12)
+    seen = views.Views(X, list("abcdefghi"), short=False)
+    T = seen.T.toarray()
+    mass = (T.T @ q).sum(axis=0)
+    for i, scores in enumerate(recipe._naive_bayes(seen, q, 0.2)):
+        counts = np.delete(T, i, axis=0).T @ np.delete(q, i, axis=0) + 0.2 * mass / mass.mean()
+        np.testing.assert_allclose(scores, T[i] @ np.log(counts / counts.sum(axis=0)), atol=1e-6)
+
+
+@given(seeds)
+def test_dense_algebra_is_numpys(seed):
+    rows = np.random.default_rng(seed).normal(size=(30, 5)) * [9, 7, 0.1, 0.1, 0.1]
+    covariance = dense.inner_products(rows.T, rows.T)
+    np.testing.assert_allclose(covariance, rows.T @ rows)
+    exact = np.linalg.inv(np.linalg.cholesky(covariance))
+    np.testing.assert_allclose(dense.whitening(covariance), exact, atol=1e-9)
+    axes, leading = dense.principal_axes(rows, 2, seed), np.linalg.svd(rows)[2][:2]
+    np.testing.assert_allclose(axes.T @ axes, leading.T @ leading, atol=1e-6)
+
+
+def test_neighbours_are_the_nearest_by_cosine():
+    points = dense.unit_rows(np.random.default_rng(0).normal(size=(40, 6)))
+    nearest = np.argsort(-points @ points.T)[:, 1:5]
+    linked = np.eye(40)[nearest].sum(axis=1)
+    np.testing.assert_array_equal(
+        meaning.Space(points, 0).links.toarray() > 0, linked + linked.T > 0
+    )
 
 
 def test_latent_has_the_cosines_of_a_truncated_svd():
@@ -43,8 +62,8 @@ def test_latent_has_the_cosines_of_a_truncated_svd():
     left, values, _ = np.linalg.svd(T)
     exact = left[:, :3] * values[:3]
     exact, ours = (
-        recipe.unit_rows(exact - exact.mean(axis=0)),
-        recipe.latent(sparse.csr_array(T), 3, seed=0),
+        dense.unit_rows(exact - exact.mean(axis=0)),
+        dense.latent(sparse.csr_array(T), 3, seed=0),
     )
     np.testing.assert_allclose(ours @ ours.T, exact @ exact.T, atol=1e-4)
 
@@ -56,7 +75,7 @@ def test_the_shift_gives_each_class_its_share(seed):
         3 * random.normal(size=(2000, 3)) + [4, 0, -4],
         random.permutation([0.1, 0.3, 0.6]),
     )
-    labels = (scores + recipe._shift(scores, shares)).argmax(axis=1)
+    labels = (scores + recipe.shift(scores, shares)).argmax(axis=1)
     assert np.bincount(labels) / 2000 == pytest.approx(shares, abs=0.02)
 
 
@@ -81,3 +100,66 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
     texts, labels = zip(*stories, strict=True)
     sizes = TextClassifier({name: listed[name][:1] for name in set(labels)}).fit(texts).sizes_
     assert sizes["grain"] < 3 * labels.count("grain") < sizes["earn"] / 10
+
+
+@pytest.mark.parametrize(
+    "word, forms, others",
+    [
+        ("charge", "charged charges charging overcharge", "chart uncharge"),
+        ("선수", "선수들이 선수가", "선거"),
+        ("книга", "книги книгу", "князь"),
+        ("مدرسة", "المدرسة", "مدينة"),
+        ("car", "cars", "card carpet"),
+    ],
+)
+def test_forms_are_found_among_the_collections_words(word, forms, others):
+    context = ["bike", "bikes", "الكتاب", "كتاب"]
+    words = [word, *forms.split(), *others.split(), *context]
+    assert {words[j] for j in spelling.Lexicon(words).forms([word])[0]} == set(forms.split())
+
+
+TICKETS = ["refunded twice today", "refunds pending today", "password lost", "password reset lost"]
+
+
+def test_a_word_speaks_for_its_forms_unless_it_is_quoted():
+    model = TextClassifier({"money": ["refund"], "login": ["password"]}).fit(TICKETS)
+    assert model.matches_ == {"refund": 0, "password": 2}
+    assert model.forms_["refund"] == ["refunded", "refunds"]
+    assert model.predict([*TICKETS, "refunding"]).tolist() == ["money"] * 2 + ["login"] * 2 + [
+        "money"
+    ]
+    with pytest.warns(UserWarning) as caught:
+        TextClassifier({"money": ['"refund"'], "login": ["password"]}).fit(TICKETS)
+    assert "'refund' matches no document" in str(caught[0].message)
+
+
+def test_a_phrase_counts_through_its_words():
+    model = TextClassifier({"a": ["pending refund"], "b": ["reset my password"]}).fit(TICKETS)
+    assert model.predict(TICKETS).tolist() == list("aabb") and not any(model.matches_.values())
+
+
+def test_stop_words_are_found_in_any_language(sports, words):
+    model = TextClassifier(words).fit([f"und {text}" for text in sports[0]])
+    assert model.known_words(["und", "zamboni"]).tolist() == [0, 1]
+
+
+def test_order_and_copies_change_nothing(sports, words):
+    texts = sports[0]
+    p = TextClassifier(words).fit(texts).predict_proba(texts)
+    for changed in texts[::-1], texts + [texts[0].upper() + "!"] * 500:
+        np.testing.assert_array_equal(
+            TextClassifier(words, seed=0).fit(changed).predict_proba(texts), p
+        )
+
+
+def test_a_shared_footer_is_no_evidence_but_a_form_letter_is(sports, words, tmp_path):
+    footer = " -- Join our putt and birdie club, and get one free lesson with every new year's pass"
+    texts = [text + footer if i % 4 == 0 else text for i, text in enumerate(sports[0])]
+    TextClassifier(words).fit(texts).save(tmp_path / "m")
+    model = TextClassifier.load(tmp_path / "m")
+    assert model.score(texts, sports[1]) > 0.98 and model.predict([f"Dear Al{footer}"]) == ["golf"]
+
+
+def test_a_catch_all_takes_little_when_nothing_is_off_topic(corpora):
+    task = tasks.load("sib-eng", corpora)
+    assert TextClassifier(task.words | {"other": []}).fit(task.texts).sizes_["other"] < 150

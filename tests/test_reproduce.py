@@ -131,3 +131,12 @@ def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
     assert {r["dataset"] for r in run("table1 --only med-space ibm-mac --splits 1", 130)} == {
         "med-space"
     }
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_everyday(run, corpora):
+    scores = means(run("everyday --only sib-kor --quick"), "macro-f1")
+    assert scores["sib-kor", "paper"] + 0.2 < scores["sib-kor", "words"]
+    assert (
+        scores["sib-kor", "no-forms"] < scores["sib-kor", "all-parts"] == scores["sib-kor", "words"]
+    )

@@ -1,0 +1,165 @@
+"""Sentence encoders: from a name or a function to vectors, with progress and a cache on disk."""
+
+import hashlib
+import os
+import sqlite3
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gefl import Array, extras, kernels
+from gefl.progress import Progress
+
+__all__: list[str] = []
+
+Encode = Callable[[list[str]], Any]
+PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
+BATCH = 256
+
+
+class Encoder:
+    """`probe` holds its vectors for PROBES, by which another encoder of the same name is told."""
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Encode,
+        probe: Array | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.function = source if callable(source) else None
+        self.name = None if callable(source) else _lasting_name(source)
+        self.probe, self.verified, self.verbose = probe, False, verbose
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A named model stays out of a pickle, and is loaded again where it is needed."""
+        return vars(self) | {"function": None, "verified": False} if self.name else vars(self)
+
+    def __call__(self, texts: Sequence[str]) -> Array:
+        """A row of length 1 for each text."""
+        if self.probe is None or not self.name or os.path.isdir(self.name):
+            self._verify()  # a model from the hub is spared loading while the cache has every text
+        assert self.probe is not None
+        # In order of length, which saves padding, and makes the batches the same in any order.
+        distinct = sorted(set(texts), key=lambda text: (len(text), text))
+        vectors = np.empty((len(distinct), self.probe.shape[1]), np.float32)
+        progress = Progress(self.verbose)
+        with closing(_Cache(self.name, self.probe)) as cache:
+            missing = cache.fill(distinct, vectors)
+            for done in range(0, len(missing), BATCH):
+                progress.part("embedding", done, len(missing))
+                rows = missing[done : done + BATCH]
+                batch = [distinct[i] for i in rows]
+                self._verify()
+                vectors[rows] = self._encode(batch)
+                cache.add(batch, vectors[rows])
+        row = {text: i for i, text in enumerate(distinct)}
+        return vectors[[row[text] for text in texts]]
+
+    def _verify(self) -> None:
+        if self.verified:
+            return
+        if self.function is None:
+            self.function = _load(str(self.name))
+        found = self._encode(PROBES)
+        if self.probe is None:
+            self.probe = found
+        elif found.shape != self.probe.shape or abs(found - self.probe).max() > 0.01:
+            changed = (
+                f"the encoder {self.name or 'function'} now gives other vectors than in training"
+            )
+            raise ValueError(f"{changed}: restore it, or train again")
+        self.verified = True
+
+    def _encode(self, texts: list[str]) -> Array:
+        assert self.function
+        readable = [text.encode(errors="replace").decode() for text in texts]
+        vectors = np.asarray(self.function(readable), np.float32)
+        width = (
+            vectors.shape[-1:] if self.probe is None or texts is PROBES else self.probe.shape[1:]
+        )
+        if vectors.shape != (len(texts), *width) or not np.isfinite(vectors).all():
+            raise ValueError("the encoder must give each text a finite vector, of one length")
+        return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
+
+
+def _lasting_name(source: str | os.PathLike[str]) -> str:
+    return os.path.abspath(source) if os.path.isdir(source) else os.fspath(source)
+
+
+def _load(name: str) -> Encode:
+    with _without_checkout():
+        library = extras.load("sentence_transformers", "encoder", "an encoder")
+        extras.load("transformers", "encoder", "an encoder").logging.disable_progress_bar()
+        try:
+            model = library.SentenceTransformer(name, trust_remote_code=False)
+        except Exception as error:  # the hub, the files and PyTorch each have their own kinds
+            cause = str(error).partition("\n")[0]
+            remedy = "give a sentence-transformers model's folder, or its name on the hub"
+            raise ValueError(f"cannot load the encoder {name} ({cause:.200}): {remedy}") from None
+    return lambda texts: model.encode(texts, batch_size=64, show_progress_bar=False)
+
+
+@contextmanager
+def _without_checkout() -> Iterator[None]:
+    """In a checkout, our kernels.py and datasets.py would hide Hugging Face's packages."""
+    path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
+    sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+
+
+class _Cache:
+    """Vectors by their text's hash, in one SQLite file for each encoder. It holds no text."""
+
+    def __init__(self, name: str | None, probe: Array) -> None:
+        self.database: sqlite3.Connection | None = None
+        if not name or os.environ.get("GEFL_NO_CACHE"):
+            return
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
+        identity = _hash(f"{name} {np.round(probe[:, :16], 3).tolist()}").hex()
+        with self._optional():
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.database = sqlite3.connect(home / f"{identity}.sqlite", timeout=60)
+            self.database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, sqlite3.Error) as error:
+            self.close()
+            remedy = "delete gefl/vectors in your cache folder, or set GEFL_NO_CACHE=1"
+            warnings.warn(f"the vectors' cache is not used ({error}): {remedy}", stacklevel=1)
+
+    def fill(self, texts: list[str], vectors: Array) -> list[int]:
+        """Returns the rows that it could not fill."""
+        found = np.zeros(len(texts), bool)
+        if self.database:
+            with self._optional():
+                for i, text in enumerate(texts):
+                    query = "SELECT vector FROM vectors WHERE key = ?", [_hash(text)]
+                    for (vector,) in self.database.execute(*query):
+                        vectors[i], found[i] = np.frombuffer(vector, "<f4"), True
+        return np.flatnonzero(~found).tolist()
+
+    def add(self, texts: list[str], vectors: Array) -> None:
+        if self.database:
+            rows = zip(map(_hash, texts), map(bytes, vectors.astype("<f4")), strict=True)
+            with self._optional(), self.database:
+                self.database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    def close(self) -> None:
+        if self.database:
+            self.database.close()
+        self.database = None
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()

@@ -1,0 +1,122 @@
+"""`reproduce.py everyday`: short texts in six languages, from words alone and with an encoder."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+
+from gefl import Array, datasets, dense, few_words, metrics, tasks
+from gefl.classifier import TextClassifier
+from gefl.encoders import Encoder
+from gefl.harness import Run
+from gefl.tasks import Task
+
+__all__: list[str] = []
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LARGER = "sentence-transformers/all-mpnet-base-v2"
+
+
+def everyday(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
+    found = dict(load(run, tasks.EVERYDAY))
+    title = "Macro-F1 from words alone: on the fitted documents, and on a held-out quarter."
+    few_words.table(run, title, "paper words words-held-out", found, _words_alone)
+    _catch_all(run, found, with_encoder=False)
+    if run.quick or not find_spec("sentence_transformers"):
+        run.say('\nThe encoders\' tables need pip install ".[encoder]", and a run without --quick.')
+    else:
+        _with_encoders(run, found)
+    few_words.ablation(run, found)
+
+
+def load(run: Run, names: list[str]) -> Iterator[tuple[str, Task]]:
+    for name in filter(run.wants, names):
+        try:
+            yield name, tasks.load(name, run.data)
+        except datasets.Absent as error:
+            run.say(f"{name:<22}absent: {error}")
+            return
+
+
+def encoder_for(task: Task) -> str:
+    return MULTILINGUAL if task.name in tasks.NOT_ENGLISH else ENGLISH
+
+
+def _words_alone(task: Task, seed: int) -> list[float]:
+    train, test = task.split(seed)
+    held_out = test.macro_f1(TextClassifier(task.words).fit(train.texts).predict(test.texts))
+    return [task.fitted(paper=True), task.fitted(), held_out]
+
+
+@cache
+def _encoder(name: str) -> Encoder:
+    """Loaded once, for all the fits."""
+    return Encoder(name, verbose=True)
+
+
+def _nearest(task: Task, encoder: Encoder) -> Array:
+    """The baseline: the class whose name and words have the nearest mean vector."""
+    means = [encoder([name, *words]).mean(axis=0) for name, words in task.words.items()]
+    cosines = encoder(list(task.texts)) @ dense.unit_rows(np.array(means)).T
+    return np.array(list(task.words))[cosines.argmax(axis=1)]
+
+
+def _with_encoders(run: Run, found: dict[str, Task]) -> None:
+    labels: dict[str, Array] = {}
+
+    def trial(task: Task, seed: int, name: str = "") -> list[float]:
+        encoder, (train, test) = _encoder(name or encoder_for(task)), task.split(seed)
+        model = TextClassifier(task.words, encoder=encoder)
+        labels[task.name] = model.fit(task.texts).predict(task.texts)
+        held_out = [_nearest(test, encoder), model.fit(train.texts).predict(test.texts)]
+        fitted = [_nearest(task, encoder), labels[task.name]]
+        return [*map(task.macro_f1, fitted), *map(test.macro_f1, held_out)]
+
+    def on_test_sentences(task: Task, seed: int) -> list[float]:
+        answers = np.array(tasks.gpt4_answers(task.name, run.data))
+        test = np.arange(len(task.texts))[-len(answers) :]
+        return [task.part(test).macro_f1(guess) for guess in (labels[task.name][test], answers)]
+
+    methods = "cosine encoder cosine-held-out encoder-held-out"
+    few_words.table(run, "With an encoder.", methods, found, trial)
+    sib = {name: task for name, task in found.items() if name in tasks.SIB}
+    title = "SIB-200's test sentences, beside GPT-4's published answers, given the names alone."
+    few_words.table(run, title, "encoder-test gpt-4-test", sib, on_test_sentences)
+    few_words.table(
+        run, "Two more corpora.", methods, dict(few_words.load(run, ["ag-news", "sms-spam"])), trial
+    )
+    if "banking77" in found:
+        larger = {"banking77-mpnet": found["banking77"]}
+        few_words.table(
+            run, f"With {LARGER}.", methods, larger, lambda task, seed: trial(task, seed, LARGER)
+        )
+    _catch_all(run, found, with_encoder=True)
+
+
+def _catch_all(run: Run, found: dict[str, Task], with_encoder: bool) -> None:
+    def caught(task: Task, more: list[str]) -> Array:
+        texts, encoder = [*task.texts, *more], _encoder(ENGLISH) if with_encoder else None
+        model = TextClassifier(task.words | {"other": []}, encoder=encoder)
+        return model.fit(texts).predict(texts) == "other"
+
+    def with_off_topic(task: Task, seed: int) -> tuple[float, ...]:
+        taken = caught(task, tasks.off_topic(run.data))
+        return metrics.binary_scores(np.arange(len(taken)) >= len(task.texts), taken)
+
+    method = "catch-all-encoder" if with_encoder else "catch-all"
+    on_topic: dict[str, Task] = {
+        name: found[name] for name in ("sib-eng", "clinc-domains") if name in found
+    }
+    title = "The share that a catch-all takes when nothing is off topic."
+    few_words.table(
+        run, title, f"{method}:share", on_topic, lambda task, _: [caught(task, []).mean()]
+    )
+    on_topic.pop("sib-eng", None)
+    methods = f"{method}:precision {method}:recall {method}:f1"
+    few_words.table(
+        run, "With CLINC150's off-topic requests added.", methods, on_topic, with_off_topic
+    )
