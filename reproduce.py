@@ -30,6 +30,7 @@ from gefl import (
     run_options,
     speed,
     tasks,
+    with_people,
     wordlists,
 )
 
@@ -557,6 +558,7 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
     "pos": pos,
 }
 BENCHMARKS = {"speed": speed.speed, "few-words": few_words.few_words, "everyday": everyday.everyday}
+BENCHMARKS |= {"shares": with_people.shares, "label": with_people.label}
 BY_NAME = EXPERIMENTS | BENCHMARKS
 DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
 DATASETS += ["ag-news", "sms-spam", "demo", *tasks.EVERYDAY]  # for the benchmarks

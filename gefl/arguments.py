@@ -14,7 +14,7 @@ Add = Any  # a parser's add_argument
 def parser() -> argparse.ArgumentParser:
     main = argparse.ArgumentParser(prog="gefl", description=DESCRIPTION, epilog="Try gefl demo.")
     commands = main.add_subparsers(required=True, metavar="COMMAND", dest="command")
-    for declare in _demo, _train, _predict, _evaluate, _suggest, _label:
+    for declare in _demo, _train, _predict, _evaluate, _sample, _shares, _report, _suggest, _label:
         name, about = declare.__name__.lstrip("_"), declare.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         declare(command.add_argument)
@@ -36,6 +36,7 @@ def _train(add: Add) -> None:
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
+    _checked(add)
 
 
 def _predict(add: Add) -> None:
@@ -46,12 +47,41 @@ def _predict(add: Add) -> None:
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--explain", action="store_true", help="add the words behind each label")
     add("--keep-columns", action="store_true", help="add the input's own columns")
+    add(
+        "--min-confidence", type=_chance, default=0, metavar="P", help="leave labels below it empty"
+    )
 
 
 def _evaluate(add: Add) -> None:
     """score a model against true labels, beside the keyword vote"""
     _model(add)
     _documents(add, labeled=True)
+
+
+def _sample(add: Add) -> None:
+    """draw documents at random, for a person to check"""
+    _model(add)
+    _documents(add)
+    add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
+    add("--seed", type=_natural, default=0)
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add("--suggest", action="store_true", help="show the model's label, which sways the checker")
+    add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
+
+
+def _shares(add: Add) -> None:
+    """estimate each class's share, with an interval, from a checked sample"""
+    _model(add)
+    _documents(add)
+    _checked(add, required=True)
+
+
+def _report(add: Add) -> None:
+    """write one page of HTML: shares, words and examples"""
+    _model(add)
+    _documents(add)
+    _checked(add)
+    add("-o", "--output", required=True, metavar="FILE", help="the .html file to write")
 
 
 def _suggest(add: Add) -> None:
@@ -75,6 +105,11 @@ def _label(add: Add) -> None:
 def _model(add: Add) -> None:
     add("model", metavar="MODEL", help="a file from gefl train")
     add("--encoder", metavar="NAME", help="only if the model's own encoder has moved")
+
+
+def _checked(add: Add, required: bool = False) -> None:
+    about = "a filled file from gefl sample; repeat it for several"
+    add("--checked", action="append", default=[], required=required, metavar="FILE", help=about)
 
 
 def _documents(add: Add, labeled: bool = False) -> None:
@@ -108,6 +143,12 @@ def _proportions(text: str) -> dict[str, float]:
 
 def _share(text: str) -> float:
     return float(text.strip("% ")) / 100 if "%" in text else float(text)
+
+
+def _chance(text: str) -> float:
+    if not 0 <= (chance := _share(text)) <= 1:
+        raise argparse.ArgumentTypeError("give a number from 0 to 1, such as 0.7")
+    return chance
 
 
 def _natural(text: str) -> int:

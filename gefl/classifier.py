@@ -49,11 +49,13 @@ class TextClassifier(gefl.Estimator):
         *,
         labels: Iterable[Any] | None = None,
         features: Any = None,
+        checked: Iterable[tuple[str, Any]] = (),
     ) -> "TextClassifier":
         """Train on unlabelled texts. `y` is ignored, since pipelines pass it along for scoring.
 
         `labels` has a class or None for each text. `features` has a dense row for each text, such
-        as its embedding; a model fitted with them needs them to predict.
+        as its embedding; a model fitted with them needs them to predict. `checked` is a random
+        sample as (text, class): it also tells the class sizes, and its texts keep their classes.
         """
         if self.paper and (features is not None or self.encoder is not None):
             raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
@@ -66,7 +68,9 @@ class TextClassifier(gefl.Estimator):
         if encoder is not None and not isinstance(encoder, Encoder):
             encoder = Encoder(encoder, verbose=self.verbose)
         settings = self.words, self.paper, self.proportions, self.tokenizer, encoder, self.seed
-        self.model_, summary = training.Training(*settings, progress).run(texts, known, features)
+        filled = [(text, label) for text, label in checked if label is not None and label != ""]
+        work = training.Training(*settings, progress)
+        self.model_, summary = work.run(texts, known, filled, features)
         self.classes_ = np.array(self.model_.classes)
         self.matches_, self.forms_, self.sizes_, self._new_words = summary
         self._remember_columns(features)

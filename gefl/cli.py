@@ -18,6 +18,7 @@ import numpy as np
 from gefl import (
     advice,
     arguments,
+    checking,
     demo,
     documents,
     entries,
@@ -26,6 +27,7 @@ from gefl import (
     metrics,
     output,
     predictions,
+    report,
     terminal,
     wordlists,
 )
@@ -68,13 +70,21 @@ def train(options: Options) -> None:
     texts: Iterable[str] = (document.text for document in found)
     labels = None
     if options.use_labels or options.label_column:
-        pairs = [(document.text, document.label) for document in found]
-        texts, labels = [text for text, _ in pairs], [label for _, label in pairs]
+        rows = list(found)
+        texts, labels = [row.text for row in rows], [row.label for row in rows]
+        from_gefl = rows and predictions.is_own_output(name for name, _ in rows[0].columns)
+        if from_gefl and (options.label_column or "label").casefold() == "label":
+            risk = (
+                f"{options.docs} looks like gefl's own output, and its predictions pass for truth"
+            )
+            say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
         if not any(labels):
             raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    model.fit(texts, labels=labels).save(options.output)
+    checked = _checked(options, words)
+    model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
-    total, labeled = sum(model.sizes_.values()), sum(map(bool, labels or []))
+    total = sum(model.sizes_.values())
+    labeled = sum(map(bool, labels or [])) + sum(label is not None for _, label in checked)
     say(f"Trained on {total:,} documents, {labeled:,} of them labelled. Saved {options.output}.")
 
 
@@ -114,7 +124,7 @@ def _training_report(model: TextClassifier) -> Iterator[str]:
 def predict(options: Options) -> None:
     _check_output(options)
     model = _load(options).model_
-    layout = predictions.Layout(options.probabilities, options.explain, options.keep_columns)
+    layout = predictions.Layout(*(getattr(options, name) for name in predictions.Layout._fields))
     with output.table(options.output) as write:
         batches = predictions.batches(Progress().of(_documents(options, required=False)))
         first = next(batches, [])
@@ -133,17 +143,63 @@ def evaluate(options: Options) -> None:
     terminal.table(evaluation.score_rows(outcomes))
     ours, vote = np.mean([outcomes.predicted, outcomes.voted] == outcomes.truth, axis=1)
     print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
-    print("confusion matrix: true classes in rows, predicted in columns")
+    terminal.table(evaluation.threshold_rows(outcomes))
+    print("\nconfusion matrix: true classes in rows, predicted in columns")
     terminal.table(evaluation.confusion_rows(outcomes))
+
+
+def sample(options: Options) -> None:
+    _check_output(options)
+    if options.output and _has_labels(options.output):
+        raise ValueError(f"-o {options.output} has labels that would be lost: choose another name")
+    model = _load(options)
+    earlier = [row for path in options.exclude for row in documents.read_documents(path)]
+    found = Progress().of(_documents(options))
+    drawn = checking.sample_documents(found, options.count, options.seed, earlier)
+    rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
+    if options.suggest:
+        suggested = ["suggested", *model.predict([row.text for row in drawn])]
+        rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
+    with output.table(options.output, for_excel=True) as write:
+        write(rows)
+    classes = ", ".join(map(str, model.classes_))
+    say(f"Drew {len(drawn):,} documents. Give every row a label, one of: {classes}")
+
+
+def _has_labels(path: str) -> bool:
+    try:
+        return any(row.label for row in documents.read_documents(path))
+    except (OSError, ValueError):
+        return False
+
+
+def shares(options: Options) -> None:
+    model = _load(options)
+    checked = _checked(options, model.model_.classes)
+    estimate = checking.shares(model, _texts(options), checked)
+    with output.table(None) as write:
+        write([["class", *checking.Share._fields]])
+        for name, figures in estimate.classes.items():
+            write([[name, *("" if x is None else output.Number(f"{x:.4f}") for x in figures)]])
+    say(*checking.in_words(estimate))
+
+
+def write_report(options: Options) -> None:
+    _check_output(options)
+    model = _load(options)
+    checked = _checked(options, model.model_.classes)
+    page = report.page(model, _texts(options), checked, title=Path(options.docs).name)
+    with files.replacing(options.output) as unfinished:
+        unfinished.write_text(page, "utf-8")
 
 
 def suggest(options: Options) -> None:
     words = _words(options) if options.words else None
-    adviser = advice.Adviser((d.text for d in _documents(options)), words, options.seed)
+    adviser = advice.Adviser(_texts(options), options.seed)
     with output.table(None) as write:
         write([["word", "class", "documents"]])
         for word, name in islice(adviser.suggestions(words), options.count):
-            write([[word, name, adviser.sizes[adviser.vocabulary[word]]]])
+            write([[word, name, adviser.sizes[adviser.number[word]]]])
 
 
 def label(options: Options) -> None:
@@ -159,9 +215,6 @@ def label(options: Options) -> None:
         terminal.ask(work)
     labeled = sum(answer.label is not None for answer in work.answers)
     say(f"{labeled} words labelled, in {path}. Run again to go on.")
-    if wordless := [name for name, own in work.words.items() if not own]:
-        risk = f"training would take {wordless[0]} as the catch-all"
-        say(f"warning: no words yet for {', '.join(wordless)}; {risk}")
 
 
 def _start_word_list(path: Path, options: Options) -> None:
@@ -170,16 +223,19 @@ def _start_word_list(path: Path, options: Options) -> None:
         if len(classes) < 2 or re.search('[:"#]', options.classes):
             remedy = 'name two or more, without : " or #, as in --classes hockey,baseball'
             raise ValueError(f"{path} has no classes yet: {remedy}")
-        path.write_text("".join(f"{name}:\n" for name in classes), options.words_encoding)
+        path.write_text(
+            "".join(f"{name}: {name.lstrip('-')}\n" for name in classes), options.words_encoding
+        )
     listed = entries.numbers(_words(options))
     if missing := [name for name in classes if entries.class_key(name) not in listed]:
         remedy = "add it there, and leave out --classes"
         raise ValueError(f"{path} exists and has no class {missing[0]!r}: {remedy}")
-    if len(listed) > len(terminal.KEYS):
-        raise ValueError(f"{path} has more classes than there are keys: use gefl suggest")
 
 
-COMMANDS = {"demo": run_demo, **{f.__name__: f for f in (train, predict, evaluate, suggest, label)}}
+COMMANDS = {"demo": run_demo, "report": write_report}
+COMMANDS |= {
+    run.__name__: run for run in (train, predict, evaluate, sample, shares, suggest, label)
+}
 
 
 # Input and output
@@ -205,6 +261,17 @@ def _documents(options: Options, required: bool = True) -> Iterator[Document]:
     return chain(first, found)
 
 
+def _texts(options: Options) -> Iterator[str]:
+    return (document.text for document in Progress().of(_documents(options)))
+
+
+def _checked(options: Options, classes: Iterable[Any]) -> list[tuple[str, Any]]:
+    try:
+        return [row for path in options.checked for row in checking.read_checked(path, classes)]
+    except ValueError as error:
+        raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
+
+
 def _words(options: Options) -> Words:
     try:
         return wordlists.read_words(options.words, options.words_encoding, options.words_sheet)
@@ -226,8 +293,8 @@ def _check_output(options: Options) -> None:
 
 
 def _inputs(options: Options) -> Iterator[os.stat_result]:
-    for name in "docs", "words", "model":
-        path = getattr(options, name, None)
+    paths = [getattr(options, name, None) for name in ("docs", "words", "model")]
+    for path in *paths, *getattr(options, "checked", []), *getattr(options, "exclude", []):
         if path == "-":
             yield os.fstat(sys.stdin.fileno())
         elif path and os.path.isdir(path):

@@ -82,7 +82,11 @@ class Encoder:
         width = (
             vectors.shape[-1:] if self.probe is None or texts is PROBES else self.probe.shape[1:]
         )
-        if vectors.shape != (len(texts), *width) or not np.isfinite(vectors).all():
+        if (
+            vectors.shape != (len(texts), *width)
+            or not vectors.size
+            or not np.isfinite(vectors).all()
+        ):
             raise ValueError("the encoder must give each text a finite vector, of one length")
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 

@@ -87,7 +87,7 @@ def entries_of(listed: Any) -> list[str]:
     raise ValueError(f"a class needs a list of words, or a strength for each, not {listed!r:.60}")
 
 
-def from_names(names: str) -> dict[str, list[str]]:
+def from_names(names: Any) -> dict[str, list[str]]:
     """A word list in which each class's name is its word."""
     listed = [name.strip('"') for name in entries_of(names)]
     return {name: [re.sub(r"^-|[:^]", " ", name).strip()] for name in listed}

@@ -23,20 +23,25 @@ class Evidence(NamedTuple):
     parts: set[str]  # the words of the user's phrases
 
 
-def gather(X: Sparse, words: list[str], told: entries.Constraints, names: list[str]) -> Evidence:
-    """`words` are the columns of X. Among them, `names` stand for the user's words as written."""
+def gather(
+    X: Sparse,
+    words: list[str],
+    told: entries.Constraints,
+    written: Sparse,
+    lexicon: spelling.Lexicon,
+) -> Evidence:
+    """`words` are the columns of X. `written` is the paper's I(x_k > 0)."""
     column = {word: j for j, word in enumerate(words)}
     parts = _parts(told)
     distinct = sorted({part for listed in parts for part in listed})
     occurs, (n, n_words) = X.sign(), X.shape
     sizes = np.bincount(X.indices, minlength=n_words)
 
-    listed = set(names)
-    forms = spelling.Lexicon(words).forms(distinct)
+    listed = set(told.words)
+    forms = lexicon.forms(distinct)
     forms = [[j for j in found if sizes[j] and words[j] not in listed] for found in forms]
     itself = occurs @ terms.selection(distinct, column, n_words).T
     in_another_form = (occurs @ _rows_of(forms, n_words).T).sign()
-    written = occurs @ terms.selection(names, column, n_words).T
 
     number = {part: p for p, part in enumerate(distinct)}
     numbered = [[number[part] for part in listed] for listed in parts]

@@ -14,12 +14,14 @@ NEIGHBOURS, POOL = 15, 10_000  # a text's neighbours are sought among so many, w
 def closeness(vectors: Array, of_classes: Array) -> Array:
     """Each text's cosine to each class, less the class's mean, in standard deviations."""
     described = of_classes.any(axis=1)
+    scores = np.zeros((len(vectors), len(of_classes)))
+    if not described.any():
+        return scores
     directions = dense.unit_rows(of_classes[described])
     if described.sum() > 1:
         directions = dense.unit_rows(directions - directions.mean(axis=0))
     cosines = dense.inner_products(vectors, directions)
     cosines -= cosines.mean(axis=0)
-    scores = np.zeros((len(vectors), len(of_classes)))
     scores[:, described] = cosines / (cosines.std() + 1e-9)
     return scores
 

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, Sparse, counting, dense, kernels, terms, views
+from gefl import Array, Sparse, counting, dense, identity, kernels, terms, views
 from gefl.encoders import Encoder
 from gefl.terms import Reading
 
 __all__: list[str] = []
 
+CERTAIN = 50  # a lead in the scores that makes the probability 1
 ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's part
 
 
@@ -53,6 +54,7 @@ class Scored(NamedTuple):
     of_vectors: Array  # their part of the scores
     present: Sparse  # texts by the user's words
     blank: Array
+    checked: Array  # true where the label is a person's
 
     @property
     def known(self) -> Array:
@@ -71,13 +73,14 @@ class Model:
     theta: Array  # (V + D + 1, L)
     unseen: Unseen | None = None
     encoder: Encoder | None = None
+    learnt: identity.Learnt | None = None
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         texts = list(counting.checked(texts, len(self.classes)))
         reading = self.terms.read(texts)
-        return self.score_reading(reading, vectors_of(texts, self.encoder, features))
+        return self.score_reading(texts, reading, vectors_of(texts, self.encoder, features))
 
-    def score_reading(self, reading: Reading, vectors: Array) -> Scored:
+    def score_reading(self, texts: list[str], reading: Reading, vectors: Array) -> Scored:
         if vectors.shape[1] != len(self.center):
             fitted = f"the model was fitted with {len(self.center)} dense features"
             raise ValueError(
@@ -93,8 +96,22 @@ class Model:
         if new_words:
             weights = np.vstack([weights, new_weights])
         scores = gefl.scores_of(inputs, weights) + of_vectors + self.theta[-1]
-        present = reading.written > 0
-        return Scored(scores, inputs, new_words, new_weights, of_vectors, present, reading.blank)
+        by_person = self._checked_classes(texts)
+        rows = np.flatnonzero(by_person >= 0)
+        scores[rows, by_person[rows]] = scores[rows].max(axis=1) + CERTAIN
+        words = inputs, new_words, new_weights
+        return Scored(
+            scores, *words, of_vectors, reading.written > 0, reading.blank, by_person >= 0
+        )
+
+    def _checked_classes(self, texts: list[str]) -> Array:
+        """The class that a person gave each text, or -1."""
+        if not self.learnt or not self.learnt.checked.any():
+            return np.full(len(texts), -1)
+        places = self.learnt.places(identity.keys(texts))
+        return np.where(
+            (places >= 0) & self.learnt.checked[places], self.learnt.classes[places], -1
+        )
 
     def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
         """The paper's counts or else tf-idf; and the new words in it, with their weights."""
@@ -129,6 +146,8 @@ class Model:
             if self.encoder:
                 words = sorted([*words, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])
             baseline = baselines[i] if self.encoder else baselines[i] + of_vectors[i]
+            if scored.checked[i]:  # no word is the reason
+                words, baseline = [], scored.scores[i, best[i]] - scored.scores[i, second[i]]
             pair = self.classes[best[i]], self.classes[second[i]]
             yield Explanation(*pair, words[:most], float(baseline))
 

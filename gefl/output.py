@@ -51,7 +51,7 @@ def check_name(path: str) -> None:
 
 
 @contextmanager
-def table(path: str | None) -> Iterator[Write]:
+def table(path: str | None, for_excel: bool = False) -> Iterator[Write]:
     """A function that writes rows: to a file that appears when it is whole, or to the screen."""
     if not path:
         yield partial(_write_csv, sys.stdout)
@@ -64,7 +64,8 @@ def table(path: str | None) -> Iterator[Write]:
             finally:  # saving also removes openpyxl's own temporary file
                 sheet.book.save(unfinished)
         else:
-            with unfinished.open("w", encoding="utf-8", newline="") as file:
+            encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
+            with unfinished.open("w", encoding=encoding, newline="") as file:
                 yield partial(_write_csv, file)
 
 

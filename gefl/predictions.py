@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     probabilities: bool = False
     explain: bool = False
     keep_columns: bool = False
+    min_confidence: float = 0
 
 
 def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
@@ -59,16 +60,22 @@ class Table:
         p, _ = kernels.class_probabilities(scored.scores)
         labels = [self.model.classes[y] for y in p.argmax(axis=1)]
         confidences = [Number(f"{top:.4f}") for top in p.max(axis=1).tolist()]
-        unknown = ~scored.blank & (scored.known == 0) & (self.model.encoder is None)
+        unknown = (
+            ~scored.blank & (scored.known == 0) & ~scored.checked & (self.model.encoder is None)
+        )
         for i in unknown.nonzero()[0]:
             confidences[i] = Number("0")
+        for i, confidence in enumerate(confidences):
+            if float(confidence) < self.layout.min_confidence:
+                labels[i] = ""
         rows = [[d.id, *cells] for d, *cells in zip(batch, labels, confidences, strict=True)]
         if self.layout.probabilities:
             for row, shares in zip(rows, p.tolist(), strict=True):
                 row += [Number(f"{share:.4f}") for share in shares]
         if self.layout.explain:
-            for row, why in zip(rows, self.model.explain(scored, 5), strict=True):
-                row.append(_reasons(why))
+            reasons = self.model.explain(scored, 5)
+            for row, why, is_checked in zip(rows, reasons, scored.checked, strict=True):
+                row.append("(checked)" if is_checked else _reasons(why))
         for i in scored.blank.nonzero()[0]:
             rows[i][1:] = [""] * (self.width - 1)
         if self.layout.keep_columns:

@@ -23,6 +23,7 @@ __all__: list[str] = []
 ROUNDS = 20
 # The weight of each source of evidence. A pair is for short documents, then for long ones.
 VOTE = 3  # one of the user's words
+LABEL = 3  # a labelled document, in unlabelled ones
 COUNTS, LATENT, HANDICAP = 1, 1, 1  # for the ablation to switch off
 BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
 CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
@@ -39,6 +40,15 @@ class Knowledge(NamedTuple):
     targets: Array  # (n, L): one-hot for a labelled document, else zero
     proportions: Array | None  # (L,)
     catch_all: int | None
+    sampled: Array | None = None  # (L,): the checked documents of each class
+
+    def biases(self, scores: Array) -> Array:
+        """For the stated class sizes; or for the checked ones, blended with the scores' own."""
+        if self.proportions is not None or self.sampled is None:
+            return shift(scores, self.proportions)
+        own = kernels.class_probabilities(3 * scores)[0].mean(axis=0)
+        blended = self.sampled + 0.1 + (20 + 3 * len(own)) * own  # a small sample's are noisy
+        return shift(scores, blended / blended.sum())
 
     def term(self, off_topic: float = 0.8) -> gefl.Term:
         """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""
@@ -117,7 +127,7 @@ def _spread(
 ) -> Array:
     """The anchor stays in every round, so that EM cannot drift to clusters that nobody meant."""
     bayes, sizes, smoothing = (a + (b - a) * views.length for a, b in (BAYES, SIZES, SMOOTHING))
-    scores = start + shift(start, known.proportions)
+    scores = start + known.biases(start)
     anchor = anchor + HANDICAP * _handicap(scores)
     for done in range(ROUNDS):
         say(f"spreading the labels, round {done + 1} of {ROUNDS}")
@@ -125,9 +135,19 @@ def _spread(
         scores = anchor + bayes * _naive_bayes(views, q, smoothing)
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
         if space:
-            scores += GAUSSIANS * space.gaussians(q) + NEIGHBOURS * space.neighbours(q)
-        scores += shift(scores, known.proportions)
+            scores += GAUSSIANS * space.gaussians(q.clip(max=1)) + NEIGHBOURS * space.neighbours(q)
+        scores += known.biases(scores)
     return scores
+
+
+def quick_labels(views: Views, votes: Array) -> Array:
+    """p(y|x) from the words' votes and a few rounds of EM: quick enough to run between two keys."""
+    anchor = scores = VOTE * np.clip(votes, -2, 2)
+    for _ in range(4):
+        scores = anchor + BAYES[0] * _naive_bayes(
+            views, kernels.class_probabilities(scores)[0], SMOOTHING[0]
+        )
+    return kernels.class_probabilities(scores)[0]
 
 
 def _linear_model(views: Views, space: meaning.Space | None, q: Array) -> Array:
@@ -163,9 +183,9 @@ def _handicap(scores: Array) -> Array:
 
 
 def _posterior(scores: Array, targets: Array) -> Array:
-    """p(y|x), except where the label is known."""
+    """p(y|x), except where the label is known. There it counts for several guesses."""
     p, _ = kernels.class_probabilities(scores)
-    return np.where(targets.any(axis=1, keepdims=True), targets, p)
+    return np.where(targets.any(axis=1, keepdims=True), LABEL * targets, p)
 
 
 def shift(scores: Array, proportions: Array | None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gefl import Array, files, terms, views
+from gefl import Array, files, identity, terms, views
 from gefl.encoders import Encoder
 from gefl.model import Model, Unseen
 
@@ -16,7 +16,7 @@ __all__: list[str] = []
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt"}
 Restored = TypeVar("Restored")
 Header = dict[str, Any]
 Arrays = dict[str, Array]
@@ -41,6 +41,9 @@ def parts(model: Model) -> tuple[Header, Arrays]:
         arrays["run_theta"] = unseen.theta
     if model.encoder:
         header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
+    if model.learnt:
+        header["learnt"] = len(model.learnt.keys)
+        arrays["learnt"] = np.array(model.learnt, np.int64)
     header["needs"] = sorted(UNDERSTOOD.intersection(header))
     return header, arrays
 
@@ -59,6 +62,7 @@ def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None, enc
         "theta": (V + D + 1, L),
     }
     shapes |= {"runs": (R,), "run_idf": (R,), "run_theta": (R, L), "probe": (3, D)}
+    shapes["learnt"] = 3, header.get("learnt", 0)
     if L < 2 or any(arrays[name].shape != shapes[name] for name in shapes.keys() & arrays):
         raise ValueError("its arrays do not fit together")
 
@@ -72,6 +76,9 @@ def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None, enc
         found.unseen = Unseen(spellings, floats("run_theta"), header["unseen"]["stop_words"])
     if "encoder" in header and encoder is not None:
         found.encoder = Encoder(encoder, arrays["probe"])
+    if header.get("learnt"):
+        keys, numbers, checked = arrays["learnt"].astype(np.int64)
+        found.learnt = identity.Learnt(keys, numbers.clip(0, L - 1), checked > 0)
     return found
 
 

@@ -1,5 +1,6 @@
 """From texts to a fitted model, by the paper's recipe or by the default."""
 
+import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from gefl import (
     entries,
     evidence,
     footers,
+    identity,
     kernels,
     recipe,
     spelling,
@@ -53,36 +55,53 @@ class Training:
     seed: int
     say: recipe.Progress
 
-    def run(self, texts: list[str], labels: dict[int, Any], features: Any) -> tuple[Model, Summary]:
+    def run(
+        self,
+        texts: list[str],
+        labels: dict[int, Any],
+        checked: list[tuple[str, Any]],
+        features: Any,
+    ) -> tuple[Model, Summary]:
         self.told = entries.constraints(self.words, dict.fromkeys(labels.values()))
+        number = entries.numbers(self.told.classes)
+        numbered = {row: number[entries.class_key(label)] for row, label in labels.items()}
+        learnt, sampled = _learnt(texts, numbered, checked, number)
         self._count(texts)
-        known = self._knowledge(labels)
+        known = self._knowledge(numbered)._replace(sampled=sampled)
         self.vectors = vectors_of(texts, self.encoder, features)
         model = self._by_paper(known) if self.paper else self._by_default(known)
-        return model, self._summary(model, known)
+        model.learnt = learnt
+        return model, self._summary(model, known, texts)
 
     def _count(self, texts: list[str]) -> None:
         self.say(f"counting the words of {len(texts):,} documents")
         passages = [] if self.paper or self.tokenizer else footers.find(texts)
-        self.terms = terms.Terms(self.told.words, self.paper, self.tokenizer, passages=passages)
-        self.X, vocabulary, self.written, self.reading = counting.count(texts, self.terms)
+        for shared in passages, []:
+            self.terms = terms.Terms(self.told.words, self.paper, self.tokenizer, passages=shared)
+            self.X, vocabulary, self.written, self.reading = counting.count(texts, self.terms)
+            # Passages that hold nearly all of a class's matches are no footers, but its templates.
+            favouring = self.told.votes > 0
+            outside = self.reading.matches.sign().sum(axis=0) @ favouring
+            if (outside >= 0.05 * self.written.sum(axis=0) @ favouring).all():
+                break
         self.columns = list(vocabulary)
         gefl.check_memory(self.X.shape, len(self.told.classes))
 
-    def _knowledge(self, labels: dict[int, Any]) -> recipe.Knowledge:
+    def _knowledge(self, labels: dict[int, int]) -> recipe.Knowledge:
         """The user's words, labels and class sizes, checked against the documents."""
         told, number = self.told, entries.numbers(self.told.classes)
         proportions = entries.shares(self.proportions, told.classes)
         targets = np.zeros((len(self.reading.blank), len(number)))
-        for row, label in labels.items():
-            targets[row, number[entries.class_key(label)]] = 1
+        targets[list(labels), list(labels.values())] = 1
         targets = targets[~self.reading.blank]
         listed = [number[entries.class_key(name)] for name in self.words]
         catch_all = next((y for y in listed if not (told.votes[:, y] > 0).any()), None)
 
         self.evidence = evidence.Evidence(self.written, {}, set())
         if not self.paper:
-            self.evidence = evidence.gather(self.X, self.columns, told, self.terms.names)
+            written = self.reading.matches[~self.reading.blank].sign()  # outside footers
+            lexicon = spelling.Lexicon(self.columns)
+            self.evidence = evidence.gather(self.X, self.columns, told, written, lexicon)
         present = self.evidence.present
         is_heard = present.sum(axis=0) + self.written.sum(axis=0) > 0
         if not self.encoder:  # to which a word means something even if it never occurs
@@ -160,11 +179,11 @@ class Training:
             is_kept |= np.array([len(spelling.letters(word)) > 3 for word in self.columns], bool)
         return np.flatnonzero(is_own | (~stop & is_kept & (sizes > 0))), np.flatnonzero(stop)
 
-    def _summary(self, model: Model, known: recipe.Knowledge) -> Summary:
-        scored = model.score_reading(self.reading, self.vectors)
+    def _summary(self, model: Model, known: recipe.Knowledge, texts: list[str]) -> Summary:
+        scored = model.score_reading(texts, self.reading, self.vectors)
         scores, inputs = scored.scores[~scored.blank], scored.inputs[~scored.blank]
         if not self.paper:  # stated proportions are those of all the rows, copies included
-            biases = recipe.shift(scores, known.proportions)
+            biases = known.biases(scores)
             model.theta[-1] += biases
             scores += biases
         predicted = scores.argmax(axis=1)
@@ -178,6 +197,29 @@ class Training:
             dict(zip(model.classes, sizes.tolist(), strict=True)),
             diagnosis.new_words(inputs, predicted, model.theta, list(model.vocabulary), own),
         )
+
+
+def _learnt(
+    texts: list[str], labels: dict[int, int], checked: list[tuple[str, Any]], number: dict[Any, int]
+) -> tuple[identity.Learnt | None, Array | None]:
+    """Adds the checked documents to `labels`. Also returns how many of each class were checked."""
+    if unknown := [label for _, label in checked if entries.class_key(label) not in number]:
+        raise ValueError(f"the checked label {unknown[0]!r} is no class of the word list")
+    if not labels and not checked:
+        return None, None
+    classes = [number[entries.class_key(label)] for _, label in checked]
+    pairs = list(zip(identity.keys(text for text, _ in checked).tolist(), classes, strict=True))
+    by_person, keys = dict(reversed(pairs)), identity.keys(texts).tolist()
+    if len(set(pairs)) > len(by_person):
+        warnings.warn("a text is checked twice, in conflict; the first is used", stacklevel=4)
+    if lost := len(by_person.keys() - keys):
+        problem = f"{lost:,} checked texts are not among the documents"
+        warnings.warn(f"{problem}, so they teach only the class sizes", stacklevel=4)
+    labels |= {row: by_person[key] for row, key in enumerate(keys) if key in by_person}
+    ordered = sorted(({keys[row]: y for row, y in labels.items()} | by_person).items())
+    sorted_keys, sorted_classes = np.array(ordered).T
+    learnt = identity.Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
+    return learnt, np.bincount(classes, minlength=len(number)) if checked else None
 
 
 def _distinct_rows(X: Sparse, columns: list[str], targets: Array, vectors: Array) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gefl import cli, files, logs, reproduce, wordlists
+from gefl import advice, cli, files, logs, reproduce, wordlists
 
 
 @pytest.fixture
@@ -35,13 +35,10 @@ def press(sports, tmp_path, monkeypatch):
 def test_answers_are_saved_undone_and_resumed(press):
     words, answers = press("u1s2?3uq1")
     assert [answer.label for answer in answers] == ["Hockey", None, "baseball"]
-    assert words == {"Hockey": [answers[0].word], "baseball": [answers[2].word], "golf": []}
+    first, third = answers[0].word, answers[2].word
+    assert words == {"Hockey": ["Hockey", first], "baseball": ["baseball", third], "golf": ["golf"]}
     words, resumed = press("u33")  # the undo reaches into the run before
-    assert words == {
-        "Hockey": [answers[0].word],
-        "baseball": [],
-        "golf": [answers[2].word, resumed[3].word],
-    }
+    assert (words["baseball"], words["golf"]) == (["baseball"], ["golf", third, resumed[3].word])
     assert len({answer.word for answer in resumed}) == 4
 
 
@@ -104,7 +101,7 @@ def test_a_terminal_needs_no_enter_and_is_restored(press):
             next(line for line in process.stderr if "[q]uit" in line)
             os.write(keyboard, key)
         assert process.wait() == 0
-    assert len(wordlists.read_words("w.txt")["b"]) == 1 and termios.tcgetattr(terminal) == before
+    assert len(wordlists.read_words("w.txt")["b"]) == 2 and termios.tcgetattr(terminal) == before
     os.close(keyboard), os.close(terminal)
 
 
@@ -113,3 +110,18 @@ def test_a_second_run_on_one_list_is_refused(press, capsys):
         assert cli.main(["label", "docs.jsonl", "--words", "w.txt", "--classes", "a,b"]) == 1
     assert "another gefl label" in capsys.readouterr().err
     assert len(press("1")[1]) == 1 and not list(Path().glob(".*"))
+
+
+def test_many_classes_are_named_by_typing_and_a_word_of_ones_own_is_taken(press):
+    more = "".join(f"class {i}:\n" for i in range(77))
+    Path("w.txt").write_text(f"Hockey: puck\nbaseball: bat\ngolf: putt\n{more}")
+    words, answers = press("=Power Play\nhock\n/class 7\n/class\n")
+    assert words["Hockey"] == ["puck", "Power Play"] and all(words.values())
+    assert [answer.label for answer in answers] == ["Hockey", "class 7"]
+
+
+def test_the_weakest_class_is_asked_about_first_and_phrases_are_offered(sports):
+    texts = [text.replace("caddie", "sand trap") for text in sports[0]]
+    words = {"Hockey": ["puck", "ice", "rink"], "baseball": ["bat", "bunt"], "golf": ["putt"]}
+    suggested = list(advice.Adviser(texts).suggestions(words))
+    assert suggested[0][1] == "golf" and ("sand trap", "golf") in suggested

@@ -163,3 +163,15 @@ def test_a_shared_footer_is_no_evidence_but_a_form_letter_is(sports, words, tmp_
 def test_a_catch_all_takes_little_when_nothing_is_off_topic(corpora):
     task = tasks.load("sib-eng", corpora)
     assert TextClassifier(task.words | {"other": []}).fit(task.texts).sizes_["other"] < 150
+
+
+def test_templates_that_hold_the_users_words_are_kept():
+    starts = [
+        "I would like to ask for a refund of my order",
+        "I am not able to log in to my account",
+    ]
+    texts = [f"{start}. From {c}a {c}b, {c}c" for start in starts for c in "bcdfghjklm"]
+    assert TextClassifier({"a": ["refund"], "b": ["log in"]}).fit(texts).sizes_ == {
+        "a": 10,
+        "b": 10,
+    }

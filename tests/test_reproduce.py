@@ -140,3 +140,10 @@ def test_everyday(run, corpora):
     assert (
         scores["sib-kor", "no-forms"] < scores["sib-kor", "all-parts"] == scores["sib-kor", "words"]
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_work_with_a_simulated_person(run, corpora):
+    records = run("shares label --only sib-deu --quick")
+    assert means(records, "coverage")["sib-deu", "ours-100"] > 0.88
+    assert means(records, "macro-f1")["sib-deu", "answered"] > 0.3

@@ -1,0 +1,226 @@
+"""A random sample for a person to check, and the class shares that their labels give."""
+
+import heapq
+import random
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gefl import Array, counting, diagnosis, documents, entries, identity, output
+from gefl.classifier import TextClassifier
+from gefl.documents import Document
+from gefl.files import PathLike
+from gefl.model import Model
+
+__all__ = ["Share", "Shares", "read_checked", "sample", "shares"]
+
+TAIL = 0.025
+Checked = Sequence[tuple[str, Any]]  # (text, label); a label of None is a row left empty
+
+
+def sample(
+    texts: Iterable[str], count: int, seed: int = 0, exclude: Iterable[int] = ()
+) -> list[int]:
+    """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
+    excluded = set(exclude)
+    numbered = enumerate(counting.checked(texts))
+    return _drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
+
+
+def _drawn(items: Iterable[Any], count: int, seed: int) -> list[Any]:
+    """In one pass: each item gets a random number, and the smallest win."""
+    chance = random.Random(seed)
+    return heapq.nsmallest(count, items, key=lambda _: chance.random())
+
+
+def sample_documents(
+    found: Iterable[Document], count: int, seed: int, earlier: list[Document]
+) -> list[Document]:
+    """Each earlier row keeps out one document with its text: by choice, the one with its id."""
+    ids = {(row.id, key) for row, key in zip(earlier, _keys(earlier), strict=True)}
+    left = Counter(_keys(earlier))
+    wanted_ids = {row.id for row in earlier}
+
+    def fresh() -> Iterator[Document]:
+        for document in found:
+            if document.id in wanted_ids and (document.id, key := _keys([document])[0]) in ids:
+                left[key] -= 1
+            elif document.text.strip():
+                yield document
+
+    drawn, kept = _drawn(fresh(), count + len(earlier), seed), []
+    for document, key in zip(drawn, _keys(drawn), strict=True):
+        left[key] -= 1
+        if left[key] < 0:
+            kept.append(document)
+    return kept[:count]
+
+
+def _keys(rows: list[Document]) -> list[int]:
+    return identity.keys(row.text for row in rows).tolist()
+
+
+def read_checked(
+    path: PathLike, classes: Iterable[Any], encoding: str = "utf-8"
+) -> list[tuple[str, Any]]:
+    """A filled sample as (text, class). The class is None where the label was left empty."""
+    spelling = {entries.class_key(str(name)): name for name in classes}
+    checked = []
+    rows = documents.read_documents(path, label_column="label", encoding=encoding)
+    for row in (row for row in rows if row.text.strip()):
+        key = entries.class_key(row.label)
+        if row.label and key not in spelling:
+            near = diagnosis.near_spellings(key, spelling) or list(spelling)[:10]
+            problem = f"{path}, the row with id {row.id}: {row.label!r} is no class"
+            raise ValueError(f"{problem}; write one such as {', '.join(near)}, or leave it empty")
+        checked.append((output.unguarded(row.text), spelling.get(key)))
+    if all(label is None for _, label in checked):
+        raise ValueError(f"{path} has no labels yet: fill in its column `label`")
+    return checked
+
+
+class Share(NamedTuple):
+    """Precision and recall are the sample's own, and None if it has no document to tell them."""
+
+    share: float
+    low: float
+    high: float
+    predicted: float
+    precision: float | None
+    recall: float | None
+
+
+class Shares(NamedTuple):
+    classes: dict[Any, Share]
+    accuracy: tuple[float, float, float] | None  # with its interval
+    documents: int
+    checked: int  # rows that the model did not learn from
+    learnt: int  # rows that it did
+
+
+def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Shares:
+    """Each class's share of `texts`, with a 95% interval, from a random sample of them."""
+    model._check_fitted()
+    tally = Tally(model.model_, checked)
+    remaining = iter(counting.listed(texts))
+    while batch := list(counting.checked(islice(remaining, 20_000))):
+        scored = model.model_.score(batch)
+        tally.add(batch, scored.scores.argmax(axis=1), scored.blank)
+    return tally.shares()
+
+
+class Tally:
+    """Counts a collection batch by batch, and finds the checked rows in it."""
+
+    def __init__(self, model: Model, checked: Checked) -> None:
+        self.model, number = model, entries.numbers(model.classes)
+        filled = [(text, label) for text, label in checked if label is not None and label != ""]
+        if unknown := [label for _, label in filled if entries.class_key(label) not in number]:
+            raise ValueError(f"the checked label {unknown[0]!r} is not among {model.classes}")
+        if len(filled) < 0.9 * len(checked):
+            skipped = f"{len(checked) - len(filled):,} of {len(checked):,} rows have no label"
+            risk = "if the hard ones were skipped, the sample is no longer random"
+            warnings.warn(f"{skipped}: {risk}, and the shares are biased", stacklevel=3)
+        self.keys = identity.keys(text for text, _ in filled)
+        self.truth = np.array([number[entries.class_key(label)] for _, label in filled], int)
+        self.found: dict[int, list[int]] = {}  # the predictions for each checked text's copies
+        self.sizes, self.known = np.zeros((2, len(number)), int)  # known: of learnt documents
+        self.predicted = np.zeros(len(number), int)
+
+    def add(self, texts: list[str], predicted: Array, blank: Array) -> None:
+        keys, predicted, width = identity.keys(texts)[~blank], predicted[~blank], len(self.sizes)
+        for i in np.flatnonzero(np.isin(keys, self.keys)):
+            copies = self.found.setdefault(keys[i], [predicted[i], 0])
+            copies[1] += 1
+        places = self._learnt(keys)
+        self.predicted += np.bincount(predicted, minlength=width)
+        self.sizes += np.bincount(predicted[places < 0], minlength=width)
+        if self.model.learnt:
+            self.known += np.bincount(
+                self.model.learnt.classes[places[places >= 0]], minlength=width
+            )
+
+    def _learnt(self, keys: Array) -> Array:
+        return self.model.learnt.places(keys) if self.model.learnt else np.full(len(keys), -1)
+
+    def _rows_found(self) -> Array:
+        """The checked rows that are documents, each document once."""
+        seen: Counter[int] = Counter()
+        rows = []
+        for row, key in enumerate(self.keys):
+            seen[key] += 1
+            if key in self.found and seen[key] <= self.found[key][1]:
+                rows.append(row)
+        if not rows:
+            raise ValueError("no checked text is among the documents: give those that were sampled")
+        if lost := len(self.keys) - len(rows):
+            cause = "their texts are not among the documents, or are repeated"
+            warnings.warn(f"{lost:,} checked rows are left out: {cause}", stacklevel=4)
+        return np.array(rows)
+
+    def shares(self) -> Shares:
+        rows, width, total = self._rows_found(), len(self.sizes), int(self.predicted.sum())
+        fresh = rows[self._learnt(self.keys[rows]) < 0]
+        table = np.zeros((width, width))  # predicted by true
+        for row in fresh:
+            table[self.found[self.keys[row]][0], self.truth[row]] += 1
+        if 3 * len(fresh) >= len(rows):
+            estimates = stratified(table, self.sizes, self.known)
+        else:  # the model has seen most of the sample, which must then speak alone
+            estimates = wilson(np.bincount(self.truth[rows], minlength=width), len(rows))
+        classes = {}
+        for y, name in enumerate(self.model.classes):
+            share, low, high = estimates[:, y].tolist()
+            precision, recall = (
+                table[y, y] / n if n else None for n in (table[y].sum(), table[:, y].sum())
+            )
+            classes[name] = Share(share, low, high, self.predicted[y] / total, precision, recall)
+        accuracy = tuple(wilson(table.trace(), len(fresh)).tolist()) if len(fresh) else None
+        return Shares(classes, accuracy, total, len(fresh), len(rows) - len(fresh))
+
+
+def wilson(hits: Any, count: int) -> Array:
+    """A sample's own share, and Wilson's 95% interval."""
+    z, share = 1.96, hits / count
+    middle = (hits + z**2 / 2) / (count + z**2)
+    margin = z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
+    return np.array([share, middle - margin, middle + margin]).clip(0, 1)
+
+
+def stratified(table: Array, sizes: Array, known: Any = 0) -> Array:
+    """Rows of shares, lows and highs. The predicted classes are strata of known `sizes`.
+
+    `table` counts the checked documents, predicted by true. Each stratum has Jeffreys' prior on
+    being right or wrong, with the wrong half spread over the other classes, so that the prior's
+    mass
+    does not grow with their number. A beta distribution is fitted to each share's posterior
+    moments.
+    """
+    n_classes, total = len(table), sizes.sum() + np.sum(known)
+    prior = np.where(np.eye(n_classes, dtype=bool), 0.5, 0.5 / (n_classes - 1))
+    weight = table.sum(axis=1, keepdims=True) + 1
+    unchecked = sizes[:, None] - table.sum(axis=1, keepdims=True)
+    p = (table + prior) / weight
+    mean = (known + (table + unchecked * p).sum(axis=0)) / total
+    spread = unchecked * p * (1 - p) * (weight + unchecked) / (weight + 1)  # a beta-binomial's
+    variance = spread.sum(axis=0) / total**2
+    strength = np.maximum(mean * (1 - mean) / (variance + 1e-300) - 1, 1e-6).clip(max=1e12)
+    low, high = special.betaincinv(mean * strength, (1 - mean) * strength, [[TAIL], [1 - TAIL]])
+    return np.where(variance > 0, [mean, np.minimum(low, mean), np.maximum(high, mean)], mean)
+
+
+def in_words(estimate: Shares) -> Iterator[str]:
+    checked = estimate.checked + estimate.learnt
+    yield f"Shares of {estimate.documents:,} documents, from {checked:,} that were checked."
+    if estimate.learnt:
+        yield f"The model learnt from {estimate.learnt:,} of those, so they are no evidence for it."
+    if estimate.accuracy:
+        accuracy, low, high = estimate.accuracy
+        yield f"Estimated accuracy {accuracy:.3f}, from {low:.3f} to {high:.3f}."
+    else:
+        yield "To estimate its accuracy, check a new sample, drawn with --exclude."

@@ -1,0 +1,167 @@
+"""One page of HTML about a labelled collection. It has no scripts and makes no requests."""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from html import escape
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+
+from gefl import checking, counting, entries, kernels, output, pieces
+from gefl.classifier import TextClassifier
+from gefl.model import ENCODER
+
+__all__ = ["page"]
+
+EXAMPLES, EXCERPT = 3, 400  # of each kind for a class; characters of each
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 56rem; margin: 2rem auto;
+  padding: 0 1rem; overflow-wrap: anywhere; print-color-adjust: exact }
+table { border-collapse: collapse; width: 100% } tr, section { break-inside: avoid }
+th, td { padding: .15rem .5rem; text-align: start; border-bottom: 1px solid #e3e7ec }
+.figure { text-align: end; white-space: nowrap; font-variant-numeric: tabular-nums }
+.chart { width: 35% } svg { display: block; width: 100%; height: 16px; overflow: visible }
+rect { fill: #8db4e0 } line { stroke: #1c2430; stroke-width: 2 } a { color: inherit }
+h2 { margin: 2rem 0 .3rem; border-bottom: 2px solid #8db4e0 }
+h3 { font-size: 1em; margin: .6rem 0 0 }
+p { margin: .3rem 0 } mark { background: #ffe9a3 } small { color: #566170 }
+.caution { background: #fff4e0; padding: .6rem; border-inline-start: 4px solid #e09b28 }
+"""
+Example = tuple[float, str]  # confidence, text
+
+
+def page(
+    model: TextClassifier,
+    texts: Iterable[str],
+    checked: checking.Checked | None = None,
+    title: str = "Labels",
+) -> str:
+    """The shares, with intervals if a random sample was `checked`; each class's words and texts."""
+    model._check_fitted()
+    fitted = model.model_
+    tally = checking.Tally(fitted, checked or [])
+    examples: list[list[Example]] = [[] for _ in fitted.classes]
+    matched = np.zeros(len(fitted.terms.words), int)
+    remaining = iter(counting.listed(texts))
+    while batch := list(counting.checked(islice(remaining, 5000))):
+        scored = fitted.score(batch)
+        p, _ = kernels.class_probabilities(scored.scores)
+        predicted, confidences = p.argmax(axis=1), p.max(axis=1).tolist()
+        tally.add(batch, predicted, scored.blank)
+        matched += scored.present.sum(axis=0)
+        for i in np.flatnonzero(~scored.blank & (p.max(axis=1) < 1)):  # 1 is a person's label
+            examples[predicted[i]].append((confidences[i], batch[i]))
+        examples = list(map(_extremes, examples))
+    if not tally.predicted.any():
+        raise ValueError("there are no documents to report on")
+    matches = dict(zip(fitted.terms.words, matched.tolist(), strict=True))
+    estimate = tally.shares() if checked else None
+    largest_first = np.argsort(-tally.predicted, kind="stable").tolist()
+    parts = [
+        '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
+        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
+        "style-src 'unsafe-inline'\">",
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{_text(title)}</title><style>{_STYLE}</style><h1>{_isolated(title)}</h1>",
+        _summary(estimate, tally.predicted.sum()),
+        *_chart(fitted.classes, tally.predicted / tally.predicted.sum(), estimate),
+    ]
+    for y in largest_first:
+        parts += _section(model, y, tally.predicted[y], matches, examples[y])
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _extremes(examples: list[Example]) -> list[Example]:
+    ranked = sorted(set(examples), reverse=True)
+    return ranked[:EXAMPLES] + ranked[EXAMPLES:][-EXAMPLES:]
+
+
+def _text(value: Any) -> str:
+    return escape(output.cell_text(str(value)))
+
+
+def _isolated(value: Any) -> str:
+    """In its own direction of writing, whatever stands around it."""
+    return f"<bdi>{_text(value)}</bdi>"
+
+
+def _summary(estimate: checking.Shares | None, total: int) -> str:
+    if not estimate:
+        return (
+            f'<p class="caution">These are the model\'s own shares of {total:,} documents. Nobody '
+            "has checked them, and they may be far from the truth. For shares with intervals, "
+            "fill in a <code>gefl sample</code> and give it as <code>--checked</code>.</p>"
+        )
+    return f"<p>{' '.join(checking.in_words(estimate))} Each line is a 95% interval.</p>"
+
+
+def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None) -> Iterator[str]:
+    rows = [(share, share, share, share) for share in predicted]
+    headings = ["Predicted share"]
+    if estimate:
+        rows, headings = (
+            [share[:4] for share in estimate.classes.values()],
+            ["Share", "Interval", "Predicted"],
+        )
+    scale = 100 / max(high for _, _, high, _ in rows)
+    named = "".join(f'<th class="figure">{heading}</th>' for heading in headings)
+    yield f'<table><thead><tr><th>Class</th><th class="chart"></th>{named}</tr></thead>'
+    for y in sorted(range(len(rows)), key=lambda y: -rows[y][0]):
+        share, low, high, by_model = rows[y]
+        bar, figures = f'<rect width="{share * scale:.1f}%" height="16"/>', [f"{share:.1%}"]
+        if estimate:
+            bar += f'<line x1="{low * scale:.1f}%" x2="{high * scale:.1f}%" y1="8" y2="8"/>'
+            figures += [f"{low:.1%} to {high:.1%}", f"{by_model:.1%}"]
+        cells = "".join(f'<td class="figure">{figure}</td>' for figure in figures)
+        name = f'<a href="#class-{y}">{_isolated(classes[y])}</a>'
+        yield f"<tr><td>{name}</td><td><svg>{bar}</svg></td>{cells}</tr>"
+    yield "</table>"
+
+
+def _section(
+    model: TextClassifier, y: int, size: int, matches: dict[str, int], examples: list[Example]
+) -> Iterator[str]:
+    name = model.model_.classes[y]
+    own = [
+        listed
+        for key, listed in model.words.items()
+        if entries.class_key(key) == entries.class_key(name)
+    ]
+    given = [entry for listed in own for entry in entries.entries_of(listed)]
+    counted = [
+        f"{_isolated(e)} <small>({matches.get(entries.parse_entry(e).word, 0):,})</small>"
+        for e in given
+    ]
+    yield f'<section id="class-{y}"><h2>{_isolated(name)} <small>{size:,} documents</small></h2>'
+    yield f"<p><b>Words given</b>, with their documents: {', '.join(counted) or 'none'}</p>"
+    learnt = ", ".join(map(_isolated, model.new_words(12)[name]))
+    yield f"<p><b>Words learnt</b>: {learnt or 'none'}</p>"
+    for heading, some in (
+        ("Surest", examples[:EXAMPLES]),
+        ("Most doubtful", examples[EXAMPLES:][::-1]),
+    ):
+        if some:
+            yield f"<h3>{heading}</h3><table>"
+            reasons = model.explain([text for _, text in some])
+            for (confidence, text), why in zip(some, reasons, strict=True):
+                telling = [word for word, part in why.words[:6] if part > 0.02 and word != ENCODER]
+                cells = f'<td dir="auto">{_marked(text, telling)}</td>'
+                yield f'<tr>{cells}<td class="figure"><small>{confidence:.0%}</small></td></tr>'
+            yield "</table>"
+    yield "</section>"
+
+
+def _marked(text: str, telling: list[str]) -> str:
+    """The start of a text, with the telling words marked."""
+    parts = [part for word in telling for part in re.split(r"[\s_-]+", pieces.normalize(word))]
+    unspaced = "|".join(re.escape(part) for part in parts if pieces.UNSPACED.match(part))
+    excerpt = output.cell_text(text[:EXCERPT]) + ("…" if len(text) > EXCERPT else "")
+    shown = []
+    for i, stretch in enumerate(re.split(f"({unspaced or '(?!)'})", excerpt)):
+        for _, characters in groupby(stretch, lambda c: min(pieces.kind(c), pieces.LETTER)):
+            piece = "".join(characters)
+            is_telling = i % 2 or any(fnmatchcase(pieces.normalize(piece), part) for part in parts)
+            shown.append(f"<mark>{escape(piece)}</mark>" if is_telling else escape(piece))
+    return "".join(shown)

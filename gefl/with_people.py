@@ -1,0 +1,109 @@
+"""`reproduce.py shares` and `reproduce.py label`: the work with a person, who is simulated."""
+
+import warnings
+from collections import Counter
+from importlib.util import find_spec
+
+import numpy as np
+
+from gefl import Array, advice, checking, entries, everyday, few_words, tasks
+from gefl.classifier import TextClassifier
+from gefl.harness import Run
+from gefl.tasks import Task
+
+__all__: list[str] = []
+
+DRAWS, ANSWERS = 200, 60
+
+
+def shares(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
+    found = dict(everyday.load(run, tasks.EVERYDAY))
+    methods = ["ours", "sample", "ppi"]
+    if not find_spec("ppi_py"):
+        methods.remove("ppi")
+        run.say("ppi_py is not installed, so it has no columns: pip install '.[peers]'")
+    columns = [
+        f"{method}-{size}:{what}"
+        for size in (100, 300)
+        for method in methods
+        for what in ("coverage", "width")
+    ]
+
+    def trial(task: Task, seed: int) -> list[float]:
+        model = TextClassifier(task.words).fit(task.texts)
+        truth, predicted = np.searchsorted(model.classes_, [task.labels, model.predict(task.texts)])
+        random, scores = np.random.default_rng(seed), [np.mean(truth == predicted)]
+        true_shares = np.bincount(truth) / len(truth)
+        for size in 100, 300:
+            draws = [
+                random.choice(len(truth), size, False) for _ in range(20 if run.quick else DRAWS)
+            ]
+            for method in methods:
+                low, high = np.stack(
+                    [_interval(method, truth, predicted, rows) for rows in draws], 1
+                )
+                scores += [
+                    np.mean((low <= true_shares) & (true_shares <= high)),
+                    np.mean(high - low),
+                ]
+        return scores
+
+    title = (
+        "How often 95% intervals hold a class's true share, from 100 and 300 checks; their width."
+    )
+    few_words.table(run, title, " ".join(["model:accuracy", *columns]), found, trial)
+
+
+def _interval(method: str, truth: Array, predicted: Array, rows: Array) -> Array:
+    n_classes = truth.max() + 1
+    if method == "sample":
+        return checking.wilson(np.bincount(truth[rows], minlength=n_classes), len(rows))[1:]
+    if method == "ours":
+        table = np.zeros((n_classes, n_classes))
+        np.add.at(table, (predicted[rows], truth[rows]), 1)
+        return checking.stratified(table, np.bincount(predicted, minlength=n_classes))[1:]
+    from ppi_py import ppi_mean_ci
+
+    one_hot, others = np.eye(n_classes), np.delete(predicted, rows)
+    return np.array(
+        ppi_mean_ci(
+            one_hot[truth[rows]], one_hot[predicted[rows]], one_hot[others], alpha=0.05, lam=1
+        )
+    )
+
+
+def label(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
+    found = dict(few_words.load(run, ["ag-news", "20news-conwea"]))
+    found |= everyday.load(run, ["clinc-domains", "thucnews", "sib-deu"])
+
+    def trial(task: Task, seed: int) -> list[float]:
+        return [task.fitted(), task._replace(words=answered(task, seed)).fitted()]
+
+    title = f"Macro-F1 from a typed list, and from {ANSWERS} answers of a simulated annotator."
+    few_words.table(run, title, "typed answered", found, trial)
+
+
+def answered(task: Task, seed: int) -> dict[str, list[str]]:
+    """It gives a word the class that has 60% of its documents, or else skips it. It types none."""
+    adviser, words = advice.Adviser(task.texts, seed), entries.from_names(task.words)
+    label_of = {
+        text[: advice.CHARACTERS]: label
+        for text, label in zip(task.texts, task.labels, strict=True)
+    }
+    labels = np.array([label_of[text] for text in adviser.texts])[~adviser.reading.blank]
+    asked: set[str] = set()
+    misses: Counter[str] = Counter()
+    for _ in range(ANSWERS):
+        word, likely = next(
+            pair for pair in adviser.suggestions(words, misses) if pair[0] not in asked
+        )
+        asked.add(word)
+        classes = Counter(labels[adviser.occurs[:, [adviser.number[word]]].nonzero()[0]])
+        name, count = classes.most_common(1)[0]
+        if count >= 0.6 * classes.total():
+            words[name].append(word)
+        if count < 0.6 * classes.total() or name != likely:
+            misses[likely] += 1
+    return words
