@@ -4,7 +4,8 @@ import heapq
 import random
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import zip_longest
+from functools import cached_property
+from itertools import repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ __all__: list[str] = []
 
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
+PURITY = 2  # the power by which a word's purity counts, beside the documents that it would reach
 
 
 class Adviser:
@@ -57,19 +59,21 @@ class Adviser:
         self.occurs = sparse.hstack([self.counts.sign(), self._written(phrases)], "csr")
         self.number = {word: j for j, word in enumerate(self.candidates)}
         self.sizes = np.bincount(self.occurs.indices, minlength=len(self.candidates))
-        self._from_lda: list[int] | None = None
 
     def _written(self, words: list[str]) -> gefl.Sparse:
         found = terms.Terms(words).matcher.find(self.stream)
         return found.counts((len(self.texts), len(words)))[~self.reading.blank].sign()
 
-    def from_lda(self) -> list[int]:
-        """The LDA-features of Section 4.1, from about half a million tokens."""
-        if self._from_lda is None:
-            X = self.counts[:: int(self.counts.sum() // 500_000) + 1]
-            word_topic, _ = gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)
-            self._from_lda = gefl.lda_features(word_topic, 5000).tolist()
-        return self._from_lda
+    @cached_property
+    def _word_topic(self) -> Array:
+        """LDA, as in Section 4.1, on about half a million tokens."""
+        X = self.counts[:: int(self.counts.sum() // 500_000) + 1]
+        return gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)[0]
+
+    def _topicality(self) -> Array:
+        """How far each word keeps to one topic. A phrase is asked once its class has a word."""
+        share = self._word_topic.max(axis=1) / (self._word_topic.sum(axis=1) + 2)
+        return np.append(share, np.full(len(self.candidates) - len(share), 0.1))
 
     def suggestions(
         self, words: Mapping[str, Any] | None = None, misses: Mapping[str, int] | None = None
@@ -77,7 +81,7 @@ class Adviser:
         """(word, its likely class or ""). The classes take turns, from the weakest.
 
         `misses` counts the suggestions for each class that went elsewhere; it then waits longer.
-        LDA speaks for the classes whose words match nothing.
+        Classes whose words match nothing come first, with the words that LDA finds most topical.
         """
         queues: list[Iterable[tuple[int, str]]] = []
         offered = set()
@@ -85,7 +89,9 @@ class Adviser:
             told = entries.constraints(words)
             offered = set(map(pieces.normalize, told.words))
             queues = self._queues(told, misses or {})
-        for turn in zip_longest(*queues or [((j, "") for j in self.from_lda())]):
+        for turn in zip_longest(
+            *queues or [zip(gefl.lda_features(self._word_topic, 5000), repeat(""))]
+        ):
             for j, name in filter(None, turn):
                 if self.candidates[j] not in offered:
                     offered.add(self.candidates[j])
@@ -95,29 +101,33 @@ class Adviser:
         written = self._written(told.words)
         present = evidence.gather(self.X, self.columns, told, written, self.lexicon).present
         votes = np.clip(present @ told.votes, 0, 1)
+        reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
         q = recipe.quick_labels(self.views, present @ told.votes)
+        # The classes whose words match next to nothing are sought together, as one more class.
+        is_taught = reach >= max(1, 0.02 * len(q) / len(reach))
+        q = np.column_stack([q[:, is_taught], q[:, ~is_taught].sum(axis=1)])
+        names = [*(told.classes[y] for y in np.flatnonzero(is_taught)), ""]
         # A good word is mostly of one class, and reaches documents that no word has reached yet.
         by_class = kernels.transposed_product(self.occurs, q)
         purity = by_class / (self.sizes[:, None] + 3)
-        unreached = kernels.transposed_product(self.occurs, q * (1 - votes.max(axis=1))[:, None])
-        merit = purity**2 * unreached * (by_class == by_class.max(axis=1, keepdims=True))
+        unreached = kernels.transposed_product(self.occurs, q * is_new)
+        merit = purity**PURITY * unreached * (by_class == by_class.max(axis=1, keepdims=True))
+        if not is_taught.all():
+            # EM gives every document to some class, so look for words far from the listed ones.
+            apart = unreached.sum(axis=1)
+            merit[:, -1] = apart * (apart / (self.sizes + 1)) ** 8 * self._topicality() ** 3
         merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already
 
-        def queue(y: int) -> Iterator[tuple[int, str]]:
-            if votes[:, y].sum() >= 1:
-                best = np.argsort(-merit[:, y], kind="stable")[: np.count_nonzero(merit[:, y])]
-                yield from ((j, told.classes[y]) for j in best)
-            else:  # topics that the other classes' words have not reached come first
-                topical = np.array(self.from_lda(), int)
-                is_reached = purity[topical].max(axis=1) > 0.6
-                yield from ((j, "") for j in topical[np.argsort(is_reached, kind="stable")])
-
-        reach = votes.sum(axis=0)
-        waits = np.array(
-            [misses.get(name if reach[y] >= 1 else "", 0) for y, name in enumerate(told.classes)]
-        )
-        weakness = (reach + 0.2 * reach.mean() + 1) * (1 + waits / np.where(reach >= 1, 2, 8))
-        return list(map(queue, np.argsort(weakness, kind="stable")))
+        # A class is weak if its words are few and reach few documents.
+        n_words = np.append((told.votes > 0).sum(axis=0)[is_taught], 0)
+        waits = np.array([misses.get(name, 0) for name in names])
+        strength = np.sqrt(np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
+        strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9
+        queues = []
+        for y in np.argsort(strength, kind="stable"):
+            best = np.argsort(-merit[:, y], kind="stable")[: np.count_nonzero(merit[:, y])]
+            queues.append(zip(best, repeat(names[y])))
+        return queues
 
     def examples(self, word: str, count: int = 3) -> Iterator[str]:
         rows = self.occurs[:, [self.number[word]]].nonzero()[0]

@@ -19,7 +19,7 @@ from gefl.model import Model
 
 __all__ = ["Share", "Shares", "read_checked", "sample", "shares"]
 
-TAIL = 0.025
+TAIL = 0.02  # a little under 2.5%, for a margin in small samples
 Checked = Sequence[tuple[str, Any]]  # (text, label); a label of None is a row left empty
 
 

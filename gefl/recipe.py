@@ -193,10 +193,13 @@ def shift(scores: Array, proportions: Array | None) -> Array:
     biases = np.zeros(scores.shape[1])
     if proportions is None:
         return biases
+    # Scores that lie close together are spread out first, or no probability would be sharp.
+    leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
+    scale = 1 / np.clip(np.median(leads), 0.01, 1)
     for _ in range(30):
-        shares = kernels.class_probabilities(3 * (scores + biases))[0].mean(axis=0)
+        shares = kernels.class_probabilities(3 * (scale * scores + biases))[0].mean(axis=0)
         biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
-    return biases
+    return biases / scale
 
 
 def _naive_bayes(views: Views, q: Array, smoothing: float) -> Array:

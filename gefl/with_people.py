@@ -87,7 +87,7 @@ def label(run: Run) -> None:
 
 def answered(task: Task, seed: int) -> dict[str, list[str]]:
     """It gives a word the class that has 60% of its documents, or else skips it. It types none."""
-    adviser, words = advice.Adviser(task.texts, seed), entries.from_names(task.words)
+    adviser, words = advice.Adviser(task.texts, seed), entries.from_names(list(task.words))
     label_of = {
         text[: advice.CHARACTERS]: label
         for text, label in zip(task.texts, task.labels, strict=True)

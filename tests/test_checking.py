@@ -91,10 +91,12 @@ def test_a_checked_label_always_stands_and_is_no_evidence(gefl, sports):
 def test_checked_labels_tell_the_class_sizes():
     random = np.random.default_rng(0)
     texts = [" ".join(random.choice(["puck", "putt", *"uvwxyz"], 5)) for _ in range(600)]
-    checked = [(text, "a" if i % 5 else "b") for i, text in enumerate(texts[:100])]
-    assert (
-        TextClassifier({"a": ["puck"], "b": ["putt"]}).fit(texts, checked=checked).sizes_["a"] > 390
-    )
+    for rare, word, other in ("a", "puck", "putt"), ("b", "putt", "puck"):
+        is_rare = [word in text and other not in text for text in texts]
+        labels = np.where(is_rare, rare, "ab".replace(rare, ""))
+        model = TextClassifier({"a": ["puck"], "b": ["putt"]})
+        model.fit(texts, checked=zip(texts[:100], labels, strict=False))
+        assert model.sizes_[rare] == pytest.approx(sum(is_rare), abs=40)
 
 
 def test_doubtful_labels_are_left_empty_and_own_output_is_no_truth(gefl):
