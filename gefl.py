@@ -118,7 +118,7 @@ def train(
 
     `kernels.minimize` computes that same value and gradient, but keeps the scores between steps.
     Several terms are stages, each starting where the last ended.
-    It has converged when the gradient shows that under `tol` of the objective is left to gain, or
+    It has converged when the gradient shows that under tol/100 of the objective is left to gain, or
     under 50·tol once an iteration gains less than `tol`; and in any case under 1%.
     """
     X = as_sparse(X)

@@ -190,7 +190,7 @@ def by_rows(function: Callable[..., None], *tables: Any, work: float, whole: Any
     rest = [] if whole is None else [whole]
 
     def block(first: int, last: int) -> None:
-        function(*[_rows(table, first, last) for table in tables], *rest)
+        function(*[rows_of(table, first, last) for table in tables], *rest)
 
     in_blocks(block, tables[0].shape[0], work / SHARE)
 
@@ -201,7 +201,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _rows(table: Any, first: int, last: int) -> Any:
+def rows_of(table: Any, first: int = 0, last: int = sys.maxsize - 1) -> Any:
     if isinstance(table, np.ndarray):
         return table[first:last]
     starts = table.indptr[first : last + 1].astype(np.int64)
@@ -290,7 +290,7 @@ def transposed_product(
 
     def block(first: int, last: int) -> Array:
         out = np.zeros(shape)
-        _transposed_product(_rows(matrix, first, last), dense[first:last], out)
+        _transposed_product(rows_of(matrix, first, last), dense[first:last], out)
         return out
 
     if rough:
@@ -313,7 +313,7 @@ intrinsic: Any = numba.extending.intrinsic  # writes its own machine code; calle
 
 
 @intrinsic
-def _add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
+def add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
     """out[:LANES] += scale · row[:LANES], as one instruction. A loop takes twice as long."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -328,6 +328,12 @@ def _add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
         builder.store(total, target, align=4)
 
     return numba.void(out, numba.float32, row), generate
+
+
+if not COMPILED:  # the same, for a reader who steps through a kernel
+
+    def add_lanes(out: Array, scale: float, row: Array) -> None:
+        out += scale * row
 
 
 @intrinsic
@@ -351,7 +357,7 @@ def rough_product(matrix: Rows, dense: Array, out: Array) -> None:
     starts, columns, x = matrix
     for row in range(len(out)):
         for e in _entries(starts, row):
-            _add_lanes(out[row], x[e], dense[columns[e]])
+            add_lanes(out[row], x[e], dense[columns[e]])
 
 
 @kernel
@@ -360,7 +366,7 @@ def rough_transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
     starts, columns, x = matrix
     for row in range(len(dense)):
         for e in _entries(starts, row):
-            _add_lanes(out[columns[e]], x[e], dense[row])
+            add_lanes(out[columns[e]], x[e], dense[row])
 
 
 @kernel
@@ -372,9 +378,9 @@ def rough_gram_product(matrix: Rows, dense: Array, out: Array) -> None:
         for y in range(LANES):
             total[y] = 0
         for e in _entries(starts, row):
-            _add_lanes(total, x[e], dense[columns[e]])
+            add_lanes(total, x[e], dense[columns[e]])
         for e in _entries(starts, row):
-            _add_lanes(out[columns[e]], x[e], total)
+            add_lanes(out[columns[e]], x[e], total)
 
 
 def in_lanes(rough: Callable[..., None], matrix: Sparse, dense: Array, out: Array) -> Array:
@@ -384,9 +390,9 @@ def in_lanes(rough: Callable[..., None], matrix: Sparse, dense: Array, out: Arra
     def panels(first: int, last: int) -> None:
         for y in range(first * LANES, last * LANES, LANES):
             width = min(LANES, n_classes - y)
-            part, result = _zeros(len(dense)), _zeros(len(out))
+            part, result = zero_lanes(len(dense)), zero_lanes(len(out))
             part[:, :width] = dense[:, y : y + width]
-            rough(_rows(matrix, 0, matrix.shape[0]), part, result)
+            rough(rows_of(matrix), part, result)
             out[:, y : y + width] = result[:, :width]
 
     count = -(-n_classes // LANES)
@@ -394,7 +400,7 @@ def in_lanes(rough: Callable[..., None], matrix: Sparse, dense: Array, out: Arra
     return out
 
 
-def _zeros(rows: int) -> Array:
+def zero_lanes(rows: int) -> Array:
     """(rows, LANES), starting on a cache line, so that no row straddles two."""
     spare = np.zeros((rows + 1) * LANES, np.float32)
     first = -spare.ctypes.data % 64 // 4
@@ -650,7 +656,7 @@ def _lbfgs(
         share_left = left / (abs(values[-1]) + 1e-25)
         if not np.isfinite(left + values[-1]):
             return outcome(False, "numerical failure: the objective or its gradient overflowed")
-        if share_left <= min(50 * tol if settled else tol, MOST_LEFT):
+        if share_left <= min(50 * tol if settled else tol / 100, MOST_LEFT):
             return outcome(True, "the gradient is small")
         if iteration == iterations.stop:
             break

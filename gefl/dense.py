@@ -50,11 +50,27 @@ def principal_axes(vectors: Array, count: int, seed: int) -> Array:
 
 
 def latent(T: Sparse, dimensions: int, seed: int) -> Array:
-    """Latent semantic analysis. A prior is spherical, so any basis of the subspace will do."""
-    basis = np.random.default_rng(seed).normal(size=(T.shape[1], min(dimensions, *T.shape)))
-    for _ in range(4):
-        basis = kernels.transposed_product(T, kernels.product(T, basis))
-    coordinates = kernels.product(T, np.ascontiguousarray(orthonormal(basis.T).T))
+    """Latent semantic analysis, by subspace iteration. A prior is spherical, so any basis will do.
+
+    The basis is Tᵀ·A, so that only arrays as long as the documents are kept.
+    """
+    by_word = T.T.tocsr()
+
+    def spread(A: Array) -> Array:
+        if not kernels.COMPILED:
+            return T @ (by_word @ A)
+        return kernels.in_lanes(kernels.rough_gram_product, by_word, A, np.empty(A.shape))
+
+    def whitened(A: Array, B: Array) -> Array:
+        """B·W, where W makes A·W and B·W orthonormal to each other."""
+        overlaps = inner_products(A.T, B.T)
+        overlaps = (overlaps + overlaps.T) / 2 + 1e-6 * np.diag(overlaps.diagonal() + 1e-9)
+        return inner_products(B, whitening(overlaps))
+
+    A = np.random.default_rng(seed).normal(size=(T.shape[0], min(dimensions, *T.shape)))
+    A = spread(A)
+    A = spread(whitened(A, A))
+    coordinates = whitened(A, spread(A))
     return unit_rows(coordinates - coordinates.mean(axis=0))
 
 

@@ -278,7 +278,6 @@ WITHOUT: dict[str, tuple[Any, str, float]] = {
     "counts": (recipe, "COUNTS", 0),
     "latent": (recipe, "LATENT", 0),
     "em": (recipe, "ROUNDS", 0),
-    "handicap": (recipe, "HANDICAP", 0),
 }
 
 

@@ -15,16 +15,16 @@ import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, Sparse, dense, kernels, meaning
+from gefl import Array, Sparse, dense, kernels, linear, meaning
 from gefl.views import Views
 
 __all__: list[str] = []
 
-ROUNDS = 20
+ROUNDS = 12
 # The weight of each source of evidence. A pair is for short documents, then for long ones.
 VOTE = 3  # one of the user's words
 LABEL = 3  # a labelled document, in unlabelled ones
-COUNTS, LATENT, HANDICAP = 1, 1, 1  # for the ablation to switch off
+COUNTS, LATENT = True, True  # for the ablation to switch off
 BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
 CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
 Progress = Callable[[str], object]
@@ -98,7 +98,8 @@ def _from_words(views: Views, known: Knowledge, seed: int, say: Progress) -> Arr
     # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
     # A word speaks for many documents, so a label counts for a tenth of one.
     term = known._replace(proportions=None, targets=known.targets / 10).term(off_topic=0.5)
-    scores = VOTE * np.clip(known.present @ known.votes, -2, 2)
+    n_favoured = np.maximum((known.votes > 0).sum(axis=1, keepdims=True), 1)
+    scores = VOTE * np.clip(known.present @ (known.votes / n_favoured), -2, 2)
     n_classes = scores.shape[1]
 
     def ge_fl(name: str, view: Array | Sparse, variance: float, bias: bool) -> Array:
@@ -108,8 +109,8 @@ def _from_words(views: Views, known: Knowledge, seed: int, say: Progress) -> Arr
 
     # Runs of letters double a document's squared length, so they halve the prior's variance.
     scores += ge_fl("tf-idf", views.spelt, 100 if views.spelt is views.T else 50, bias=False)
-    # The other two views help to tell a few classes' sizes. With many classes, they do harm.
-    if COUNTS and n_classes <= 15:
+    # The other two views help to tell a few classes' sizes. With many, or short texts, they harm.
+    if COUNTS and n_classes <= 15 and views.length > 0.2:
         scores += ge_fl("counts", views.X, 1, bias=True)
     if LATENT and n_classes <= 40 and views.length > 0.2:
         topics = dense.latent(views.T, min(max(5 * n_classes, 30), 100), seed)
@@ -128,7 +129,6 @@ def _spread(
     """The anchor stays in every round, so that EM cannot drift to clusters that nobody meant."""
     bayes, sizes, smoothing = (a + (b - a) * views.length for a, b in (BAYES, SIZES, SMOOTHING))
     scores = start + known.biases(start)
-    anchor = anchor + HANDICAP * _handicap(scores)
     for done in range(ROUNDS):
         say(f"spreading the labels, round {done + 1} of {ROUNDS}")
         q = _posterior(scores, known.targets)
@@ -154,8 +154,7 @@ def _linear_model(views: Views, space: meaning.Space | None, q: Array) -> Array:
     inputs = views.spelt
     if space:
         inputs = sparse.hstack([inputs, sparse.csr_array(space.points)], "csr")
-    term = gefl.likelihood_term(q)
-    theta = gefl.train_or_warn(inputs, term, q.shape[1], prior_variance=30, tol=1e-3)
+    theta = linear.train(inputs, q, prior_variance=30)
     if not space:
         return theta
     of_words, of_axes, bias = np.split(theta, [views.spelt.shape[1], -1])
@@ -173,13 +172,6 @@ def _strangeness(views: Views, known: Knowledge) -> Array:
     rarity = (occurs @ views.idf) / np.maximum(occurs.sum(axis=1), 1)
     excess = (rarity - rarity[is_matched].mean()) / (rarity[is_matched].std() + 1e-9)
     return excess.clip(-3, 3) * excess[~is_matched].mean().clip(0, 1)
-
-
-def _handicap(scores: Array) -> Array:
-    """Holds back a class that starts small, or it would take over a cluster of a large one."""
-    n, n_classes = scores.shape
-    relative_sizes = np.bincount(scores.argmax(axis=1), minlength=n_classes) * n_classes / n
-    return np.log(2 * relative_sizes + 0.2).clip(max=0)
 
 
 def _posterior(scores: Array, targets: Array) -> Array:
@@ -204,24 +196,39 @@ def shift(scores: Array, proportions: Array | None) -> Array:
 
 def _naive_bayes(views: Views, q: Array, smoothing: float) -> Array:
     """log p(x|y) for each document, estimated from the soft labels q of all the others."""
-    T = views.T
-    counts = kernels.transposed_product(T, q)
+    T, lengths = views.T, views.lengths
+    counts = kernels.transposed_product(T, q, rough=kernels.COMPILED)
     # Equal smoothing would blur a small class most, and each round would shrink it further.
-    mass = counts.sum(axis=0) + 1e-9
-    counts += views.of_relatives(counts) + smoothing * mass / mass.mean() + 1e-9
-    scores = kernels.product(T, np.log(counts))
+    mass = np.einsum("jy->y", counts, dtype=float) + 1e-9
+    counts += views.of_relatives(counts)
+    counts += (smoothing * mass / mass.mean() + 1e-9).astype(counts.dtype)
+    scores = kernels.product(T, np.log(counts), rough=kernels.COMPILED)
     # A document that counted itself would confirm its own label through its rare words.
-    kernels.by_rows(_leave_out, T, q, scores, whole=counts, work=20 * T.nnz)
-    lengths = T.sum(axis=1)[:, None]
-    return scores - lengths * np.log(counts.sum(axis=0) - q * lengths + 1e-9)
+    totals = np.einsum("jy->y", counts, dtype=float)
+    whole = np.ascontiguousarray(counts.T), totals, np.log(totals)
+    kernels.by_rows(_leave_out, T, q, lengths, scores, whole=whole, work=20 * T.nnz)
+    return scores
 
 
 @kernels.kernel
-def _leave_out(matrix: kernels.Rows, q: Array, scores: Array, counts: Array) -> None:
-    """Take from Σ_j x_j log counts[j, y] what is due to the document's own part, q[y] · x_j."""
-    starts, columns, x = matrix
+def _leave_out(
+    matrix: kernels.Rows, q: Array, lengths: Array, scores: Array, whole: tuple[Array, Array, Array]
+) -> None:
+    """From Σ_j x_j log counts[y, j] to Σ_j x_j log p(j|y), without the document's own q[y]·x_j."""
+    (starts, columns, x), (counts, totals, log_totals) = matrix, whole
     for i in range(len(q)):
         for y in range(q.shape[1]):
+            scores[i, y] -= lengths[i] * log_totals[y]
             if q[i, y] > 0.02:  # the other classes took too little to be worth the logarithms
+                own = -lengths[i] * _log_rest(q[i, y] * lengths[i] / totals[y])
                 for e in range(starts[i], starts[i + 1]):
-                    scores[i, y] += x[e] * np.log1p(-q[i, y] * x[e] / counts[columns[e], y])
+                    own += x[e] * _log_rest(q[i, y] * x[e] / counts[y, columns[e]])
+                scores[i, y] += own
+
+
+@kernels.inlined
+def _log_rest(share: float) -> float:
+    """log(1 - share). Most shares are small, and for those a ratio is as good, to 1e-5."""
+    if share < 0.2:
+        return -share * (6 - share) / (6 - 4 * share)
+    return np.log(max(1 - share, 1e-7))

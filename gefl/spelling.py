@@ -15,6 +15,7 @@ from gefl import Array, Sparse, matching, pieces
 __all__: list[str] = []
 
 RUN = 4  # letters
+MANY = 50_000  # words
 
 
 def letters(word: str) -> str:
@@ -25,8 +26,12 @@ def letters(word: str) -> str:
 class Lexicon:
     """A collection's words. They show which endings and prefixes its language has."""
 
-    def __init__(self, words: list[str]) -> None:
-        self.words = list(map(letters, words))
+    def __init__(self, words: list[str], sizes: Array | None = None) -> None:
+        """Among very many words, those of one document are mostly noise, and are left out."""
+        self.numbers = np.arange(len(words))
+        if sizes is not None and len(words) > MANY:
+            self.numbers = np.flatnonzero(sizes > 1)
+        self.words = [letters(words[j]) for j in self.numbers.tolist()]
         self.known = set(self.words)
         self.forwards = sorted(self.known)
         self.backwards = sorted(word[::-1] for word in self.known)
@@ -42,7 +47,7 @@ class Lexicon:
         found: list[list[int]] = [[] for _ in wanted]
         for j, k in zip(*candidates.nonzero(), strict=True):
             if self._is_form(spelt[k], stems[k], self.words[j]):
-                found[k].append(int(j))
+                found[k].append(int(self.numbers[j]))
         return found
 
     def _is_form(self, word: str, stem: str, other: str) -> bool:
@@ -50,7 +55,7 @@ class Lexicon:
         prefix, rest = other[:at], other[at:]
         shared = len(os.path.commonprefix([word, rest]))
         whole = shared == len(word)
-        if other == word or other.startswith(" "):
+        if other == word or other.startswith(" ") or "0" in other:
             return False
         if prefix and not (whole and self._is_prefix(prefix)):
             return whole and shared >= 5 and len(prefix) >= 4  # the end of a compound
@@ -64,7 +69,7 @@ class Lexicon:
         """Whether enough stems occur with both endings."""
         shorter, longer = sorted([one, other], key=len)
         stems = (rest[::-1] for rest in _after(self.backwards, longer[::-1]))
-        with_both = (stem for stem in stems if len(stem) > 1 and stem + shorter in self.known)
+        with_both = (stem for stem in stems if len(stem) > 2 and stem + shorter in self.known)
         return len(longer) <= 6 and len(list(islice(with_both, fewest))) == fewest
 
     def _has_prefix(self, prefix: str) -> bool:

@@ -100,7 +100,7 @@ class Training:
         self.evidence = evidence.Evidence(self.written, {}, set())
         if not self.paper:
             written = self.reading.matches[~self.reading.blank].sign()  # outside footers
-            lexicon = spelling.Lexicon(self.columns)
+            lexicon = spelling.Lexicon(self.columns, np.bincount(self.X.indices))
             self.evidence = evidence.gather(self.X, self.columns, told, written, lexicon)
         present = self.evidence.present
         is_heard = present.sum(axis=0) + self.written.sum(axis=0) > 0

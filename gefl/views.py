@@ -63,7 +63,7 @@ class Views:
     def __init__(self, X: Sparse, words: list[str], short: bool) -> None:
         self.X, self.idf = X, inverse_document_frequency(X)
         self.T = tf_idf(X, self.idf)
-        self.length = length(X)
+        self.length, self.lengths = length(X), self.T.sum(axis=1)
         spelt = words if short else [" "] * len(words)
         keys = spelling.shared_runs(spelt)
         has_run = spelling.run_matrix(spelt, keys)

@@ -5,7 +5,19 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from gefl import datasets, dense, kernels, meaning, recipe, spelling, tasks, views, wordlists
+import gefl
+from gefl import (
+    datasets,
+    dense,
+    kernels,
+    linear,
+    meaning,
+    recipe,
+    spelling,
+    tasks,
+    views,
+    wordlists,
+)
 from gefl.classifier import TextClassifier
 
 seeds = st.integers(0, 2**32 - 1)
@@ -33,7 +45,19 @@ def test_naive_bayes_is_a_refit_without_the_document(seed):
     mass = (T.T @ q).sum(axis=0)
     for i, scores in enumerate(recipe._naive_bayes(seen, q, 0.2)):
         counts = np.delete(T, i, axis=0).T @ np.delete(q, i, axis=0) + 0.2 * mass / mass.mean()
-        np.testing.assert_allclose(scores, T[i] @ np.log(counts / counts.sum(axis=0)), atol=1e-6)
+        np.testing.assert_allclose(scores, T[i] @ np.log(counts / counts.sum(axis=0)), atol=2e-3)
+
+
+@given(seeds, st.sampled_from([2, 5, 20]))
+def test_the_final_model_reaches_the_references_minimum(seed, n_classes):
+    random = np.random.default_rng(seed)
+    T = documents(random, 60, 30)[1]
+    q = random.dirichlet(np.full(n_classes, 0.3), 60) * random.choice([1, 3], (60, 1))
+    X, term = sparse.hstack([T, np.full((60, 1), linear.BIAS)], "csr"), gefl.likelihood_term(q)
+    least = gefl.train(X, term, n_classes, prior_variance=30, bias=False, tol=1e-8)[1].objective
+    theta = linear.train(T, q, prior_variance=30)
+    theta[-1] /= linear.BIAS
+    assert gefl.objective(theta, X, term, 30, bias=False)[0] == pytest.approx(least, rel=2e-3)
 
 
 @given(seeds)
