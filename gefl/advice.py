@@ -16,6 +16,7 @@ from gefl import (
     Array,
     counting,
     datasets,
+    dense,
     entries,
     evidence,
     kernels,
@@ -30,7 +31,6 @@ __all__: list[str] = []
 
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
-PURITY = 2  # the power by which a word's purity counts, beside the documents that it would reach
 
 
 class Adviser:
@@ -70,6 +70,13 @@ class Adviser:
         X = self.counts[:: int(self.counts.sum() // 500_000) + 1]
         return gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)[0]
 
+    @cached_property
+    def _cohesion(self) -> Array:
+        """The mean cosine between a candidate's documents, shrunk if they are few."""
+        sums = kernels.transposed_product(self.occurs, dense.latent(self.views.T, 30, self.seed))
+        of_pairs = (sums**2).sum(axis=1) - self.sizes
+        return (of_pairs / (self.sizes + 1) ** 2).clip(0.001)
+
     def _topicality(self) -> Array:
         """How far each word keeps to one topic. A phrase is asked once its class has a word."""
         share = self._word_topic.max(axis=1) / (self._word_topic.sum(axis=1) + 2)
@@ -97,21 +104,35 @@ class Adviser:
                     offered.add(self.candidates[j])
                     yield self.candidates[j], name
 
-    def _queues(self, told: entries.Constraints, misses: Mapping[str, int]) -> list[Any]:
+    def unheard(self, words: Mapping[str, Any]) -> list[str]:
+        """The classes whose words match next to nothing. A typed word helps those the most."""
+        told = entries.constraints(words)
+        is_taught = _is_taught(self._votes(told).clip(0, 1))
+        return [told.classes[y] for y in np.flatnonzero(~is_taught & told.votes.any(axis=0))]
+
+    def _votes(self, told: entries.Constraints) -> Array:
         written = self._written(told.words)
         present = evidence.gather(self.X, self.columns, told, written, self.lexicon).present
-        votes = np.clip(present @ told.votes, 0, 1)
+        return present @ told.votes
+
+    def _queues(self, told: entries.Constraints, misses: Mapping[str, int]) -> list[Any]:
+        for_and_against = self._votes(told)
+        votes = for_and_against.clip(0, 1)
         reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
-        q = recipe.quick_labels(self.views, present @ told.votes)
+        q = recipe.quick_labels(self.views, for_and_against)
         # The classes whose words match next to nothing are sought together, as one more class.
-        is_taught = reach >= max(1, 0.02 * len(q) / len(reach))
+        is_taught = _is_taught(votes)
         q = np.column_stack([q[:, is_taught], q[:, ~is_taught].sum(axis=1)])
         names = [*(told.classes[y] for y in np.flatnonzero(is_taught)), ""]
-        # A good word is mostly of one class, and reaches documents that no word has reached yet.
+        # A good word is mostly of one class, keeps to one topic, and reaches doubtful documents
+        # that no word has reached yet.
         by_class = kernels.transposed_product(self.occurs, q)
         purity = by_class / (self.sizes[:, None] + 3)
+        doubt = 1 - 0.9 * q.max(axis=1, keepdims=True)
         unreached = kernels.transposed_product(self.occurs, q * is_new)
-        merit = purity**PURITY * unreached * (by_class == by_class.max(axis=1, keepdims=True))
+        needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
+        merit = purity**3 * self._cohesion[:, None] ** 0.5 * needed**1.5
+        merit *= by_class == by_class.max(axis=1, keepdims=True)
         if not is_taught.all():
             # EM gives every document to some class, so look for words far from the listed ones.
             apart = unreached.sum(axis=1)
@@ -121,7 +142,7 @@ class Adviser:
         # A class is weak if its words are few and reach few documents.
         n_words = np.append((told.votes > 0).sum(axis=0)[is_taught], 0)
         waits = np.array([misses.get(name, 0) for name in names])
-        strength = np.sqrt(np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
+        strength = (np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
         strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9
         queues = []
         for y in np.argsort(strength, kind="stable"):
@@ -138,6 +159,11 @@ class Adviser:
             at = found.start() if found else max(pieces.normalize(text).find(first), 0)
             end = at + len(word)
             yield f"{text[max(at - 28, 0) : at]:>28}[{text[at:end]}]{text[end : end + 28]}"
+
+
+def _is_taught(votes: Array) -> Array:
+    n, n_classes = votes.shape
+    return votes.sum(axis=0) >= max(1, 0.02 * n / n_classes)
 
 
 def _function_words(words: list[str], sizes: Array) -> Array:

@@ -197,9 +197,7 @@ def stratified(table: Array, sizes: Array, known: Any = 0) -> Array:
 
     `table` counts the checked documents, predicted by true. Each stratum has Jeffreys' prior on
     being right or wrong, with the wrong half spread over the other classes, so that the prior's
-    mass
-    does not grow with their number. A beta distribution is fitted to each share's posterior
-    moments.
+    mass does not grow with their number. A beta distribution is fitted to each share's moments.
     """
     n_classes, total = len(table), sizes.sum() + np.sum(known)
     prior = np.where(np.eye(n_classes, dtype=bool), 0.5, 0.5 / (n_classes - 1))

@@ -26,10 +26,8 @@ class Labeling:
         self.answers = logs.read_log(log)[1] if log.exists() else []
         texts = (document.text for document in documents.read_documents(docs, **reading))
         self.adviser = advice.Adviser(texts, seed)
-        self.likely, self.misses = (
-            "",
-            Counter[str](),
-        )  # the suggested class, and how often it was not
+        self.likely = ""  # the class suggested for the word that is asked
+        self.misses = Counter[str]()  # how often each class's suggestion went elsewhere
         self._undone: str | None = None
         start = {"docs": os.path.abspath(docs), "options": reading, "words": self.words}
         logs.append(log, "start", {"version": logs.VERSION, **start})

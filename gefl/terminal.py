@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from gefl import entries, output
@@ -33,15 +34,16 @@ def ask(labeling: Labeling) -> None:
     names = list(labeling.words)
     keys = dict(zip(KEYS, names, strict=False)) if len(names) <= len(KEYS) else {}
     warnings.simplefilter("ignore")  # the list's warnings were shown, and would repeat at each key
+    if unheard := labeling.adviser.unheard(labeling.words):
+        say(f"Hardly any document has a word of: {', '.join(unheard)}")
+        say("Press = and type one word for each. That helps more than any other answer.")
     with _keyboard() as pressed:
         while word := labeling.question():
             choices = keys | ({"+": labeling.likely} if labeling.likely else {})
             _show(word, labeling)
             say("  ".join([*(f"[{key}] {name}" for key, name in choices.items()), MENU]))
-            shown, allowed = (
-                time.monotonic(),
-                [*choices, *("/=squ" if labeling.answers else "/=sq")],
-            )
+            shown = time.monotonic()
+            allowed = [*choices, *("/=squ" if labeling.answers else "/=sq")]
             key = next((key for key in map(str.lower, pressed) if key in allowed), "q")
             if key == "q":
                 return
@@ -113,11 +115,9 @@ def _keyboard() -> Iterator[Iterator[str]]:
     before = termios.tcgetattr(sys.stdin)
     try:
         tty.setcbreak(sys.stdin)
-        bursts = iter(
-            lambda: os.read(sys.stdin.fileno(), 64).decode(errors="ignore").replace("\x04", "q"), ""
-        )
-        yield (
-            key for burst in bursts for key in burst.partition("\x1b")[0]
-        )  # an arrow key ends in a letter
+        bursts = iter(partial(os.read, sys.stdin.fileno(), 64), b"")
+        typed = (burst.decode(errors="ignore").replace("\x04", "q") for burst in bursts)
+        # An arrow key is an escape that ends in a letter.
+        yield (key for keys in typed for key in keys.partition("\x1b")[0])
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)

@@ -36,17 +36,13 @@ def shares(run: Run) -> None:
         random, scores = np.random.default_rng(seed), [np.mean(truth == predicted)]
         true_shares = np.bincount(truth) / len(truth)
         for size in 100, 300:
-            draws = [
-                random.choice(len(truth), size, False) for _ in range(20 if run.quick else DRAWS)
-            ]
+            count = 20 if run.quick else DRAWS
+            draws = [random.choice(len(truth), size, replace=False) for _ in range(count)]
             for method in methods:
-                low, high = np.stack(
-                    [_interval(method, truth, predicted, rows) for rows in draws], 1
-                )
-                scores += [
-                    np.mean((low <= true_shares) & (true_shares <= high)),
-                    np.mean(high - low),
-                ]
+                intervals = [_interval(method, truth, predicted, rows) for rows in draws]
+                low, high = np.stack(intervals, axis=1)
+                holds = (low <= true_shares) & (true_shares <= high)
+                scores += [holds.mean(), np.mean(high - low)]
         return scores
 
     title = (
@@ -66,11 +62,8 @@ def _interval(method: str, truth: Array, predicted: Array, rows: Array) -> Array
     from ppi_py import ppi_mean_ci
 
     one_hot, others = np.eye(n_classes), np.delete(predicted, rows)
-    return np.array(
-        ppi_mean_ci(
-            one_hot[truth[rows]], one_hot[predicted[rows]], one_hot[others], alpha=0.05, lam=1
-        )
-    )
+    labels = one_hot[truth[rows]], one_hot[predicted[rows]], one_hot[others]
+    return np.array(ppi_mean_ci(*labels, alpha=0.05, lam=1))
 
 
 def label(run: Run) -> None:
@@ -79,14 +72,19 @@ def label(run: Run) -> None:
     found |= everyday.load(run, ["clinc-domains", "thucnews", "sib-deu"])
 
     def trial(task: Task, seed: int) -> list[float]:
-        return [task.fitted(), task._replace(words=answered(task, seed)).fitted()]
+        lists = [task.words, answered(task, seed, False), answered(task, seed, True)]
+        return [task._replace(words=words).fitted() for words in lists]
 
     title = f"Macro-F1 from a typed list, and from {ANSWERS} answers of a simulated annotator."
-    few_words.table(run, title, "typed answered", found, trial)
+    few_words.table(run, title, "typed keys-only answered", found, trial, 2)
 
 
-def answered(task: Task, seed: int) -> dict[str, list[str]]:
-    """It gives a word the class that has 60% of its documents, or else skips it. It types none."""
+def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:
+    """It gives a word the class that has 60% of its documents, or else skips it.
+
+    If it `types`, it follows the hint about each class whose name matches nothing: the first word
+    of the typed list is one of its answers.
+    """
     adviser, words = advice.Adviser(task.texts, seed), entries.from_names(list(task.words))
     label_of = {
         text[: advice.CHARACTERS]: label
@@ -95,10 +93,12 @@ def answered(task: Task, seed: int) -> dict[str, list[str]]:
     labels = np.array([label_of[text] for text in adviser.texts])[~adviser.reading.blank]
     asked: set[str] = set()
     misses: Counter[str] = Counter()
-    for _ in range(ANSWERS):
-        word, likely = next(
-            pair for pair in adviser.suggestions(words, misses) if pair[0] not in asked
-        )
+    unheard = adviser.unheard(words) if types else []
+    for name in unheard:
+        words[name].append(next(word for word in task.words[name] if word not in words[name]))
+    for _ in range(ANSWERS - len(unheard)):
+        suggested = adviser.suggestions(words, misses)
+        word, likely = next(pair for pair in suggested if pair[0] not in asked)
         asked.add(word)
         classes = Counter(labels[adviser.occurs[:, [adviser.number[word]]].nonzero()[0]])
         name, count = classes.most_common(1)[0]
