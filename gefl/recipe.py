@@ -46,9 +46,12 @@ class Knowledge(NamedTuple):
         """For the stated class sizes; or for the checked ones, blended with the scores' own."""
         if self.proportions is not None or self.sampled is None:
             return shift(scores, self.proportions)
-        own = kernels.class_probabilities(3 * scores)[0].mean(axis=0)
-        blended = self.sampled + 0.1 + (20 + 3 * len(own)) * own  # a small sample's are noisy
-        return shift(scores, blended / blended.sum())
+        own = kernels.class_probabilities(3 * scores)[0].mean(axis=0) + 1e-9
+        # The sample counts as far as it differs from them by more than chance: James and Stein.
+        n = self.sampled.sum()
+        surprise = 4 * ((np.sqrt(self.sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
+        trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
+        return shift(scores, own + trust * (self.sampled / n - own))
 
     def term(self, off_topic: float = 0.8) -> gefl.Term:
         """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""

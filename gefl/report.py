@@ -11,7 +11,7 @@ import numpy as np
 
 from gefl import checking, counting, entries, kernels, output, pieces
 from gefl.classifier import TextClassifier
-from gefl.model import ENCODER
+from gefl.model import ENCODER, Explanation
 
 __all__ = ["page"]
 
@@ -101,10 +101,8 @@ def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None)
     rows = [(share, share, share, share) for share in predicted]
     headings = ["Predicted share"]
     if estimate:
-        rows, headings = (
-            [share[:4] for share in estimate.classes.values()],
-            ["Share", "Interval", "Predicted"],
-        )
+        rows = [share[:4] for share in estimate.classes.values()]
+        headings = ["Share", "Interval", "Predicted"]
     scale = 100 / max(high for _, _, high, _ in rows)
     named = "".join(f'<th class="figure">{heading}</th>' for heading in headings)
     yield f'<table><thead><tr><th>Class</th><th class="chart"></th>{named}</tr></thead>'
@@ -146,11 +144,15 @@ def _section(
             yield f"<h3>{heading}</h3><table>"
             reasons = model.explain([text for _, text in some])
             for (confidence, text), why in zip(some, reasons, strict=True):
-                telling = [word for word, part in why.words[:6] if part > 0.02 and word != ENCODER]
-                cells = f'<td dir="auto">{_marked(text, telling)}</td>'
+                cells = f'<td dir="auto">{_marked(text, _telling(why))}</td>'
                 yield f'<tr>{cells}<td class="figure"><small>{confidence:.0%}</small></td></tr>'
             yield "</table>"
     yield "</section>"
+
+
+def _telling(why: Explanation) -> list[str]:
+    strongest = [(word, part) for word, part in why.words[:6] if word != ENCODER]
+    return [word for word, part in strongest if part > max(0.05, strongest[0][1] / 3)]
 
 
 def _marked(text: str, telling: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,32 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reference.md", "docs/measurements.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/reference.md", "docs/measurements.md", "docs/checking.md"]
+)
 def test_examples(page):
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGES[HOME / page], re.DOTALL))
     results = doctest.DocTestRunner().run(
         doctest.DocTestParser().get_doctest(source, {}, page, page, 0)
     )
     assert results.attempted and not results.failed
+
+
+def test_the_tutorial_runs_and_prints_what_it_shows(corpora, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for kind, block in re.findall(
+        r"```(\w+)\n(.*?)```", PAGES[HOME / "docs/tutorial.md"], re.DOTALL
+    ):
+        if kind == "python":
+            exec(block, {})
+        elif kind == "text":
+            Path("words.txt").write_text(block)
+        for command, shown in re.findall(r"\$ gefl (.*)\n([^$]*)", block):
+            assert cli.main(shlex.split(command)) == 0
+            printed = re.sub(r"[\d,.]*\d", "0", "".join(capsys.readouterr()))  # figures may drift
+            for line in re.sub(r"[\d,.]*\d", "0", shown).splitlines():
+                assert line.partition("...")[0] in printed
+    assert "95% interval" in Path("report.html").read_text("utf-8")
 
 
 def test_links_lead_somewhere():
