@@ -413,7 +413,8 @@ class Estimator:
         predicted, y = self.predict(X), np.asarray(y)
         if y.shape not in (predicted.shape, (*predicted.shape, 1)):
             raise ValueError(f"y has shape {y.shape}, but there are {len(predicted)} documents")
-        return float(np.average(predicted == y.reshape(predicted.shape), weights=sample_weight))
+        is_right = (predicted == y.reshape(predicted.shape)).reshape(len(y), -1).all(axis=1)
+        return float(np.average(is_right, weights=sample_weight))
 
     def _flattened(self, scores: Array) -> Array:
         """With `flat_decision`, two classes have one score, as in scikit-learn: the log-odds."""

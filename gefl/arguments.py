@@ -35,6 +35,7 @@ def _train(add: Add) -> None:
     add("--paper", action="store_true", help="use exactly the paper's recipe")
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
+    add("--multi-label", action="store_true", help="give a document several classes, or none")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
     _checked(add)
 

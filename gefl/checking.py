@@ -66,19 +66,22 @@ def _keys(rows: list[Document]) -> list[int]:
 
 
 def read_checked(
-    path: PathLike, classes: Iterable[Any], encoding: str = "utf-8"
+    path: PathLike, classes: Iterable[Any], encoding: str = "utf-8", multi_label: bool = False
 ) -> list[tuple[str, Any]]:
-    """A filled sample as (text, class). The class is None where the label was left empty."""
+    """A filled sample as (text, class), or as (text, classes). None stands for an empty label."""
     spelling = {entries.class_key(str(name)): name for name in classes}
-    checked = []
+    checked: list[tuple[str, Any]] = []
     rows = documents.read_documents(path, label_column="label", encoding=encoding)
     for row in (row for row in rows if row.text.strip()):
-        key = entries.class_key(row.label)
-        if row.label and key not in spelling:
-            near = diagnosis.near_spellings(key, spelling) or list(spelling)[:10]
-            problem = f"{path}, the row with id {row.id}: {row.label!r} is no class"
-            raise ValueError(f"{problem}; write one such as {', '.join(near)}, or leave it empty")
-        checked.append((output.unguarded(row.text), spelling.get(key)))
+        names = entries.names_in(row.label, spelling, multi_label) if row.label else []
+        for name in names:
+            if (key := entries.class_key(name)) not in spelling:
+                near = ", ".join(diagnosis.near_spellings(key, spelling) or list(spelling)[:10])
+                problem = f"{path}, the row with id {row.id}: {name!r} is no class"
+                raise ValueError(f"{problem}; write one such as {near}, or leave it empty")
+        found = [spelling[entries.class_key(name)] for name in names]
+        label = (found if multi_label else found[0]) if row.label else None
+        checked.append((output.unguarded(row.text), label))
     if all(label is None for _, label in checked):
         raise ValueError(f"{path} has no labels yet: fill in its column `label`")
     return checked
@@ -110,7 +113,7 @@ def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Sha
     remaining = iter(counting.listed(texts))
     while batch := list(counting.checked(islice(remaining, 20_000))):
         scored = model.model_.score(batch)
-        tally.add(batch, scored.scores.argmax(axis=1), scored.blank)
+        tally.add(batch, model.model_.chosen(scored.scores), scored.blank)
     return tally.shares()
 
 
@@ -120,30 +123,33 @@ class Tally:
     def __init__(self, model: Model, checked: Checked) -> None:
         self.model, number = model, entries.numbers(model.classes)
         filled = [(text, label) for text, label in checked if label is not None and label != ""]
-        if unknown := [label for _, label in filled if entries.class_key(label) not in number]:
-            raise ValueError(f"the checked label {unknown[0]!r} is not among {model.classes}")
         if len(filled) < 0.9 * len(checked):
             skipped = f"{len(checked) - len(filled):,} of {len(checked):,} rows have no label"
             risk = "if the hard ones were skipped, the sample is no longer random"
             warnings.warn(f"{skipped}: {risk}, and the shares are biased", stacklevel=3)
         self.keys = identity.keys(text for text, _ in filled)
-        self.truth = np.array([number[entries.class_key(label)] for _, label in filled], int)
-        self.found: dict[int, list[int]] = {}  # the predictions for each checked text's copies
-        self.sizes, self.known = np.zeros((2, len(number)), int)  # known: of learnt documents
-        self.predicted = np.zeros(len(number), int)
+        self.truth = np.zeros((len(filled), len(number)), bool)
+        for row, (_, label) in zip(self.truth, filled, strict=True):
+            row[list(entries.numbers_in(label, number, model.multi_label))] = True
+        self.chosen: dict[int, Array] = {}  # the model's labels for each checked text
+        self.copies = Counter[int]()
+        # Documents of each class, and then in all: as predicted; as predicted, of those that the
+        # model did not learn from; and as labelled, of those that it did.
+        self.predicted, self.sizes, self.known = np.zeros((3, len(number) + 1), int)
 
-    def add(self, texts: list[str], predicted: Array, blank: Array) -> None:
-        keys, predicted, width = identity.keys(texts)[~blank], predicted[~blank], len(self.sizes)
+    def add(self, texts: list[str], chosen: Array, blank: Array) -> None:
+        chosen = chosen[~blank]
+        self.predicted += _totals(chosen)
+        if not len(self.keys):
+            return
+        keys = identity.keys(texts)[~blank]
         for i in np.flatnonzero(np.isin(keys, self.keys)):
-            copies = self.found.setdefault(keys[i], [predicted[i], 0])
-            copies[1] += 1
+            self.chosen.setdefault(keys[i], chosen[i].copy())
+            self.copies[keys[i]] += 1
         places = self._learnt(keys)
-        self.predicted += np.bincount(predicted, minlength=width)
-        self.sizes += np.bincount(predicted[places < 0], minlength=width)
+        self.sizes += _totals(chosen[places < 0])
         if self.model.learnt:
-            self.known += np.bincount(
-                self.model.learnt.classes[places[places >= 0]], minlength=width
-            )
+            self.known += _totals(self.model.learnt.labels(places[places >= 0], chosen.shape[1]))
 
     def _learnt(self, keys: Array) -> Array:
         return self.model.learnt.places(keys) if self.model.learnt else np.full(len(keys), -1)
@@ -154,7 +160,7 @@ class Tally:
         rows = []
         for row, key in enumerate(self.keys):
             seen[key] += 1
-            if key in self.found and seen[key] <= self.found[key][1]:
+            if seen[key] <= self.copies[key]:
                 rows.append(row)
         if not rows:
             raise ValueError("no checked text is among the documents: give those that were sampled")
@@ -164,24 +170,42 @@ class Tally:
         return np.array(rows)
 
     def shares(self) -> Shares:
-        rows, width, total = self._rows_found(), len(self.sizes), int(self.predicted.sum())
+        rows, total = self._rows_found(), int(self.predicted[-1])
         fresh = rows[self._learnt(self.keys[rows]) < 0]
-        table = np.zeros((width, width))  # predicted by true
-        for row in fresh:
-            table[self.found[self.keys[row]][0], self.truth[row]] += 1
-        if 3 * len(fresh) >= len(rows):
-            estimates = stratified(table, self.sizes, self.known)
-        else:  # the model has seen most of the sample, which must then speak alone
-            estimates = wilson(np.bincount(self.truth[rows], minlength=width), len(rows))
-        classes = {}
+        truth = self.truth[fresh]
+        chosen = np.array([self.chosen[key] for key in self.keys[fresh]], bool).reshape(truth.shape)
+        if 3 * len(fresh) < len(rows):  # the model has seen most of the sample, which speaks alone
+            estimates = wilson(self.truth[rows].sum(axis=0), len(rows))
+        elif self.model.multi_label:
+            each = (self._yes_or_no(y, chosen, truth) for y in range(truth.shape[1]))
+            estimates = np.column_stack(list(each))
+        else:
+            estimates = stratified(_crossed(chosen, truth), self.sizes[:-1], self.known[:-1])
+        classes, hits = {}, (chosen & truth).sum(axis=0).tolist()
         for y, name in enumerate(self.model.classes):
             share, low, high = estimates[:, y].tolist()
-            precision, recall = (
-                table[y, y] / n if n else None for n in (table[y].sum(), table[:, y].sum())
-            )
-            classes[name] = Share(share, low, high, self.predicted[y] / total, precision, recall)
-        accuracy = tuple(wilson(table.trace(), len(fresh)).tolist()) if len(fresh) else None
+            counts = int(chosen[:, y].sum()), int(truth[:, y].sum())
+            precision, recall = (hits[y] / count if count else None for count in counts)
+            predicted = int(self.predicted[y]) / total
+            classes[name] = Share(share, low, high, predicted, precision, recall)
+        right = (chosen == truth).all(axis=1).sum()
+        accuracy = tuple(wilson(right, len(fresh)).tolist()) if len(fresh) else None
         return Shares(classes, accuracy, total, len(fresh), len(rows) - len(fresh))
+
+    def _yes_or_no(self, y: int, chosen: Array, truth: Array) -> Array:
+        """One class against its absence."""
+        table = _crossed(*(labels[:, [y]] == [True, False] for labels in (chosen, truth)))
+        sizes, known = (np.array([n[y], n[-1] - n[y]]) for n in (self.sizes, self.known))
+        return stratified(table, sizes, known)[:, 0]
+
+
+def _totals(labels: Array) -> Array:
+    return np.append(labels.sum(axis=0), len(labels))
+
+
+def _crossed(chosen: Array, truth: Array) -> Array:
+    """Documents, predicted by true."""
+    return chosen.T.astype(float) @ truth
 
 
 def wilson(hits: Any, count: int) -> Array:

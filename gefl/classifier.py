@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 import gefl
-from gefl import Array, counting, entries, saved, terms, training
+from gefl import Array, counting, entries, reasons, saved, terms, training
 from gefl.encoders import Encode, Encoder
-from gefl.model import Explanation, Scored
+from gefl.model import Scored
 from gefl.progress import Progress
+from gefl.reasons import Explanation
 
 __all__ = ["Explanation", "TextClassifier"]
 
@@ -22,6 +24,7 @@ class TextClassifier(gefl.Estimator):
     The first class with no words is the catch-all. `paper` selects the paper's recipe.
     `proportions` maps classes to their shares of the documents. `tokenizer` maps a text to tokens.
     `encoder` is a sentence-transformers model's name or folder, or a function: texts to vectors.
+    With `multi_label`, each class is decided on its own, and `predict` has a column for each.
     Fitting sets `classes_`, `matches_` (documents for each word), `forms_` (the other forms taken
     for each word) and `sizes_` (documents for each class).
     """
@@ -37,10 +40,11 @@ class TextClassifier(gefl.Estimator):
         verbose: bool = False,
         flat_decision: bool = False,
         encoder: str | os.PathLike[str] | Encode | None = None,
+        multi_label: bool = False,
     ) -> None:
         self.words, self.paper, self.proportions = words, paper, proportions
         self.tokenizer, self.seed, self.verbose = tokenizer, seed, verbose
-        self.flat_decision, self.encoder = flat_decision, encoder
+        self.flat_decision, self.encoder, self.multi_label = flat_decision, encoder, multi_label
 
     def fit(
         self,
@@ -56,9 +60,14 @@ class TextClassifier(gefl.Estimator):
         `labels` has a class or None for each text. `features` has a dense row for each text, such
         as its embedding; a model fitted with them needs them to predict. `checked` is a random
         sample as (text, class): it also tells the class sizes, and its texts keep their classes.
+        With `multi_label`, a label is a list of classes, and `labels` may be an array of 0 and 1.
         """
         if self.paper and (features is not None or self.encoder is not None):
             raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
+        if self.multi_label and (self.paper or self.proportions is not None):
+            raise ValueError("several labels go with neither the paper's recipe nor proportions")
+        if self.multi_label and getattr(labels, "ndim", 1) == 2:
+            labels = _listed(labels, entries.constraints(self.words).classes)
         progress = Progress(self.verbose)
         n_classes = len(self.words) if isinstance(self.words, Mapping) else 1
         texts = list(progress.of(counting.checked(texts, n_classes)))
@@ -67,12 +76,12 @@ class TextClassifier(gefl.Estimator):
         encoder = self.encoder
         if encoder is not None and not isinstance(encoder, Encoder):
             encoder = Encoder(encoder, verbose=self.verbose)
-        settings = self.words, self.paper, self.proportions, self.tokenizer, encoder, self.seed
+        settings = self.words, self.paper, self.proportions, self.tokenizer, encoder
         filled = [(text, label) for text, label in checked if label is not None and label != ""]
-        work = training.Training(*settings, progress)
+        work = training.Training(*settings, self.multi_label, self.seed, progress)
         self.model_, summary = work.run(texts, known, filled, features)
         self.classes_ = np.array(self.model_.classes)
-        self.matches_, self.forms_, self.sizes_, self._new_words = summary
+        self.matches_, self.forms_, self.sizes_, self._new_words, self.n_documents_ = summary
         self._remember_columns(features)
         return self
 
@@ -83,7 +92,19 @@ class TextClassifier(gefl.Estimator):
 
     def decision_function(self, texts: Iterable[Any], features: Any = None) -> Array:
         """The scores, (n, L). `predict` and `predict_proba` take `features` too."""
-        return self._flattened(self._score(texts, features).scores)
+        scores = self._score(texts, features).scores
+        return scores if self.model_.multi_label else self._flattened(scores)
+
+    def predict_proba(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
+        scores = self._score(X, features).scores
+        return self.model_.probabilities(scores)
+
+    def predict(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
+        scores = self._score(X, features).scores
+        return self._labels(self.model_.chosen(scores))
+
+    def _labels(self, chosen: Array) -> Array:
+        return chosen.astype(int) if self.model_.multi_label else self.classes_[chosen.argmax(axis=1)]
 
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
@@ -95,15 +116,19 @@ class TextClassifier(gefl.Estimator):
         """The baseline: each text's class by the user's words alone, with ties broken at random."""
         self._check_fitted()
         present = self.model_.terms.read(counting.checked(texts)).written > 0
-        return self.classes_[gefl.feature_voting(present, self.model_.votes, self.seed)]
+        return self._labels(self.model_.voted(present, self.seed))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
-        """An Explanation for one text, or a list of them for several."""
+        """An Explanation for one text, or a list of them for several.
+
+        With `multi_label`, a text has a list: an Explanation for each of its labels.
+        """
         if isinstance(texts, str):
             one = None if features is None else np.reshape(features, (1, -1))
             return self.explain([texts], one)[0]
         scored = self._score(texts, features)
-        return list(self.model_.explain(scored))
+        found = reasons.explain(self.model_, scored)
+        return found if self.model_.multi_label else [only for (only,) in found]
 
     def new_words(self, count: int = 10) -> dict[Any, list[str]]:
         """For each class, the strongest words learnt beyond the user's own; 50 at most."""
@@ -120,6 +145,7 @@ class TextClassifier(gefl.Estimator):
         header["words"] = [(name, entries.entries_of(own)) for name, own in self.words.items()]
         header["sizes"], header["new_words"] = list(self.sizes_.items()), self._new_words
         header["matches"], header["forms"] = self.matches_, self.forms_
+        header["documents"] = self.n_documents_
         saved.write(path, header, arrays)
 
     @classmethod
@@ -155,5 +181,14 @@ class TextClassifier(gefl.Estimator):
         fitted.matches_, fitted.sizes_ = header["matches"], dict(header["sizes"])
         fitted.forms_, fitted._new_words = header.get("forms", {}), header["new_words"]
         fitted.model_ = saved.model(header, arrays, tokenizer, encoder)
-        fitted.classes_ = np.array(fitted.model_.classes)
+        fitted.classes_, fitted.multi_label = np.array(fitted.model_.classes), "multi_label" in header
+        fitted.n_documents_ = header.get("documents", sum(fitted.sizes_.values()))
         return fitted, header
+
+
+def _listed(table: Any, classes: list[Any]) -> list[list[Any] | None]:
+    """From scikit-learn's form for several labels. A row with NaN or -1 is unlabelled."""
+    table = np.asarray(table, float)
+    if table.shape[1] != len(classes):
+        raise ValueError(f"an array of labels needs a column for each of {classes}")
+    return [[*compress(classes, row)] if (row >= 0).all() else None for row in table]

@@ -9,6 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,7 @@ def train(options: Options) -> None:
     words = _with_catch_all(_words_or_names(options), options)
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
     model.set_params(proportions=options.proportions, encoder=options.encoder)
+    model.set_params(multi_label=options.multi_label)
     found = (document for document in _documents(options) if document.text.strip())
     texts: Iterable[str] = (document.text for document in found)
     labels = None
@@ -80,10 +82,10 @@ def train(options: Options) -> None:
             say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
         if not any(labels):
             raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    checked = _checked(options, words)
+    checked = _checked(options, words, options.multi_label)
     model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
-    total = sum(model.sizes_.values())
+    total = model.n_documents_
     labeled = sum(map(bool, labels or [])) + sum(label is not None for _, label in checked)
     say(f"Trained on {total:,} documents, {labeled:,} of them labelled. Saved {options.output}.")
 
@@ -99,6 +101,8 @@ def _words_or_names(options: Options) -> Words:
 def _with_catch_all(words: Words, options: Options) -> Words:
     if not options.catch_all:
         return words
+    if options.multi_label:
+        raise ValueError("with --multi-label, a document may have no class: leave out --catch-all")
     spelling = {entries.class_key(name): name for name in words}
     name = spelling.get(entries.class_key(options.catch_all), options.catch_all)
     if words.get(name) and options.words:
@@ -107,7 +111,7 @@ def _with_catch_all(words: Words, options: Options) -> Words:
 
 
 def _training_report(model: TextClassifier) -> Iterator[str]:
-    total, learnt = sum(model.sizes_.values()), model.new_words(8)
+    total, learnt = model.n_documents_, model.new_words(8)
     listed = {entries.class_key(name): own for name, own in reversed(dict(model.words).items())}
     for name, size in model.sizes_.items():
         own = listed.get(entries.class_key(name), [])
@@ -139,13 +143,14 @@ def predict(options: Options) -> None:
 
 def evaluate(options: Options) -> None:
     fitted, found = _load(options), Progress().of(_documents(options))
-    outcomes = evaluation.outcomes(fitted.model_, found, options.docs, fitted.seed)
-    terminal.table(evaluation.score_rows(outcomes))
-    ours, vote = np.mean([outcomes.predicted, outcomes.voted] == outcomes.truth, axis=1)
+    counts = evaluation.Evaluation(fitted.model_, found, options.docs, fitted.seed)
+    terminal.table(counts.score_rows())
+    ours, vote = counts.right / counts.scored
     print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
-    terminal.table(evaluation.threshold_rows(outcomes))
-    print("\nconfusion matrix: true classes in rows, predicted in columns")
-    terminal.table(evaluation.confusion_rows(outcomes))
+    terminal.table(counts.threshold_rows())
+    if not fitted.multi_label:
+        print("\nconfusion matrix: true classes in rows, predicted in columns")
+        terminal.table(counts.confusion_rows())
 
 
 def sample(options: Options) -> None:
@@ -158,12 +163,15 @@ def sample(options: Options) -> None:
     drawn = checking.sample_documents(found, options.count, options.seed, earlier)
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
-        suggested = ["suggested", *model.predict([row.text for row in drawn])]
+        scores = model.model_.score([row.text for row in drawn]).scores
+        labels = predictions.joined(model.model_, model.model_.chosen(scores))
+        suggested = ["suggested", *(label or entries.NONE for label in labels)]
         rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
     with output.table(options.output, for_excel=True) as write:
         write(rows)
     classes = ", ".join(map(str, model.classes_))
-    say(f"Drew {len(drawn):,} documents. Give every row a label, one of: {classes}")
+    rule = f"its classes, parted by ; or else {entries.NONE}" if model.multi_label else "a label, one of"
+    say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
 
 
 def _has_labels(path: str) -> bool:
@@ -175,7 +183,7 @@ def _has_labels(path: str) -> bool:
 
 def shares(options: Options) -> None:
     model = _load(options)
-    checked = _checked(options, model.model_.classes)
+    checked = _checked(options, model.model_.classes, model.multi_label)
     estimate = checking.shares(model, _texts(options), checked)
     with output.table(None) as write:
         write([["class", *checking.Share._fields]])
@@ -187,7 +195,7 @@ def shares(options: Options) -> None:
 def write_report(options: Options) -> None:
     _check_output(options)
     model = _load(options)
-    checked = _checked(options, model.model_.classes)
+    checked = _checked(options, model.model_.classes, model.multi_label)
     page = report.page(model, _texts(options), checked, title=Path(options.docs).name)
     with files.replacing(options.output) as unfinished:
         unfinished.write_text(page, "utf-8")
@@ -265,9 +273,10 @@ def _texts(options: Options) -> Iterator[str]:
     return (document.text for document in Progress().of(_documents(options)))
 
 
-def _checked(options: Options, classes: Iterable[Any]) -> list[tuple[str, Any]]:
+def _checked(options: Options, classes: Iterable[Any], multi_label: bool) -> list[tuple[str, Any]]:
+    read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
     try:
-        return [row for path in options.checked for row in checking.read_checked(path, classes)]
+        return [row for path in options.checked for row in read(path)]
     except ValueError as error:
         raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
 

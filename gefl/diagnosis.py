@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-import gefl
 from gefl import Array, Sparse, entries
 from gefl.datasets import STOP_WORDS
 
@@ -54,6 +54,13 @@ def check_classes(
             _warn(f"{problem}, so it may get few or none: add words for it")
 
 
+def check_names_for_several(classes: list[Any]) -> None:
+    for name in classes:
+        if ";" in str(name) or entries.class_key(name) == entries.NONE:
+            rule = f"with several labels, ; parts the classes and {entries.NONE!r} means no class"
+            raise ValueError(f"{rule}: rename the class {name!r}")
+
+
 def check_sizes(sizes: Array, classes: list[Any], proportions: Array | None) -> None:
     top = sizes.argmax()
     share = sizes[top] / sizes.sum()
@@ -65,13 +72,14 @@ def check_sizes(sizes: Array, classes: list[Any], proportions: Array | None) -> 
 
 
 def new_words(
-    X: Sparse, predicted: Array, theta: Array, words: list[str], own: set[str]
+    X: Sparse, chosen: Array, theta: Array, words: list[str], own: set[str]
 ) -> list[list[str]]:
     """Strength is a weight's lead over the next class, times the log of the word's documents."""
     weights = theta[: len(words)]
-    lead = weights - np.partition(weights, -2, axis=1)[:, -2, None]
-    sizes = gefl.documents_by_class(X, predicted, theta.shape[1])[: len(words)]
-    strengths, best = (lead * np.log1p(sizes)).max(axis=1), weights.argmax(axis=1)
+    best, top_two = weights.argmax(axis=1), np.partition(weights, -2, axis=1)[:, -2:]
+    by_class = (X > 0).T.astype(np.int32) @ sparse.csr_array(chosen, dtype=np.int32)
+    sizes = by_class.toarray()[np.arange(len(words)), best]
+    strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
     learnt: list[list[str]] = [[] for _ in theta.T]
     for j in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)].tolist():
         found, word = learnt[best[j]], words[j]

@@ -20,6 +20,7 @@ from gefl import Array, datasets
 __all__: list[str] = []
 
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
+NONE = "none"  # the label of a document that has no class, where it could have several
 # The commas and semicolons of Latin, CJK, Arabic, Armenian, Ethiopic and Greek script.
 SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -42,6 +43,26 @@ def class_key(name: Any) -> Any:
 
 def numbers(classes: Iterable[Any]) -> dict[Any, int]:
     return {class_key(name): y for y, name in enumerate(classes)}
+
+
+def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[Any]:
+    """The classes in a label. Several are a collection or "a; b", and "none" is none of them."""
+    if not multi_label or not isinstance(label, Iterable):
+        return [label]
+    if not isinstance(label, str):
+        return list(label)
+    names = []
+    for part in label.split(";"):  # people use commas too, but so may a class's name
+        names += [part] if class_key(part) in number else re.split(f"[{SEPARATORS}]", part)
+    names = [name.strip() for name in names if name.strip()]
+    return [] if list(map(class_key, names)) == [NONE] else names
+
+
+def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tuple[int, ...]:
+    names = names_in(label, number, multi_label)
+    if unknown := [name for name in names if class_key(name) not in number]:
+        raise ValueError(f"the label {unknown[0]!r} is not among the classes {[*number]!r:.200}")
+    return tuple(sorted({number[class_key(name)] for name in names}))
 
 
 class Entry(NamedTuple):

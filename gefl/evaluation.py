@@ -2,104 +2,116 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-import gefl
-from gefl import Array, entries, identity, metrics, predictions
+from gefl import Array, entries, identity, predictions
 from gefl.documents import Document
 from gefl.model import Model
 
 __all__: list[str] = []
 
-
-class Outcomes(NamedTuple):
-    names: list[Any]  # the model's classes, then any others among the labels
-    truth: Array
-    predicted: Array
-    voted: Array  # by the keywords alone
-    confidence: Array
+THRESHOLDS = 0.3, 0.5, 0.7, 0.9
+FOREIGN = 100  # labels that the model lacks; more mean that the column is the wrong one
+Rows = Iterator[tuple[Any, ...]]
 
 
-def outcomes(model: Model, documents: Iterable[Document], source: str, seed: int) -> Outcomes:
-    names, number = list(model.classes), entries.numbers(map(str, model.classes))
-    results, total = [np.zeros((3, 0), int)], 0
-    confidences, learnt, checked = [np.zeros(0)], 0, 0
-    for batch in predictions.batches(d for d in documents if d.text.strip()):
-        total += len(batch)
-        labeled, numbers = [document for document in batch if document.label], []
-        for document in labeled:
-            numbers.append(number.setdefault(entries.class_key(document.label), len(names)))
-            if numbers[-1] == len(names):
-                names.append(document.label)
-        if len(names) > len(model.classes) + 100:
-            raise ValueError(
-                f"{source} has over 100 labels that the model lacks: check --label-column"
-            )
-        scored = model.score([document.text for document in labeled])
-        voted = gefl.feature_voting(scored.present, model.votes, seed)
-        results.append(
-            np.array([numbers, scored.scores.argmax(axis=1), voted], int)[:, ~scored.checked]
-        )
-        top = gefl.kernels.class_probabilities(scored.scores)[0].max(axis=1)
-        confidences.append(
-            np.where((scored.known > 0) | bool(model.encoder), top, 0)[~scored.checked]
-        )
-        checked += scored.checked.sum()
+class Evaluation:
+    """Counts, batch by batch. Where there are two rows, they are the model's and the keywords'."""
+
+    def __init__(self, model: Model, documents: Iterable[Document], source: str, seed: int) -> None:
+        self.model, self.source, self.seed = model, source, seed
+        self.names = list(model.classes)  # and then any others among the labels
+        self.number = entries.numbers(map(str, model.classes))
+        width = len(self.names) + FOREIGN
+        self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
+        self.hits, self.predicted = np.zeros((2, 2, width), int)
+        self.right = np.zeros(2, int)  # documents
+        self.kept, self.kept_right = np.zeros((2, len(THRESHOLDS)), int)  # labels
+        self.total = self.scored = self.checked = self.learnt = 0
+        for batch in predictions.batches(d for d in documents if d.text.strip()):
+            self.total += len(batch)
+            self._add([document for document in batch if document.label])
+        self._check()
+
+    def _add(self, labeled: list[Document]) -> None:
+        model, texts = self.model, [document.text for document in labeled]
+        scored = model.score(texts)
+        fresh = ~scored.checked
+        truth = self._truth(labeled)[fresh]
+        guesses = np.array([model.chosen(scored.scores), model.voted(scored.present, self.seed)])
+        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, FOREIGN)])
+        self.true += truth.sum(axis=0)
+        self.predicted += guesses.sum(axis=1)
+        self.hits += (guesses & truth).sum(axis=1)
+        self.right += (guesses == truth).all(axis=2).sum(axis=1)
+        self.confusion += sparse.csr_array(truth.T, dtype=int) @ guesses[0]
+        p = model.probabilities(scored.scores) * model.has_grounds(scored)[:, None]
+        given = guesses[0].nonzero()
+        is_kept = p[fresh][given] >= np.array(THRESHOLDS)[:, None]
+        self.kept += is_kept.sum(axis=1)
+        self.kept_right += (is_kept & truth[given]).sum(axis=1)
+        self.scored += len(truth)
+        self.checked += int(scored.checked.sum())
         if model.learnt:
-            learnt += (model.learnt.places(identity.keys(d.text for d in labeled)) >= 0).sum()
-    truth, predicted, voted = np.hstack(results)
-    found = Outcomes(names, truth, predicted, voted, np.concatenate(confidences))
-    if checked and not len(truth):
-        raise ValueError(f"the model learnt from all of {source}: check a new sample to score it")
-    if checked:
-        warnings.warn(f"{checked:,} rows that the model learnt from are left out", stacklevel=1)
-    if learnt > checked:
-        seen = f"the model learnt from {learnt - checked:,} of these labels"
-        warnings.warn(f"{seen}, so its scores are too high", stacklevel=1)
-    total -= checked
-    _check(found, model.classes, total, source)
-    return found
+            self.learnt += int((model.learnt.places(identity.keys(texts)) >= 0).sum())
+
+    def _truth(self, labeled: list[Document]) -> Array:
+        truth = np.zeros((len(labeled), len(self.true)), bool)
+        for row, document in zip(truth, labeled, strict=True):
+            for name in entries.names_in(document.label, self.number, self.model.multi_label):
+                y = self.number.setdefault(entries.class_key(name), len(self.names))
+                if y == len(row):
+                    problem = f"{self.source} has over {FOREIGN} labels that the model lacks"
+                    raise ValueError(f"{problem}: check --label-column")
+                if y == len(self.names):
+                    self.names.append(name)
+                row[y] = True
+        return truth
+
+    def _check(self) -> None:
+        classes, source = self.model.classes, self.source
+        foreign = self.names[len(classes) :]
+        if self.checked and not self.scored:
+            raise ValueError(f"the model learnt from all of {source}: check a new sample to score it")
+        if not self.true[: len(classes)].any():
+            problem = f"no document in {source} has one of the labels {classes}"
+            remedy = "name their column with --label-column, or put the files in a folder for each"
+            raise ValueError(f"{problem} (found: {foreign[:5] or 'none'}): {remedy} class")
+        if self.checked:
+            _warn(f"{self.checked:,} rows that the model learnt from are left out")
+        if seen := self.learnt - self.checked:
+            _warn(f"the model learnt from {seen:,} of these labels, so its scores are too high")
+        total = self.total - self.checked
+        if unlabeled := total - self.scored:
+            _warn(f"{unlabeled:,} of {total:,} documents have no label and are left out")
+        if foreign:
+            _warn(f"the model has no class {foreign}; those count as errors")
+
+    def score_rows(self) -> Rows:
+        precision = self.hits[0] / np.maximum(self.predicted[0], 1)
+        recall = self.hits[0] / np.maximum(self.true, 1)
+        f1 = 2 * self.hits / np.maximum(self.true + self.predicted, 1)
+        scores = np.column_stack([precision, recall, *f1])
+        yield "class", "documents", "precision", "recall", "F1", "keyword vote F1"
+        for name, size, row in zip(self.names, self.true, scores, strict=False):
+            yield name, size, *map("{:.3f}".format, row)
+        means = scores[self.true > 0].mean(axis=0)
+        yield "macro average", self.scored, *map("{:.3f}".format, means)
+
+    def threshold_rows(self) -> Rows:
+        yield "--min-confidence", "share kept", "their accuracy"
+        labels = max(self.predicted[0].sum(), 1)
+        for threshold, kept, right in zip(THRESHOLDS, self.kept, self.kept_right, strict=True):
+            yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
+
+    def confusion_rows(self) -> Rows:
+        yield "", *range(1, len(self.names) + 1)
+        for y, name in enumerate(self.names):
+            yield f"{y + 1} {name}", *self.confusion[y, : len(self.names)]
 
 
-def _check(found: Outcomes, classes: list[Any], total: int, source: str) -> None:
-    foreign = found.names[len(classes) :]
-    if not (found.truth < len(classes)).any():
-        raise ValueError(
-            f"no document in {source} has one of the labels {classes} (found: "
-            f"{foreign[:5] or 'none'}): name their column with --label-column, or put the files in "
-            "a folder for each class"
-        )
-    if unlabeled := total - len(found.truth):
-        warnings.warn(
-            f"{unlabeled:,} of {total:,} documents have no label and are left out", stacklevel=1
-        )
-    if foreign:
-        warnings.warn(f"the model has no class {foreign}; those count as errors", stacklevel=1)
-
-
-def score_rows(found: Outcomes) -> Iterator[tuple[Any, ...]]:
-    table = metrics.confusion(found.truth, found.predicted, len(found.names))
-    baseline = metrics.confusion(found.truth, found.voted, len(found.names))
-    _, _, baseline_f1 = metrics.precision_recall_f1(baseline)
-    scores = np.column_stack([*metrics.precision_recall_f1(table), baseline_f1])
-    yield "class", "documents", "precision", "recall", "F1", "keyword vote F1"
-    for name, size, row in zip(found.names, table.sum(axis=1), scores, strict=True):
-        yield name, size, *map("{:.3f}".format, row)
-    means = scores[table.any(axis=1)].mean(axis=0)
-    yield "macro average", len(found.truth), *map("{:.3f}".format, means)
-
-
-def threshold_rows(found: Outcomes) -> Iterator[tuple[Any, ...]]:
-    yield "--min-confidence", "share kept", "their accuracy"
-    for threshold in 0.3, 0.5, 0.7, 0.9:
-        kept = found.confidence >= threshold
-        right = (found.predicted == found.truth)[kept]
-        yield threshold, f"{kept.mean():.3f}", f"{right.mean():.3f}" if kept.any() else ""
-
-
-def confusion_rows(found: Outcomes) -> Iterator[tuple[Any, ...]]:
-    yield "", *range(1, len(found.names) + 1)
-    for y, row in enumerate(metrics.confusion(found.truth, found.predicted, len(found.names))):
-        yield f"{y + 1} {found.names[y]}", *row
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)

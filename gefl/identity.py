@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gefl import Array
 
@@ -30,11 +31,18 @@ def keys(texts: Iterable[str]) -> Array:
 class Learnt(NamedTuple):
     """The labelled documents that a model learnt from."""
 
-    keys: Array  # in order
-    classes: Array
+    keys: Array  # in order; repeated for each class of a document that has several
+    classes: Array  # -1 for none
     checked: Array  # a checked document keeps its label, whatever the weights say
 
     def places(self, keys: Array) -> Array:
         """Where each key stands, or -1."""
         at = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[at] == keys, at, -1)
+
+    def labels(self, places: Array, n_classes: int) -> Array:
+        """True for the classes of the document at each place."""
+        cells = np.searchsorted(self.keys, self.keys), self.classes + 1
+        shape = len(self.keys), n_classes + 1
+        table = sparse.csr_array((np.ones(len(self.keys), bool), cells), shape)
+        return table[places].toarray()[:, 1:]

@@ -1,12 +1,11 @@
 """A fitted model: its terms and weights, and what they say of a batch of texts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 import gefl
 from gefl import Array, Sparse, counting, dense, identity, kernels, terms, views
@@ -16,16 +15,6 @@ from gefl.terms import Reading
 __all__: list[str] = []
 
 CERTAIN = 50  # a lead in the scores that makes the probability 1
-ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's part
-
-
-class Explanation(NamedTuple):
-    """Why a text got `label`. Its parts and `baseline` sum to the log-odds against `runner_up`."""
-
-    label: Any
-    runner_up: Any
-    words: list[tuple[str, float]]  # every known word of the text, the most favourable first
-    baseline: float  # the bias, and the dense features if there are any
 
 
 @dataclass
@@ -74,6 +63,26 @@ class Model:
     unseen: Unseen | None = None
     encoder: Encoder | None = None
     learnt: identity.Learnt | None = None
+    multi_label: bool = False
+
+    def probabilities(self, scores: Array) -> Array:
+        return special.expit(scores) if self.multi_label else kernels.class_probabilities(scores)[0]
+
+    def chosen(self, scores: Array) -> Array:
+        """(n, L): true for each text's labels."""
+        if self.multi_label:
+            return scores > 0
+        return scores.argmax(axis=1)[:, None] == np.arange(len(self.classes))
+
+    def voted(self, present: Sparse, seed: int) -> Array:
+        """(n, L): the labels by the user's words alone. With one label, ties fall at random."""
+        if self.multi_label:
+            return present @ self.votes > 0
+        return gefl.feature_voting(present, self.votes, seed)[:, None] == range(len(self.classes))
+
+    def has_grounds(self, scored: Scored) -> Array:
+        """False for a text whose scores are only the bias."""
+        return (scored.known > 0) | scored.checked | bool(self.encoder)
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         texts = list(counting.checked(texts, len(self.classes)))
@@ -96,22 +105,24 @@ class Model:
         if new_words:
             weights = np.vstack([weights, new_weights])
         scores = gefl.scores_of(inputs, weights) + of_vectors + self.theta[-1]
-        by_person = self._checked_classes(texts)
-        rows = np.flatnonzero(by_person >= 0)
-        scores[rows, by_person[rows]] = scores[rows].max(axis=1) + CERTAIN
+        if self.multi_label:
+            scores[reading.blank] = -CERTAIN
+        checked = self._overrule(texts, scores)
         words = inputs, new_words, new_weights
-        return Scored(
-            scores, *words, of_vectors, reading.written > 0, reading.blank, by_person >= 0
-        )
+        return Scored(scores, *words, of_vectors, reading.written > 0, reading.blank, checked)
 
-    def _checked_classes(self, texts: list[str]) -> Array:
-        """The class that a person gave each text, or -1."""
+    def _overrule(self, texts: list[str], scores: Array) -> Array:
+        """Gives the texts that a person checked that person's labels, and says which they are."""
         if not self.learnt or not self.learnt.checked.any():
-            return np.full(len(texts), -1)
+            return np.zeros(len(texts), bool)
         places = self.learnt.places(identity.keys(texts))
-        return np.where(
-            (places >= 0) & self.learnt.checked[places], self.learnt.classes[places], -1
-        )
+        rows = (places >= 0) & self.learnt.checked[places]
+        given = self.learnt.labels(places[rows], len(self.classes))
+        if self.multi_label:
+            scores[rows] = np.where(given, CERTAIN, -CERTAIN)
+        else:
+            scores[rows] = np.where(given, scores[rows].max(axis=1)[:, None] + CERTAIN, scores[rows])
+        return rows
 
     def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
         """The paper's counts or else tf-idf; and the new words in it, with their weights."""
@@ -127,30 +138,6 @@ class Model:
             X = sparse.csr_array(sparse.hstack([X, more], "csr"))
             idf = np.append(idf, np.full(len(new_words), idf.max()))
         return X if self.terms.paper else views.tf_idf(X, idf), new_words, new_weights
-
-    def explain(self, scored: Scored, most: int | None = None) -> Iterator[Explanation]:
-        """With each text's `most` favourable words, or all of them."""
-        inputs, rows = scored.inputs, np.arange(len(scored.scores))
-        best, second = np.argsort(-scored.scores, axis=1, kind="stable")[:, :2].T
-        names = [*self.vocabulary, *scored.new_words]
-        weights = np.vstack([self.theta[: len(self.vocabulary)], scored.new_weights])
-        owners, columns = np.repeat(rows, scored.known), inputs.indices
-        parts = inputs.data * (weights[columns, best[owners]] - weights[columns, second[owners]])
-        of_vectors = np.broadcast_to(scored.of_vectors, scored.scores.shape)
-        of_vectors = of_vectors[rows, best] - of_vectors[rows, second]
-        baselines = self.theta[-1, best] - self.theta[-1, second]
-        for i, (first, last) in enumerate(pairwise(inputs.indptr.tolist())):
-            top = first + (-parts[first:last]).argsort(kind="stable")[:most]
-            found = [names[j].strip() for j in columns[top].tolist()]
-            words = list(zip(found, parts[top].tolist(), strict=True))
-            if self.encoder:
-                words = sorted([*words, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])
-            baseline = baselines[i] if self.encoder else baselines[i] + of_vectors[i]
-            if scored.checked[i]:  # no word is the reason
-                words, baseline = [], scored.scores[i, best[i]] - scored.scores[i, second[i]]
-            pair = self.classes[best[i]], self.classes[second[i]]
-            yield Explanation(*pair, words[:most], float(baseline))
-
 
 def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Array:
     if encoder and features is not None:

@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gefl import kernels
+import numpy as np
+
+from gefl import Array, reasons
 from gefl.documents import Document
-from gefl.model import Explanation, Model
+from gefl.model import Model
 from gefl.output import Number
 from gefl.tables import key
 
@@ -57,25 +59,23 @@ class Table:
 
     def rows(self, batch: list[Document]) -> list[list[Any]]:
         scored = self.model.score([document.text for document in batch])
-        p, _ = kernels.class_probabilities(scored.scores)
-        labels = [self.model.classes[y] for y in p.argmax(axis=1)]
-        confidences = [Number(f"{top:.4f}") for top in p.max(axis=1).tolist()]
-        unknown = (
-            ~scored.blank & (scored.known == 0) & ~scored.checked & (self.model.encoder is None)
-        )
+        p = self.model.probabilities(scored.scores)
+        unknown = ~scored.blank & ~self.model.has_grounds(scored)
+        sure = np.where(unknown[:, None], 0, p).round(4) >= self.layout.min_confidence
+        labels = joined(self.model, self.model.chosen(scored.scores) & sure)
+        # With several labels, a row is as sure as its least sure decision.
+        top = np.maximum(p, 1 - p).min(axis=1) if self.model.multi_label else p.max(axis=1)
+        confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
         for i in unknown.nonzero()[0]:
             confidences[i] = Number("0")
-        for i, confidence in enumerate(confidences):
-            if float(confidence) < self.layout.min_confidence:
-                labels[i] = ""
         rows = [[d.id, *cells] for d, *cells in zip(batch, labels, confidences, strict=True)]
         if self.layout.probabilities:
             for row, shares in zip(rows, p.tolist(), strict=True):
                 row += [Number(f"{share:.4f}") for share in shares]
         if self.layout.explain:
-            reasons = self.model.explain(scored, 5)
-            for row, why, is_checked in zip(rows, reasons, scored.checked, strict=True):
-                row.append("(checked)" if is_checked else _reasons(why))
+            explained = reasons.explain(self.model, scored, 5)
+            for row, whys, is_checked in zip(rows, explained, scored.checked, strict=True):
+                row.append("(checked)" if is_checked else "; ".join(map(_in_words, whys)))
         for i in scored.blank.nonzero()[0]:
             rows[i][1:] = [""] * (self.width - 1)
         if self.layout.keep_columns:
@@ -93,9 +93,18 @@ class Table:
         return kept
 
 
-def _reasons(why: Explanation) -> str:
+def joined(model: Model, chosen: Array) -> list[str]:
+    """Each text's labels, as one cell."""
+    names, cells = list(map(str, model.classes)), [""] * len(chosen)
+    for row, y in zip(*(places.tolist() for places in chosen.nonzero()), strict=True):
+        cells[row] += f"; {names[y]}" if cells[row] else names[y]
+    return cells
+
+
+def _in_words(why: reasons.Explanation) -> str:
     favourable = [f"{word} {part:+.2f}" for word, part in why.words if part >= 0.005]
-    return ", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)")
+    words = ", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)")
+    return f"{why.label}: {words}" if why.runner_up is None else words
 
 
 def _cells(document: Document) -> dict[Column, str]:

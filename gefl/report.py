@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gefl import checking, counting, entries, kernels, output, pieces
+from gefl import checking, counting, entries, output, pieces, reasons
 from gefl.classifier import TextClassifier
-from gefl.model import ENCODER, Explanation
+from gefl.reasons import ENCODER, Explanation
 
 __all__ = ["page"]
 
@@ -47,29 +47,30 @@ def page(
     remaining = iter(counting.listed(texts))
     while batch := list(counting.checked(islice(remaining, 5000))):
         scored = fitted.score(batch)
-        p, _ = kernels.class_probabilities(scored.scores)
-        predicted, confidences = p.argmax(axis=1), p.max(axis=1).tolist()
-        tally.add(batch, predicted, scored.blank)
+        p, chosen = fitted.probabilities(scored.scores), fitted.chosen(scored.scores)
+        tally.add(batch, chosen, scored.blank)
         matched += scored.present.sum(axis=0)
-        for i in np.flatnonzero(~scored.blank & (p.max(axis=1) < 1)):  # 1 is a person's label
-            examples[predicted[i]].append((confidences[i], batch[i]))
+        is_shown = chosen & ~(scored.blank | scored.checked)[:, None]
+        for i, y, confidence in zip(*is_shown.nonzero(), p[is_shown].tolist(), strict=True):
+            examples[y].append((confidence, batch[i]))
         examples = list(map(_extremes, examples))
-    if not tally.predicted.any():
+    sizes, total = tally.predicted[:-1], tally.predicted[-1]
+    if not total:
         raise ValueError("there are no documents to report on")
     matches = dict(zip(fitted.terms.words, matched.tolist(), strict=True))
     estimate = tally.shares() if checked else None
-    largest_first = np.argsort(-tally.predicted, kind="stable").tolist()
+    largest_first = np.argsort(-sizes, kind="stable").tolist()
     parts = [
         '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
         '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
         "style-src 'unsafe-inline'\">",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{_text(title)}</title><style>{_STYLE}</style><h1>{_isolated(title)}</h1>",
-        _summary(estimate, tally.predicted.sum()),
-        *_chart(fitted.classes, tally.predicted / tally.predicted.sum(), estimate),
+        _summary(estimate, total),
+        *_chart(fitted.classes, sizes / total, estimate),
     ]
     for y in largest_first:
-        parts += _section(model, y, tally.predicted[y], matches, examples[y])
+        parts += _section(model, y, sizes[y], matches, examples[y])
     return "\n".join([*parts, "</html>\n"])
 
 
@@ -103,7 +104,7 @@ def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None)
     if estimate:
         rows = [share[:4] for share in estimate.classes.values()]
         headings = ["Share", "Interval", "Predicted"]
-    scale = 100 / max(high for _, _, high, _ in rows)
+    scale = 100 / (max(high for _, _, high, _ in rows) or 1)
     named = "".join(f'<th class="figure">{heading}</th>' for heading in headings)
     yield f'<table><thead><tr><th>Class</th><th class="chart"></th>{named}</tr></thead>'
     for y in sorted(range(len(rows)), key=lambda y: -rows[y][0]):
@@ -142,16 +143,18 @@ def _section(
     ):
         if some:
             yield f"<h3>{heading}</h3><table>"
-            reasons = model.explain([text for _, text in some])
-            for (confidence, text), why in zip(some, reasons, strict=True):
-                cells = f'<td dir="auto">{_marked(text, _telling(why))}</td>'
+            scored = model.model_.score([text for _, text in some])
+            explained = reasons.explain(model.model_, scored, 6)
+            for (confidence, text), whys in zip(some, explained, strict=True):
+                telling = [word for why in whys if why.label == name for word in _telling(why)]
+                cells = f'<td dir="auto">{_marked(text, telling)}</td>'
                 yield f'<tr>{cells}<td class="figure"><small>{confidence:.0%}</small></td></tr>'
             yield "</table>"
     yield "</section>"
 
 
 def _telling(why: Explanation) -> list[str]:
-    strongest = [(word, part) for word, part in why.words[:6] if word != ENCODER]
+    strongest = [(word, part) for word, part in why.words if word != ENCODER]
     return [word for word, part in strongest if part > max(0.05, strongest[0][1] / 3)]
 
 

@@ -16,7 +16,7 @@ __all__: list[str] = []
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder", "learnt"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label"}
 Restored = TypeVar("Restored")
 Header = dict[str, Any]
 Arrays = dict[str, Array]
@@ -44,6 +44,8 @@ def parts(model: Model) -> tuple[Header, Arrays]:
     if model.learnt:
         header["learnt"] = len(model.learnt.keys)
         arrays["learnt"] = np.array(model.learnt, np.int64)
+    if model.multi_label:
+        header["multi_label"] = True
     header["needs"] = sorted(UNDERSTOOD.intersection(header))
     return header, arrays
 
@@ -71,6 +73,7 @@ def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None, enc
 
     idf, center, votes, theta = map(floats, _ARRAYS)
     found = Model(classes, counter, vocabulary, idf, center, votes, theta)
+    found.multi_label = "multi_label" in header
     if "unseen" in header:
         spellings = views.Spellings(arrays["runs"].astype(np.int64), floats("run_idf"))
         found.unseen = Unseen(spellings, floats("run_theta"), header["unseen"]["stop_words"])
@@ -78,7 +81,7 @@ def model(header: Header, arrays: Arrays, tokenizer: terms.Tokenizer | None, enc
         found.encoder = Encoder(encoder, arrays["probe"])
     if header.get("learnt"):
         keys, numbers, checked = arrays["learnt"].astype(np.int64)
-        found.learnt = identity.Learnt(keys, numbers.clip(0, L - 1), checked > 0)
+        found.learnt = identity.Learnt(keys, numbers.clip(-1, L - 1), checked > 0)
     return found
 
 

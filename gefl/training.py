@@ -4,6 +4,8 @@ import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from gefl import (
     footers,
     identity,
     kernels,
+    multilabel,
     recipe,
     spelling,
     terms,
@@ -32,6 +35,7 @@ __all__: list[str] = []
 
 ALL_WORDS = 20_000  # short documents, up to which a word that only one of them has is kept
 MOST_EMBEDDED = 100_000  # distinct documents whose vectors take part in training
+Classes = tuple[int, ...]  # one document's
 
 
 class Summary(NamedTuple):
@@ -41,6 +45,7 @@ class Summary(NamedTuple):
     forms: dict[str, list[str]]
     sizes: dict[Any, int]
     new_words: list[list[str]]
+    documents: int
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Training:
     proportions: Mapping[Any, float] | None
     tokenizer: terms.Tokenizer | None
     encoder: Encoder | None
+    multi_label: bool
     seed: int
     say: recipe.Progress
 
@@ -62,15 +68,23 @@ class Training:
         checked: list[tuple[str, Any]],
         features: Any,
     ) -> tuple[Model, Summary]:
-        self.told = entries.constraints(self.words, dict.fromkeys(labels.values()))
+        listed = entries.numbers(self.words if isinstance(self.words, Mapping) else [])
+        named = (entries.names_in(label, listed, self.multi_label) for label in labels.values())
+        self.told = entries.constraints(self.words, dict.fromkeys(chain.from_iterable(named)))
+        if self.multi_label:
+            diagnosis.check_names_for_several(self.told.classes)
         number = entries.numbers(self.told.classes)
-        numbered = {row: number[entries.class_key(label)] for row, label in labels.items()}
-        learnt, sampled = _learnt(texts, numbered, checked, number)
+        numbers_in = partial(entries.numbers_in, number=number, multi_label=self.multi_label)
+        numbered = {row: numbers_in(label) for row, label in labels.items()}
+        by_person = [(text, numbers_in(label)) for text, label in checked]
+        learnt = _learnt(texts, numbered, by_person)
+        in_sample = [y for _, classes in by_person for y in classes]
+        sampled = np.bincount(in_sample, minlength=len(number)) if checked else None
         self._count(texts)
         known = self._knowledge(numbered)._replace(sampled=sampled)
         self.vectors = vectors_of(texts, self.encoder, features)
         model = self._by_paper(known) if self.paper else self._by_default(known)
-        model.learnt = learnt
+        model.learnt, model.multi_label = learnt, self.multi_label
         return model, self._summary(model, known, texts)
 
     def _count(self, texts: list[str]) -> None:
@@ -87,22 +101,27 @@ class Training:
         self.columns = list(vocabulary)
         gefl.check_memory(self.X.shape, len(self.told.classes))
 
-    def _knowledge(self, labels: dict[int, int]) -> recipe.Knowledge:
+    def _knowledge(self, labels: dict[int, Classes]) -> recipe.Knowledge:
         """The user's words, labels and class sizes, checked against the documents."""
         told, number = self.told, entries.numbers(self.told.classes)
         proportions = entries.shares(self.proportions, told.classes)
         targets = np.zeros((len(self.reading.blank), len(number)))
-        targets[list(labels), list(labels.values())] = 1
+        for row, classes in labels.items():
+            targets[row] = -1 if self.multi_label else 0
+            targets[row, list(classes)] = 1
         targets = targets[~self.reading.blank]
         listed = [number[entries.class_key(name)] for name in self.words]
-        catch_all = next((y for y in listed if not (told.votes[:, y] > 0).any()), None)
+        wordless = (y for y in listed if not (told.votes[:, y] > 0).any())
+        catch_all = None if self.multi_label else next(wordless, None)
 
         self.evidence = evidence.Evidence(self.written, {}, set())
         if not self.paper:
-            written = self.reading.matches[~self.reading.blank].sign()  # outside footers
+            counts = self.reading.matches[~self.reading.blank]  # outside footers
             lexicon = spelling.Lexicon(self.columns, np.bincount(self.X.indices))
-            self.evidence = evidence.gather(self.X, self.columns, told, written, lexicon)
+            self.evidence = evidence.gather(self.X, self.columns, told, counts.sign(), lexicon)
         present = self.evidence.present
+        if self.multi_label:
+            present = multilabel.mentions(counts, present)
         is_heard = present.sum(axis=0) + self.written.sum(axis=0) > 0
         if not self.encoder:  # to which a word means something even if it never occurs
             typos = self._likely_typos(is_heard)
@@ -110,7 +129,8 @@ class Training:
             if not is_heard.any() and not targets.any():
                 raise diagnosis.nothing_matched(told)
             is_heard[typos] = False
-        taught = (told.votes[is_heard | bool(self.encoder)] > 0).any(axis=0) | targets.any(axis=0)
+        taught = (told.votes[is_heard | bool(self.encoder)] > 0).any(axis=0)
+        taught |= (targets > 0).any(axis=0)
         diagnosis.check_classes(told, taught, listed, catch_all)
         words = present, told.reference, told.strengths, told.votes
         return recipe.Knowledge(*words, targets, proportions, catch_all)
@@ -146,9 +166,11 @@ class Training:
         seen = views.Views(X[:, kept], columns, short)
 
         center = vectors.mean(axis=0, dtype=float)
-        theta = recipe.train(
-            seen, known, self._embedded(vectors, center, known), self.seed, self.say
-        )
+        embedded = self._embedded(vectors, center, known)
+        if self.multi_label:
+            theta = multilabel.train(seen, known, embedded, self.seed)
+        else:
+            theta = recipe.train(seen, known, embedded, self.seed, self.say)
         # A word's runs of letters are folded into its own weights, so predicting needs no more.
         of_words, of_runs, rest = np.split(theta, [len(kept), seen.spelt.shape[1]])
         theta = np.vstack([of_words + kernels.product(seen.runs, of_runs), rest])
@@ -182,33 +204,33 @@ class Training:
     def _summary(self, model: Model, known: recipe.Knowledge, texts: list[str]) -> Summary:
         scored = model.score_reading(texts, self.reading, self.vectors)
         scores, inputs = scored.scores[~scored.blank], scored.inputs[~scored.blank]
-        if not self.paper:  # stated proportions are those of all the rows, copies included
-            biases = known.biases(scores)
+        if not self.paper and not self.multi_label:
+            biases = known.biases(scores)  # the sizes are those of all the rows, copies included
             model.theta[-1] += biases
             scores += biases
-        predicted = scores.argmax(axis=1)
-        sizes = np.bincount(predicted, minlength=len(model.classes))
-        diagnosis.check_sizes(sizes, model.classes, known.proportions)
+        chosen = model.chosen(scores)
+        sizes = chosen.sum(axis=0)
+        if not self.multi_label:
+            diagnosis.check_sizes(sizes, model.classes, known.proportions)
         matched = self.written.sum(axis=0).astype(int).tolist()
         own = set(self.terms.names).union(*self.evidence.forms.values())
         return Summary(
             dict(zip(self.told.words, matched, strict=True)),
             self.evidence.forms,
             dict(zip(model.classes, sizes.tolist(), strict=True)),
-            diagnosis.new_words(inputs, predicted, model.theta, list(model.vocabulary), own),
+            diagnosis.new_words(inputs, chosen, model.theta, list(model.vocabulary), own),
+            len(scores),
         )
 
 
 def _learnt(
-    texts: list[str], labels: dict[int, int], checked: list[tuple[str, Any]], number: dict[Any, int]
-) -> tuple[identity.Learnt | None, Array | None]:
-    """Adds the checked documents to `labels`. Also returns how many of each class were checked."""
-    if unknown := [label for _, label in checked if entries.class_key(label) not in number]:
-        raise ValueError(f"the checked label {unknown[0]!r} is no class of the word list")
+    texts: list[str], labels: dict[int, Classes], checked: list[tuple[str, Classes]]
+) -> identity.Learnt | None:
+    """Adds the checked documents to `labels`."""
     if not labels and not checked:
-        return None, None
-    classes = [number[entries.class_key(label)] for _, label in checked]
-    pairs = list(zip(identity.keys(text for text, _ in checked).tolist(), classes, strict=True))
+        return None
+    checked_keys = identity.keys(text for text, _ in checked).tolist()
+    pairs = list(zip(checked_keys, (classes for _, classes in checked), strict=True))
     by_person, keys = dict(reversed(pairs)), identity.keys(texts).tolist()
     if len(set(pairs)) > len(by_person):
         warnings.warn("a text is checked twice, in conflict; the first is used", stacklevel=4)
@@ -216,10 +238,10 @@ def _learnt(
         problem = f"{lost:,} checked texts are not among the documents"
         warnings.warn(f"{problem}, so they teach only the class sizes", stacklevel=4)
     labels |= {row: by_person[key] for row, key in enumerate(keys) if key in by_person}
-    ordered = sorted(({keys[row]: y for row, y in labels.items()} | by_person).items())
+    of_key = {keys[row]: classes for row, classes in labels.items()} | by_person
+    ordered = sorted((key, y) for key, classes in of_key.items() for y in classes or [-1])
     sorted_keys, sorted_classes = np.array(ordered).T
-    learnt = identity.Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    return learnt, np.bincount(classes, minlength=len(number)) if checked else None
+    return identity.Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
 
 
 def _distinct_rows(X: Sparse, columns: list[str], targets: Array, vectors: Array) -> Array:
