@@ -147,6 +147,17 @@ def _references(files: Files) -> Documents:
             yield tokens, fields
 
 
+def _fields(files: Files) -> Documents:
+    """Cora as it was typed. A label is a list of (start, end, field)."""
+    for line in _lines(files, "tagged_references.txt"):
+        text, spans = "", []
+        for field, part in re.findall(r"<(\w+)>\s*(\S.*?)\s*</\1>", line):
+            spans.append((len(text), len(text + part), field))
+            text += f"{part} "
+        if spans:
+            yield text[:-1], spans
+
+
 def _trees(files: Files) -> Documents:
     """The Treebank. A text is a list of words and its label their tags. -NONE- marks a trace."""
     for path, trees in files:
@@ -244,6 +255,7 @@ DATASETS: dict[str, tuple[Archive, tuple[str, ...]]] = {
     "sector.top": (SECTOR, ()),
     "reuters": (REUTERS, ()),
     "cora": (CORA, ()),
+    "cora-spans": (CORA._replace(read=_fields), ()),
     "treebank": (TREEBANK, ()),
     "ag-news": (AG_NEWS, ()),
     "sms-spam": (SMS, ()),

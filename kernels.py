@@ -332,8 +332,10 @@ def add_lanes(typing: Any, out: Any, scale: Any, row: Any) -> Any:
 
 if not COMPILED:  # the same, for a reader who steps through a kernel
 
-    def add_lanes(out: Array, scale: float, row: Array) -> None:
+    def _add_in_python(out: Array, scale: float, row: Array) -> None:
         out += scale * row
+
+    add_lanes = _add_in_python
 
 
 @intrinsic

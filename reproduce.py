@@ -26,6 +26,7 @@ from gefl import (
     logs,
     measurements,
     metrics,
+    other_answers,
     published,
     run_options,
     speed,
@@ -450,6 +451,7 @@ def citations(run: Run) -> None:
         run.say("labelled ads", *published.CRAIGSLIST)
         for i, size in enumerate(CORA.values()):
             run.say(str(size), *(f"{figures[i]:.3f}" for figures in published.CRAIGSLIST.values()))
+    other_answers.spans(run)
 
 
 def _citation_scores(run: Run, size: int, seed: int) -> list[float]:
@@ -559,9 +561,10 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
 }
 BENCHMARKS = {"speed": speed.speed, "few-words": few_words.few_words, "everyday": everyday.everyday}
 BENCHMARKS |= {"shares": with_people.shares, "label": with_people.label}
+BENCHMARKS["multi-label"] = other_answers.multi_label
 BY_NAME = EXPERIMENTS | BENCHMARKS
 DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
-DATASETS += ["ag-news", "sms-spam", "demo", *tasks.EVERYDAY]  # for the benchmarks
+DATASETS += ["ag-news", "sms-spam", "demo", "nlupp-banking", *tasks.EVERYDAY]  # for the benchmarks
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -36,6 +36,7 @@ def _train(add: Add) -> None:
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
     add("--multi-label", action="store_true", help="give a document several classes, or none")
+    add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
     _checked(add)
 
@@ -48,9 +49,8 @@ def _predict(add: Add) -> None:
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--explain", action="store_true", help="add the words behind each label")
     add("--keep-columns", action="store_true", help="add the input's own columns")
-    add(
-        "--min-confidence", type=_chance, default=0, metavar="P", help="leave labels below it empty"
-    )
+    add("--min-confidence", type=_chance, default=0, metavar="P", help="drop labels below it")
+    add("--table", action="store_true", help="of spans: a column for each field, not JSON Lines")
 
 
 def _evaluate(add: Add) -> None:

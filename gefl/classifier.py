@@ -104,7 +104,9 @@ class TextClassifier(gefl.Estimator):
         return self._labels(self.model_.chosen(scores))
 
     def _labels(self, chosen: Array) -> Array:
-        return chosen.astype(int) if self.model_.multi_label else self.classes_[chosen.argmax(axis=1)]
+        return (
+            chosen.astype(int) if self.model_.multi_label else self.classes_[chosen.argmax(axis=1)]
+        )
 
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
@@ -181,7 +183,10 @@ class TextClassifier(gefl.Estimator):
         fitted.matches_, fitted.sizes_ = header["matches"], dict(header["sizes"])
         fitted.forms_, fitted._new_words = header.get("forms", {}), header["new_words"]
         fitted.model_ = saved.model(header, arrays, tokenizer, encoder)
-        fitted.classes_, fitted.multi_label = np.array(fitted.model_.classes), "multi_label" in header
+        fitted.classes_, fitted.multi_label = (
+            np.array(fitted.model_.classes),
+            "multi_label" in header,
+        )
         fitted.n_documents_ = header.get("documents", sum(fitted.sizes_.values()))
         return fitted, header
 

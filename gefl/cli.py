@@ -1,6 +1,5 @@
 """The `gefl` command."""
 
-import argparse
 import errno
 import os
 import re
@@ -9,10 +8,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -25,26 +22,21 @@ from gefl import (
     entries,
     evaluation,
     files,
+    inputs,
     metrics,
     output,
     predictions,
     report,
+    saved,
     terminal,
-    wordlists,
 )
 from gefl.classifier import TextClassifier
-from gefl.documents import Document
+from gefl.inputs import Options
 from gefl.labeling import Labeling
 from gefl.progress import Progress
 from gefl.terminal import say
 
 __all__ = ["main"]
-
-Options = argparse.Namespace
-Words = dict[str, list[str]]
-
-
-# Commands
 
 
 def run_demo(options: Options) -> None:
@@ -63,12 +55,12 @@ def run_demo(options: Options) -> None:
 
 
 def train(options: Options) -> None:
-    _check_output(options)
-    words = _with_catch_all(_words_or_names(options), options)
+    inputs.check_output(options)
+    words = inputs.with_catch_all(inputs.words_or_names(options), options)
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
     model.set_params(proportions=options.proportions, encoder=options.encoder)
     model.set_params(multi_label=options.multi_label)
-    found = (document for document in _documents(options) if document.text.strip())
+    found = (document for document in inputs.documents_of(options) if document.text.strip())
     texts: Iterable[str] = (document.text for document in found)
     labels = None
     if options.use_labels or options.label_column:
@@ -82,32 +74,12 @@ def train(options: Options) -> None:
             say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
         if not any(labels):
             raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    checked = _checked(options, words, options.multi_label)
+    checked = inputs.checked_rows(options, words, options.multi_label)
     model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
     total = model.n_documents_
     labeled = sum(map(bool, labels or [])) + sum(label is not None for _, label in checked)
     say(f"Trained on {total:,} documents, {labeled:,} of them labelled. Saved {options.output}.")
-
-
-def _words_or_names(options: Options) -> Words:
-    if bool(options.words) == bool(options.classes):
-        raise ValueError(
-            "give either a word list, with --words, or the names alone, with --classes"
-        )
-    return _words(options) if options.words else entries.from_names(options.classes)
-
-
-def _with_catch_all(words: Words, options: Options) -> Words:
-    if not options.catch_all:
-        return words
-    if options.multi_label:
-        raise ValueError("with --multi-label, a document may have no class: leave out --catch-all")
-    spelling = {entries.class_key(name): name for name in words}
-    name = spelling.get(entries.class_key(options.catch_all), options.catch_all)
-    if words.get(name) and options.words:
-        raise ValueError(f"the catch-all {name!r} has words in the list: choose another name")
-    return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
 
 
 def _training_report(model: TextClassifier) -> Iterator[str]:
@@ -126,11 +98,13 @@ def _training_report(model: TextClassifier) -> Iterator[str]:
 
 
 def predict(options: Options) -> None:
-    _check_output(options)
+    inputs.check_output(options)
     model = _load(options).model_
+    if options.table:
+        raise ValueError("--table is for a model of spans, and this one labels whole documents")
     layout = predictions.Layout(*(getattr(options, name) for name in predictions.Layout._fields))
     with output.table(options.output) as write:
-        batches = predictions.batches(Progress().of(_documents(options, required=False)))
+        batches = predictions.batches(Progress().of(inputs.documents_of(options, required=False)))
         first = next(batches, [])
         table = predictions.Table(model, layout, first)
         write([table.header, *table.rows(first)])
@@ -142,7 +116,7 @@ def predict(options: Options) -> None:
 
 
 def evaluate(options: Options) -> None:
-    fitted, found = _load(options), Progress().of(_documents(options))
+    fitted, found = _load(options), Progress().of(inputs.documents_of(options))
     counts = evaluation.Evaluation(fitted.model_, found, options.docs, fitted.seed)
     terminal.table(counts.score_rows())
     ours, vote = counts.right / counts.scored
@@ -154,12 +128,12 @@ def evaluate(options: Options) -> None:
 
 
 def sample(options: Options) -> None:
-    _check_output(options)
+    inputs.check_output(options)
     if options.output and _has_labels(options.output):
         raise ValueError(f"-o {options.output} has labels that would be lost: choose another name")
     model = _load(options)
     earlier = [row for path in options.exclude for row in documents.read_documents(path)]
-    found = Progress().of(_documents(options))
+    found = Progress().of(inputs.documents_of(options))
     drawn = checking.sample_documents(found, options.count, options.seed, earlier)
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
@@ -170,7 +144,11 @@ def sample(options: Options) -> None:
     with output.table(options.output, for_excel=True) as write:
         write(rows)
     classes = ", ".join(map(str, model.classes_))
-    rule = f"its classes, parted by ; or else {entries.NONE}" if model.multi_label else "a label, one of"
+    rule = (
+        f"its classes, parted by ; or else {entries.NONE}"
+        if model.multi_label
+        else "a label, one of"
+    )
     say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
 
 
@@ -183,8 +161,8 @@ def _has_labels(path: str) -> bool:
 
 def shares(options: Options) -> None:
     model = _load(options)
-    checked = _checked(options, model.model_.classes, model.multi_label)
-    estimate = checking.shares(model, _texts(options), checked)
+    checked = inputs.checked_rows(options, model.model_.classes, model.multi_label)
+    estimate = checking.shares(model, inputs.texts_of(options), checked)
     with output.table(None) as write:
         write([["class", *checking.Share._fields]])
         for name, figures in estimate.classes.items():
@@ -193,17 +171,17 @@ def shares(options: Options) -> None:
 
 
 def write_report(options: Options) -> None:
-    _check_output(options)
+    inputs.check_output(options)
     model = _load(options)
-    checked = _checked(options, model.model_.classes, model.multi_label)
-    page = report.page(model, _texts(options), checked, title=Path(options.docs).name)
+    checked = inputs.checked_rows(options, model.model_.classes, model.multi_label)
+    page = report.page(model, inputs.texts_of(options), checked, title=Path(options.docs).name)
     with files.replacing(options.output) as unfinished:
         unfinished.write_text(page, "utf-8")
 
 
 def suggest(options: Options) -> None:
-    words = _words(options) if options.words else None
-    adviser = advice.Adviser(_texts(options), options.seed)
+    words = inputs.word_list(options) if options.words else None
+    adviser = advice.Adviser(inputs.texts_of(options), options.seed)
     with output.table(None) as write:
         write([["word", "class", "documents"]])
         for word, name in islice(adviser.suggestions(words), options.count):
@@ -213,12 +191,12 @@ def suggest(options: Options) -> None:
 def label(options: Options) -> None:
     if options.docs == "-":
         raise ValueError("gefl label reads keys from standard input: give the documents as a file")
-    next(_documents(options))  # before any file is made
+    next(inputs.documents_of(options))  # before any file is made
     path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
     with files.sole_writer(path):
         _start_word_list(path, options)
         work = Labeling(
-            options.docs, _reading(options), path, log, options.words_encoding, options.seed
+            options.docs, inputs.reading(options), path, log, options.words_encoding, options.seed
         )
         terminal.ask(work)
     labeled = sum(answer.label is not None for answer in work.answers)
@@ -234,7 +212,7 @@ def _start_word_list(path: Path, options: Options) -> None:
         path.write_text(
             "".join(f"{name}: {name.lstrip('-')}\n" for name in classes), options.words_encoding
         )
-    listed = entries.numbers(_words(options))
+    listed = entries.numbers(inputs.word_list(options))
     if missing := [name for name in classes if entries.class_key(name) not in listed]:
         remedy = "add it there, and leave out --classes"
         raise ValueError(f"{path} exists and has no class {missing[0]!r}: {remedy}")
@@ -246,9 +224,6 @@ COMMANDS |= {
 }
 
 
-# Input and output
-
-
 def _load(options: Options) -> TextClassifier:
     fitted = TextClassifier.load(options.model, encoder=options.encoder)
     if fitted.model_.encoder:
@@ -256,60 +231,17 @@ def _load(options: Options) -> TextClassifier:
     return fitted
 
 
-def _reading(options: Options) -> dict[str, Any]:
-    names = "text_column", "label_column", "id_column", "sheet", "encoding", "format"
-    return {name: getattr(options, name, None) for name in names}
-
-
-def _documents(options: Options, required: bool = True) -> Iterator[Document]:
-    found = documents.read_documents(options.docs, **_reading(options))
-    if not (first := list(islice(found, 1))) and required:
-        hint = "a table needs a line of column names above its rows"
-        raise ValueError(f"{options.docs} has no documents; {hint}")
-    return chain(first, found)
-
-
-def _texts(options: Options) -> Iterator[str]:
-    return (document.text for document in Progress().of(_documents(options)))
-
-
-def _checked(options: Options, classes: Iterable[Any], multi_label: bool) -> list[tuple[str, Any]]:
-    read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
+def _run(options: Options) -> None:
     try:
-        return [row for path in options.checked for row in read(path)]
-    except ValueError as error:
-        raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
+        if not getattr(options, "spans", False):
+            COMMANDS[options.command](options)
+            return
+    except saved.OtherKind:  # raised as the model is loaded, before anything is read or written
+        if options.command not in ("predict", "evaluate"):
+            raise
+    from gefl import span_commands  # SciPy's optimiser is slow to import
 
-
-def _words(options: Options) -> Words:
-    try:
-        return wordlists.read_words(options.words, options.words_encoding, options.words_sheet)
-    except ValueError as error:
-        raise ValueError(str(error).replace("--encoding", "--words-encoding")) from None
-
-
-def _check_output(options: Options) -> None:
-    """Before the work, so that none is lost."""
-    if not options.output:
-        return
-    target = files.writable(options.output)
-    if options.command != "train":
-        output.check_name(options.output)
-    elif target.suffix.lower() in (".xlsx", ".xls"):
-        raise ValueError(f"-o {options.output}: a model is no workbook; name an .npz file")
-    if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
-        raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
-
-
-def _inputs(options: Options) -> Iterator[os.stat_result]:
-    paths = [getattr(options, name, None) for name in ("docs", "words", "model")]
-    for path in *paths, *getattr(options, "checked", []), *getattr(options, "exclude", []):
-        if path == "-":
-            yield os.fstat(sys.stdin.fileno())
-        elif path and os.path.isdir(path):
-            yield from map(os.stat, documents.files_in(Path(path)))
-        elif path and os.path.exists(path):
-            yield os.stat(path)
+    span_commands.run(options)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -321,7 +253,7 @@ def main(argv: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-            COMMANDS[options.command](options)
+            _run(options)
         sys.stdout.flush()
     except OSError as error:
         # A closed pipe, as after `| head`, is EINVAL on Windows.

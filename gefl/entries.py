@@ -25,6 +25,9 @@ NONE = "none"  # the label of a document that has no class, where it could have 
 SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf'(-?)\s*(?:"([^"]+)"(\*?)|([^"^]+?))(?:\s*\^\s*({NUMBER}))?(?::({NUMBER}))?')
+_PATTERN = re.compile(
+    r"""(?<![^\s,;:"'[])/[^\s/]\S{0,200}?(?<!\\)/(?=$|[\s,;]|["'\]]+(?![^\s,;]))"""
+)
 
 
 def fold(text: str) -> str:
@@ -51,7 +54,7 @@ def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[A
         return [label]
     if not isinstance(label, str):
         return list(label)
-    names = []
+    names: list[str] = []
     for part in label.split(";"):  # people use commas too, but so may a class's name
         names += [part] if class_key(part) in number else re.split(f"[{SEPARATORS}]", part)
     names = [name.strip() for name in names if name.strip()]
@@ -92,8 +95,36 @@ def parse_entry(text: str) -> Entry:
     return Entry(word, bool(match[1]), strength, share, written, exact)
 
 
-def entries_of(listed: Any) -> list[str]:
+def is_pattern(entry: Any) -> bool:
+    return isinstance(entry, str) and len(entry) > 2 and entry[0] == entry[-1] == "/"
+
+
+def compiled(entry: str) -> re.Pattern[str]:
+    try:
+        return re.compile(entry[1:-1])
+    except (re.error, OverflowError) as error:
+        remedy = "put \\ before a character that is meant as it is"
+        raise ValueError(f"{entry} is no regular expression ({error}): {remedy}") from None
+
+
+def hidden(text: str) -> str:
+    """With a plain word in place of each /regular expression/, so that no reader cuts it up."""
+    return _PATTERN.sub(lambda match: f"\u01c2{match[0].encode().hex()}", text)
+
+
+def restored(entry: Any) -> Any:
+    if not isinstance(entry, str):
+        return entry
+    whole = re.sub("\u01c2(2f\\w+2f)", lambda match: bytes.fromhex(match[1]).decode(), entry)
+    if whole != entry and not is_pattern(whole):
+        raise ValueError(f"in {whole!r:.60}, a regular expression must be an entry by itself")
+    return whole
+
+
+def entries_of(listed: Any, patterns: bool = False) -> list[str]:
     """A class's entries, from a list, a comma-separated string or `{word: strength}`."""
+    if isinstance(listed, str) and patterns:
+        return list(map(restored, entries_of(hidden(listed))))
     if isinstance(listed, str):
         if re.search(r"\w[:^]0,\d", listed):
             remedy = "write the number with a decimal point, as in puck:0.7"
@@ -133,7 +164,7 @@ def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> C
     if not isinstance(words, Mapping):
         example = '{"hockey": ["puck"], "baseball": ["bat"]}'
         raise ValueError(f"words must map each class to its words, as in {example}")
-    classes = _classes([*words, *more_classes])
+    classes = classes_of([*words, *more_classes])
     number = numbers(classes)
     told: dict[str, dict[int, Entry]] = {}
     for name, listed in words.items():
@@ -161,7 +192,7 @@ def constraints(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> C
     return Constraints(classes, list(told), reference, strengths, votes, exact)
 
 
-def _classes(names: list[Any]) -> list[Any]:
+def classes_of(names: list[Any]) -> list[Any]:
     spelling: dict[Any, Any] = {}
     for name in names:
         spelling.setdefault(class_key(name), name.item() if isinstance(name, np.generic) else name)

@@ -75,7 +75,9 @@ class Evaluation:
         classes, source = self.model.classes, self.source
         foreign = self.names[len(classes) :]
         if self.checked and not self.scored:
-            raise ValueError(f"the model learnt from all of {source}: check a new sample to score it")
+            raise ValueError(
+                f"the model learnt from all of {source}: check a new sample to score it"
+            )
         if not self.true[: len(classes)].any():
             problem = f"no document in {source} has one of the labels {classes}"
             remedy = "name their column with --label-column, or put the files in a folder for each"

@@ -121,7 +121,9 @@ class Model:
         if self.multi_label:
             scores[rows] = np.where(given, CERTAIN, -CERTAIN)
         else:
-            scores[rows] = np.where(given, scores[rows].max(axis=1)[:, None] + CERTAIN, scores[rows])
+            scores[rows] = np.where(
+                given, scores[rows].max(axis=1)[:, None] + CERTAIN, scores[rows]
+            )
         return rows
 
     def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
@@ -138,6 +140,7 @@ class Model:
             X = sparse.csr_array(sparse.hstack([X, more], "csr"))
             idf = np.append(idf, np.full(len(new_words), idf.max()))
         return X if self.terms.paper else views.tf_idf(X, idf), new_words, new_weights
+
 
 def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Array:
     if encoder and features is not None:

@@ -25,7 +25,7 @@ def mentions(counts: Sparse, present: Sparse) -> Sparse:
 
 
 def train(views: Views, known: Knowledge, vectors: Vectors | None, seed: int) -> Array:
-    """θ, laid out as `recipe.train`'s. `known.targets` is 1 for yes, -1 for no, and 0 if unknown."""
+    """θ, laid out as `recipe.train`'s. `known.targets` is 1 for yes, -1 for no, 0 if unknown."""
     # One mention is enough in a text of the usual length. A longer one needs more.
     lengths = views.X.sum(axis=1)[:, None]
     weight = np.sqrt(max(20, np.median(lengths) / 4) / (lengths + 1e-9)).clip(max=1)
@@ -82,6 +82,7 @@ def _corrections(scores: Array, sources: list[Array], targets: Array) -> Array:
         theta = gefl.train_or_warn(X[rows], term, 1, prior_variance=5, tol=1e-2)
         corrections[:, y] = gefl.scores_of(X, theta)[:, 0]
     return corrections
+
 
 def _yes_or_no(q: Array, weights: Array | float, offsets: Array | float = 0.0) -> gefl.Term:
     """The logistic loss of each class, for soft answers q."""

@@ -1,6 +1,7 @@
 """Tables for the user, as CSV or a workbook, in which their text stays text."""
 
 import csv
+import json
 import re
 import sys
 import warnings
@@ -41,6 +42,11 @@ def guarded(cell: str) -> str:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def json_line(record: Any) -> str:
+    line = json.dumps(record, ensure_ascii=False)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
 def check_name(path: str) -> None:

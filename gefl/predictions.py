@@ -52,10 +52,8 @@ class Table:
         if layout.explain:
             self.header.append("words")
         self.width = len(self.header)
-        self.kept: list[Column] = []
-        if layout.keep_columns:
-            self.kept = list(dict.fromkeys(column for one in first for column in _cells(one)))
-            self.header += _kept_names([name for name, _ in self.kept], self.header)
+        self.kept = KeptColumns(first if layout.keep_columns else [], self.header)
+        self.header += self.kept.names
 
     def rows(self, batch: list[Document]) -> list[list[Any]]:
         scored = self.model.score([document.text for document in batch])
@@ -80,14 +78,22 @@ class Table:
             rows[i][1:] = [""] * (self.width - 1)
         if self.layout.keep_columns:
             for row, document in zip(rows, batch, strict=True):
-                row += self._own_cells(document)
+                row += self.kept.cells(document)
         self.total += (~scored.blank).sum()
         self.unknown += unknown.sum()
         return rows
 
-    def _own_cells(self, document: Document) -> list[str]:
+
+class KeptColumns:
+    """The input's own, as its first documents have them, under names that `header` lacks."""
+
+    def __init__(self, first: list[Document], header: list[str]) -> None:
+        self.columns = list(dict.fromkeys(column for one in first for column in _cells(one)))
+        self.names = _kept_names([name for name, _ in self.columns], header)
+
+    def cells(self, document: Document) -> list[str]:
         cells = _cells(document)
-        kept = [cells.pop(column, "") for column in self.kept]
+        kept = [cells.pop(column, "") for column in self.columns]
         for name, _ in cells:
             warnings.warn(f"column {name!r} first appears too late to be kept", stacklevel=1)
         return kept

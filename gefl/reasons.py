@@ -46,7 +46,7 @@ def _of_labels(model: Model, scored: Scored, most: int | None) -> Iterator[tuple
         return table[rows, best] - np.where(second < 0, 0, table[rows, second])
 
     # No word is the reason for a person's label.
-    sizes = np.where(scored.checked, 0, scored.known.clip(max=most))[rows]
+    sizes = np.where(scored.checked, 0, np.minimum(scored.known, most or 1 << 30))[rows]
     starts = np.append(0, np.cumsum(sizes))
     columns, parts = np.zeros(starts[-1], int), np.full(starts[-1], -np.inf)
     weights = model.theta[: len(model.vocabulary)], scored.new_weights
@@ -79,7 +79,13 @@ def _strongest(
     """For each (text, class, rival or -1), fills its stretch with the largest parts, in order."""
     text_starts, words, x = matrix
     for i in range(len(pairs)):
-        text, y, rival, first, last = pairs[i, 0], pairs[i, 1], pairs[i, 2], starts[i], starts[i + 1]
+        text, y, rival, first, last = (
+            pairs[i, 0],
+            pairs[i, 1],
+            pairs[i, 2],
+            starts[i],
+            starts[i + 1],
+        )
         for e in range(text_starts[text], text_starts[text + 1] if first < last else 0):
             j = np.int64(words[e])
             of_word = weights[j] if j < len(weights) else new_weights[j - len(weights)]

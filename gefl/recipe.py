@@ -89,9 +89,8 @@ def train(
             close[:, known.catch_all] = np.quantile(close.max(axis=1), 0.1)
         start, anchor = anchor + close, anchor + 0.3 * close
     if known.catch_all is not None and known.proportions is None:
-        is_rival = ~(known.votes > 0).any(axis=0) & ~known.targets.any(axis=0)
-        is_rival[known.catch_all] = False  # another class with no words would take half of it
-        anchor[:, is_rival] -= VOTE
+        untaught = np.flatnonzero(~(known.votes > 0).any(axis=0) & ~known.targets.any(axis=0))
+        anchor[:, untaught[untaught != known.catch_all]] -= VOTE  # or they would share it
         anchor[:, known.catch_all] += 2.5 * _strangeness(views, known) - 0.4
     space = meaning.Space(vectors.of_texts, seed) if vectors else None
     scores = _spread(views, space, start, anchor, known, say)

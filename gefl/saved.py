@@ -16,13 +16,15 @@ __all__: list[str] = []
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans"}
 Restored = TypeVar("Restored")
 Header = dict[str, Any]
 Arrays = dict[str, Array]
-
-
 _ARRAYS = "idf", "center", "votes", "theta"
+
+
+class OtherKind(ValueError):
+    """A tagger where a classifier was expected, or the reverse."""
 
 
 def parts(model: Model) -> tuple[Header, Arrays]:
@@ -93,21 +95,28 @@ def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
         np.savez(file, **contents)
 
 
-def read(path: str | os.PathLike[str], restore: Callable[[Header, Arrays], Restored]) -> Restored:
+def read(
+    path: str | os.PathLike[str], restore: Callable[[Header, Arrays], Restored], spans: bool = False
+) -> Restored:
     """What `restore` makes of a file. Whatever is wrong with it becomes one clear error."""
     with open(path, "rb") as file:
         try:
             header, arrays = _contents(file, os.path.getsize(path))
             if header["version"] == 1:
                 header |= {"tokens": 1, "options": {"seed": header["seed"]}, "needs": []}
-            if header["version"] <= VERSION and set(header["needs"]) <= UNDERSTOOD:
+            is_known = header["version"] <= VERSION and set(header["needs"]) <= UNDERSTOOD
+            if is_known and spans == ("spans" in header["needs"]):
                 return restore(header, arrays)
         except Exception as error:  # zipfile, NumPy and json have a dozen ways to refuse a file
             no_zip = isinstance(error, zipfile.BadZipFile)
             cause = "it is cut short or no .npz file" if no_zip else f"{error!s:.80}"
             remedy = "copy it again, or make one with gefl train"
             raise ValueError(f"{path} is not a whole gefl model ({cause}): {remedy}") from None
-    raise ValueError(f"{path} has a format newer than this gefl's: upgrade gefl")
+    if not is_known:
+        raise ValueError(f"{path} has a format newer than this gefl's: upgrade gefl")
+    if spans:
+        raise OtherKind(f"{path} labels whole documents: load it as a TextClassifier")
+    raise OtherKind(f"{path} finds spans: only gefl predict, gefl evaluate and Tagger.load take it")
 
 
 def _contents(file: Any, size: int) -> tuple[Header, Arrays]:

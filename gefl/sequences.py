@@ -23,18 +23,21 @@ __all__ = ["CRF", "LogisticRegression", "token_features"]
 def token_features(tokens: Sequence[str], t: int) -> list[str]:
     """The word, its shape and affixes, and its neighbours."""
     word = tokens[t].lower()
-    features = [f"word={word}", f"shape={_shape(tokens[t])}"]
-    features.append(f"length={min(len(word), 5)}{_shape(word[:1])}")
+    features = [f"word={word}", f"shape={shape_of(tokens[t])}"]
+    features.append(f"length={min(len(word), 5)}{shape_of(word[:1])}")
     for size in (1, 2, 3):
         if len(word) > size:
             features += [f"prefix={word[:size]}", f"suffix={word[-size:]}"]
     for offset in (-2, -1, 1, 2):
         neighbour = tokens[t + offset] if 0 <= t + offset < len(tokens) else ""
-        features += [f"word{offset:+}={neighbour.lower()}", f"shape{offset:+}={_shape(neighbour)}"]
+        features += [
+            f"word{offset:+}={neighbour.lower()}",
+            f"shape{offset:+}={shape_of(neighbour)}",
+        ]
     return features
 
 
-def _shape(token: str) -> str:
+def shape_of(token: str) -> str:
     """McCallum is AaAa, and 1993 is 0."""
     shape = "".join(map(_kind, token))
     return re.sub(r"(.)\1+", r"\1", shape)

@@ -12,7 +12,16 @@ from collections import Counter
 from pathlib import Path
 
 from gefl import dictionaries, tables, wordtables
-from gefl.entries import NUMBER, class_key, entries_of, parse_entry
+from gefl.entries import (
+    NUMBER,
+    class_key,
+    compiled,
+    entries_of,
+    hidden,
+    is_pattern,
+    parse_entry,
+    restored,
+)
 from gefl.files import PathLike
 from gefl.tables import Row
 from gefl.wordtables import Pairs
@@ -36,14 +45,21 @@ _MALLET = {
 
 
 def read_words(
-    path: PathLike, encoding: str = "utf-8", sheet: str | None = None
+    path: PathLike, encoding: str = "utf-8", sheet: str | None = None, patterns: bool = False
 ) -> dict[str, list[str]]:
-    """A word list in any format of docs/files.md, as `{class: [entry, ...]}`."""
+    """A word list in any format of docs/files.md, as `{class: [entry, ...]}`.
+
+    With `patterns`, for a Tagger, an entry between slashes is a regular expression.
+    """
     tables.check_sheet(path, sheet, "--words-sheet")
     if tables.is_workbook(path):
         rows = _tidied(list(tables.workbook_rows(path, sheet, "--words-sheet")))
+        if patterns:
+            rows = [Row(number, list(map(hidden, cells))) for number, cells in rows]
     else:
         text = tables.read_text(path, encoding)
+        if patterns:
+            text = _without_patterns(text, path)
     words: dict[str, list[str]] = {}
     spelling: dict[str, str] = {}
     try:
@@ -53,7 +69,11 @@ def read_words(
                 if not name.strip():
                     raise ValueError("the class is missing")
                 entries = entries_of(listed)
-                list(map(parse_entry, entries))
+                if patterns:
+                    entries = list(map(restored, entries))
+                for entry in entries:
+                    check = compiled if patterns and is_pattern(entry) else parse_entry
+                    check(entry)
             except ValueError as error:
                 where = f"line {number}" if number else f"class {name!r}"
                 raise ValueError(f"{where}: {error}") from None
@@ -64,6 +84,13 @@ def read_words(
     if not words:
         raise ValueError(f"{path} has no words: write lines such as 'hockey: puck, goalie'")
     return words
+
+
+def _without_patterns(text: str, path: PathLike) -> str:
+    if _format(text, path) != "json":
+        return hidden(text)
+    string = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+    return re.sub(string, lambda match: json.dumps(hidden(json.loads(match[0]))), text)
 
 
 def _pairs(text: str, path: PathLike) -> Pairs:

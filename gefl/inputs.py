@@ -1,0 +1,101 @@
+"""From a command's options to what they name: documents, words, checked rows, the output."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from gefl import checking, documents, entries, files, output, wordlists
+from gefl.documents import Document
+from gefl.progress import Progress
+
+__all__: list[str] = []
+
+Options = argparse.Namespace
+Words = dict[str, list[str]]
+
+
+def words_or_names(options: Options) -> Words:
+    if bool(options.words) == bool(options.classes):
+        raise ValueError(
+            "give either a word list, with --words, or the names alone, with --classes"
+        )
+    return word_list(options) if options.words else entries.from_names(options.classes)
+
+
+def with_catch_all(words: Words, options: Options) -> Words:
+    if not options.catch_all:
+        return words
+    if options.multi_label:
+        raise ValueError("with --multi-label, a document may have no class: leave out --catch-all")
+    spelling = {entries.class_key(name): name for name in words}
+    name = spelling.get(entries.class_key(options.catch_all), options.catch_all)
+    if words.get(name) and options.words:
+        raise ValueError(f"the catch-all {name!r} has words in the list: choose another name")
+    return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
+
+
+def reading(options: Options) -> dict[str, Any]:
+    names = "text_column", "label_column", "id_column", "sheet", "encoding", "format"
+    return {name: getattr(options, name, None) for name in names}
+
+
+def documents_of(options: Options, required: bool = True) -> Iterator[Document]:
+    found = documents.read_documents(options.docs, **reading(options))
+    if not (first := list(islice(found, 1))) and required:
+        hint = "a table needs a line of column names above its rows"
+        raise ValueError(f"{options.docs} has no documents; {hint}")
+    return chain(first, found)
+
+
+def texts_of(options: Options) -> Iterator[str]:
+    return (document.text for document in Progress().of(documents_of(options)))
+
+
+def checked_rows(
+    options: Options, classes: Iterable[Any], multi_label: bool
+) -> list[tuple[str, Any]]:
+    read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
+    try:
+        return [row for path in options.checked for row in read(path)]
+    except ValueError as error:
+        raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
+
+
+def word_list(options: Options) -> Words:
+    try:
+        patterns = getattr(options, "spans", False)
+        return wordlists.read_words(
+            options.words, options.words_encoding, options.words_sheet, patterns
+        )
+    except ValueError as error:
+        raise ValueError(str(error).replace("--encoding", "--words-encoding")) from None
+
+
+def check_output(options: Options) -> None:
+    """Before the work, so that none is lost."""
+    if not options.output:
+        return
+    target = files.writable(options.output)
+    if options.command != "train":
+        output.check_name(options.output)
+    elif target.suffix.lower() in (".xlsx", ".xls"):
+        raise ValueError(f"-o {options.output}: a model is no workbook; name an .npz file")
+    if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
+        raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
+
+
+def _inputs(options: Options) -> Iterator[os.stat_result]:
+    paths = [getattr(options, name, None) for name in ("docs", "words", "model")]
+    for path in *paths, *getattr(options, "checked", []), *getattr(options, "exclude", []):
+        if path == "-":
+            yield os.fstat(sys.stdin.fileno())
+        elif path and os.path.isdir(path):
+            yield from map(os.stat, documents.files_in(Path(path)))
+        elif path and os.path.exists(path):
+            yield os.stat(path)

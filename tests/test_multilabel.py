@@ -1,0 +1,94 @@
+import csv
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import optimize
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+from test_cli import gefl, rows  # noqa: F401
+
+from gefl import checking, multilabel
+from gefl.classifier import TextClassifier
+
+# ruff: noqa: F811
+
+
+@pytest.fixture
+def mixed(sports):
+    """Simulated texts about two sports, one, or none; and their lists of classes."""
+    chance, pairs = random.Random(0), list(zip(*sports, strict=True))
+    drawn = [chance.sample(pairs, chance.choice([0, 1, 2])) for _ in range(400)]
+    texts = [
+        " ".join(text for text, _ in own) + f" the weather {'x' * i}" for i, own in enumerate(drawn)
+    ]
+    return texts, [sorted({name for _, name in own}) for own in drawn]
+
+
+def test_the_loss_has_the_gradient_of_finite_differences():
+    random = np.random.default_rng(0)
+    term = multilabel._yes_or_no(random.random((4, 3)), random.random((4, 1)), 0.3)
+    parts = (lambda x, k=k: np.ravel(term(x.reshape(4, 3))[k]).squeeze() for k in (0, 1))
+    assert optimize.check_grad(*parts, random.normal(size=12)) < 1e-6
+
+
+def test_shapes_are_scikit_learns_and_the_rule_is_beaten(mixed, words, tmp_path):
+    texts, truth = mixed[0], MultiLabelBinarizer().fit_transform(mixed[1])
+    TextClassifier(words, multi_label=True).fit(texts).save(tmp_path / "m")
+    model = TextClassifier.load(tmp_path / "m")
+    predicted, p = model.predict(texts), model.predict_proba(texts)
+    np.testing.assert_array_equal(predicted, p > 0.5)
+    ours, rule = (
+        f1_score(truth, y, average="macro") for y in (predicted, model.keyword_vote(texts))
+    )
+    assert ours > rule and not model.predict(["", "the weather"]).any()
+    assert model.score(texts, truth) == (predicted == truth).all(axis=1).mean()
+    assert model.fit(texts, labels=truth).score(texts, truth) == 1
+
+
+def test_each_labels_explanation_sums_to_its_log_odds(mixed, words):
+    def encoder(texts):
+        return [[text.count(letter) + 0.1 for letter in "abcgikpu"] for text in texts]
+
+    model = TextClassifier(words, multi_label=True, encoder=encoder).fit(mixed[0])
+    whys = [why for own in model.explain(mixed[0]) for why in own]
+    sums = [why.baseline + sum(part for _, part in why.words) for why in whys]
+    scores = model.decision_function(mixed[0])
+    np.testing.assert_allclose(sums, scores[scores > 0])
+
+
+def test_a_census_gives_the_true_shares(mixed, words):
+    model = TextClassifier(words, multi_label=True).fit(mixed[0])
+    for name, share in checking.shares(
+        model, mixed[0], [*zip(*mixed, strict=True)]
+    ).classes.items():
+        assert share[:3] == pytest.approx([np.mean([name in own for own in mixed[1]])] * 3)
+
+
+def test_every_command_takes_several_labels(gefl, mixed):
+    cells = [", ".join(own).upper() or "None" for own in mixed[1]]
+    for name, count in ("mixed.csv", 400), ("check.csv", 60):
+        with open(name, "w", newline="") as file:
+            csv.writer(file).writerows(
+                [("text", "label"), *[*zip(mixed[0], cells, strict=True)][:count]]
+            )
+    train = "train mixed.csv --words words.txt --multi-label -o n.npz"
+    assert "Trained on 400 documents" in gefl(train).err
+    found = rows(gefl("predict n.npz mixed.csv --explain").out)
+    assert {"", "golf", "Hockey; golf"} <= {row["label"] for row in found}
+    assert all(row["words"].startswith(row["label"].split(";")[0]) for row in found)
+    assert re.search(r"macro average +400 ", gefl("evaluate n.npz mixed.csv").out)
+    assert "none" in {
+        row["suggested"] for row in rows(gefl("sample n.npz mixed.csv --suggest").out)
+    }
+    for row in rows(gefl("shares n.npz mixed.csv --checked check.csv").out):
+        truth = np.mean([row["class"] in own for own in mixed[1]])
+        assert float(row["low"]) < truth < float(row["high"])
+    gefl("report n.npz mixed.csv --checked check.csv -o r.html")
+    assert "<mark>puck</mark>" in Path("r.html").read_text()
+    gefl(f"{train} --checked check.csv")
+    labels = [row["label"] for row in rows(gefl("predict n.npz mixed.csv").out)]
+    assert labels[:60] == ["; ".join(own) for own in mixed[1][:60]]
+    assert "leave out --catch-all" in gefl(f"{train} --catch-all other", 1).err

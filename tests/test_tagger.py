@@ -1,0 +1,113 @@
+import json
+import pickle
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from test_cli import gefl, rows  # noqa: F401
+
+from gefl import datasets, rules, spans, wordlists
+from gefl.tagger import Tagger
+
+# ruff: noqa: F811
+
+RULES = "order: /A\\d{3,4}/\ncity: boston, paris, berlin, new york\ndate: jan*, june, /\\d\\d?/\n"
+
+
+def requests(count):
+    """Simulated running text, with the spans of its fields."""
+    chance, made = random.Random(0), []
+    cities = ["Boston", "Paris", "Berlin", "Oslo", "Lima", "New York"]
+    for _ in range(count):
+        day = f"{chance.choice(['January', 'June', 'March'])} {chance.randint(1, 28)}"
+        fields = {
+            "order": f"A{chance.randint(100, 9999)}",
+            "city": chance.choice(cities),
+            "date": day,
+        }
+        start = chance.choice(["Hé,  please send", "Could you ship", "We need\nparcel"])
+        text = "{} {order} to our office in {city} before {date} as agreed.".format(start, **fields)
+        places = [(text.rindex(value), value, name) for name, value in fields.items()]
+        made.append(
+            (text, [spans.Span(at, at + len(value), name, value) for at, value, name in places])
+        )
+    return zip(*made, strict=True)
+
+
+@given(st.text("ab .,\n北京", max_size=20), st.randoms())
+def test_labels_survive_the_trip_through_spans(text, chance):
+    tokens = spans.tokens_of(text)
+    labels = [chance.choice(["x", "y", None]) for _ in tokens.words]
+    found = spans.checked(text, spans.from_labels(text, tokens, labels))
+    assert spans.to_labels(tokens, found) == labels
+    assert "".join("".join(tokens.words).split()) == "".join(text.split())
+
+
+def test_scores_by_hand():
+    scores = spans.Scores()
+    scores.add(["a", "a", None, "b", "b"], ["a", "a", "b", "b", "a"])
+    assert scores.accuracy == 3 / 5 and scores.of() == (1 / 3, 1 / 2, 2 / 5)
+    assert scores.of("a") == (1 / 2, 1, 2 / 3)
+
+
+def test_what_rules_match():
+    told = rules.Rules({"a": r"/[A-Z]\.,/, proc., new york, trans*, 北京"})
+    tokens = spans.tokens_of('J., j., J. (Proc), "New York," Transactions: 在北京。').words
+    found = [(k, list(covered)) for k, covered in told.matches(tokens)]
+    assert found == [(0, [0]), (1, [3]), (2, [4, 5]), (3, [6]), (4, [8, 9])]
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("w.txt", 'a: /^\\d{1,2}[:;#"]/, x\nb: /a/b/  # a comment\n'),
+        ("w.csv", 'word,class\n/^\\d{1,2}[:;#"]/,a\nx,a\n"/a/b/",b\n'),
+        ("w.json", json.dumps({"a": '/^\\d{1,2}[:;#"]/, x', "b": ["/a/b/"]})),
+        ("w.yml", "a:\n  - /^\\d{1,2}[:;#\"]/\n  - x\nb: ['/a/b/']\n"),
+    ],
+)
+def test_every_format_keeps_a_regular_expression_whole(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    expected = {"a": ['/^\\d{1,2}[:;#"]/', "x"], "b": ["/a/b/"]}
+    assert wordlists.read_words(tmp_path / name, patterns=True) == expected
+
+
+def test_the_commands_find_fields_that_no_rule_names(gefl):
+    texts, truth = requests(150)
+    lines = (
+        {"text": t, "spans": [s._asdict() for s in own]}
+        for t, own in zip(texts, truth, strict=True)
+    )
+    Path("r.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    Path("rules.txt").write_text(RULES)
+    train = "train r.jsonl --words rules.txt --spans --catch-all other -o t.npz"
+    assert "order: tokens matched: /A\\d{3,4}/ 150" in gefl(train).err
+    ours, alone = gefl("evaluate t.npz r.jsonl").out.split("micro average")[1].split()[3:5]
+    assert float(ours) > 0.9 > float(alone)
+    first = {"id": "1", "spans": [span._asdict() for span in truth[0]]}
+    Path("fixed.jsonl").write_text(json.dumps(first))
+    assert "from 1 labelled" in gefl(f"{train} --checked fixed.jsonl").err
+    assert json.loads(gefl("predict t.npz r.jsonl").out.splitlines()[0]) == first
+    assert rows(gefl("predict t.npz r.jsonl --table").out)[0]["date"] == truth[0][2].text
+    Path("fixed.jsonl").write_text(json.dumps(first | {"id": "2"}))
+    assert "fixed.jsonl, line 1: characters" in gefl(f"{train} --checked fixed.jsonl", 1).err
+    for line in f"{train} --paper", "predict t.npz r.jsonl --explain":
+        assert "does not apply to spans" in gefl(line, 1).err
+    assert "finds spans" in gefl("sample t.npz r.jsonl", 1).err
+    Path("rules.txt").write_text("a: x\nb: /(/\n")
+    assert "line 2: /(/ is no regular expression" in gefl(train, 1).err
+
+
+@pytest.mark.filterwarnings("ignore:.*matches no token")
+def test_cora_from_guessed_rules_and_the_model_holds_no_text(corpora, tmp_path):
+    texts, labels = datasets.load("cora-spans", corpora)
+    words = wordlists.read_words(datasets.WORD_LISTS / "cora.txt", patterns=True)
+    tagger = Tagger(words).fit(texts[:400:2])
+    tagger.save(tmp_path / "t")
+    ours, alone = Tagger.load(tmp_path / "t").evaluate(texts[1::2], labels[1::2])
+    assert ours.accuracy > 0.8 and ours.of()[2] > 0.6 > alone.of()[2]
+    assert pickle.loads(pickle.dumps(tagger)).predict(texts[:9]) == tagger.predict(texts[:9])
+    stored = pickle.dumps(tagger) + (tmp_path / "t").read_bytes()
+    assert b"Kuiper" not in stored and b"kuiper" in stored  # as a feature, in alphabetical order
