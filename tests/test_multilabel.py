@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 from test_cli import gefl, rows  # noqa: F401
 
-from gefl import checking, multilabel
+from gefl import checking, multilabel, tasks
 from gefl.classifier import TextClassifier
 
 # ruff: noqa: F811
@@ -34,16 +34,23 @@ def test_the_loss_has_the_gradient_of_finite_differences():
     assert optimize.check_grad(*parts, random.normal(size=12)) < 1e-6
 
 
-def test_shapes_are_scikit_learns_and_the_rule_is_beaten(mixed, words, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*matches no document")
+def test_the_rule_is_beaten_on_real_requests(corpora):
+    task = tasks.load("nlupp-banking", corpora)
+    model = TextClassifier(task.words, multi_label=True).fit(task.texts)
+    truth = MultiLabelBinarizer().fit_transform(task.labels)
+    guesses = model.predict(task.texts), model.keyword_vote(task.texts)
+    ours, rule = (f1_score(truth, guess, average="macro") for guess in guesses)
+    assert ours > rule + 0.05
+
+
+def test_shapes_are_scikit_learns(mixed, words, tmp_path):
     texts, truth = mixed[0], MultiLabelBinarizer().fit_transform(mixed[1])
     TextClassifier(words, multi_label=True).fit(texts).save(tmp_path / "m")
     model = TextClassifier.load(tmp_path / "m")
     predicted, p = model.predict(texts), model.predict_proba(texts)
     np.testing.assert_array_equal(predicted, p > 0.5)
-    ours, rule = (
-        f1_score(truth, y, average="macro") for y in (predicted, model.keyword_vote(texts))
-    )
-    assert ours > rule and not model.predict(["", "the weather"]).any()
+    assert (predicted <= truth).all() and predicted.mean() > 0.2 and not model.predict([""]).any()
     assert model.score(texts, truth) == (predicted == truth).all(axis=1).mean()
     assert model.fit(texts, labels=truth).score(texts, truth) == 1
 
