@@ -29,6 +29,7 @@ from gefl import (
     other_answers,
     published,
     run_options,
+    scale,
     speed,
     tasks,
     with_people,
@@ -561,7 +562,7 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
 }
 BENCHMARKS = {"speed": speed.speed, "few-words": few_words.few_words, "everyday": everyday.everyday}
 BENCHMARKS |= {"shares": with_people.shares, "label": with_people.label}
-BENCHMARKS["multi-label"] = other_answers.multi_label
+BENCHMARKS |= {"multi-label": other_answers.multi_label, "scale": scale.scale}
 BY_NAME = EXPERIMENTS | BENCHMARKS
 DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
 DATASETS += ["ag-news", "sms-spam", "demo", "nlupp-banking", *tasks.EVERYDAY]  # for the benchmarks

@@ -37,6 +37,7 @@ def _train(add: Add) -> None:
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
     add("--multi-label", action="store_true", help="give a document several classes, or none")
     add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
+    add("--sample", type=_natural, metavar="N", help="train on so many, drawn at random")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
     _checked(add)
 

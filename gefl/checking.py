@@ -4,7 +4,7 @@ import heapq
 import random
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -29,13 +29,15 @@ def sample(
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
     excluded = set(exclude)
     numbered = enumerate(counting.checked(texts))
-    return _drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
+    return drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
 
 
-def _drawn(items: Iterable[Any], count: int, seed: int) -> list[Any]:
-    """In one pass: each item gets a random number, and the smallest win."""
+def drawn(
+    items: Iterable[Any], count: int, seed: int, first: Callable[[Any], Any] = lambda _: False
+) -> list[Any]:
+    """In one pass: each item gets a random number, and the smallest win. Some may come `first`."""
     chance = random.Random(seed)
-    return heapq.nsmallest(count, items, key=lambda _: chance.random())
+    return heapq.nsmallest(count, items, key=lambda item: chance.random() - bool(first(item)))
 
 
 def sample_documents(
@@ -53,8 +55,8 @@ def sample_documents(
             elif document.text.strip():
                 yield document
 
-    drawn, kept = _drawn(fresh(), count + len(earlier), seed), []
-    for document, key in zip(drawn, _keys(drawn), strict=True):
+    candidates, kept = drawn(fresh(), count + len(earlier), seed), []
+    for document, key in zip(candidates, _keys(candidates), strict=True):
         left[key] -= 1
         if left[key] < 0:
             kept.append(document)

@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +17,13 @@ from gefl import (
     advice,
     arguments,
     checking,
+    counting,
     demo,
     documents,
     entries,
     evaluation,
     files,
+    identity,
     inputs,
     metrics,
     output,
@@ -31,9 +33,9 @@ from gefl import (
     terminal,
 )
 from gefl.classifier import TextClassifier
+from gefl.documents import Document
 from gefl.inputs import Options
 from gefl.labeling import Labeling
-from gefl.progress import Progress
 from gefl.terminal import say
 
 __all__ = ["main"]
@@ -60,26 +62,43 @@ def train(options: Options) -> None:
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
     model.set_params(proportions=options.proportions, encoder=options.encoder)
     model.set_params(multi_label=options.multi_label)
-    found = (document for document in inputs.documents_of(options) if document.text.strip())
-    texts: Iterable[str] = (document.text for document in found)
-    labels = None
-    if options.use_labels or options.label_column:
-        rows = list(found)
-        texts, labels = [row.text for row in rows], [row.label for row in rows]
-        from_gefl = rows and predictions.is_own_output(name for name, _ in rows[0].columns)
-        if from_gefl and (options.label_column or "label").casefold() == "label":
-            risk = (
-                f"{options.docs} looks like gefl's own output, and its predictions pass for truth"
-            )
-            say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
-        if not any(labels):
-            raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     checked = inputs.checked_rows(options, words, options.multi_label)
+    texts, labels = _texts_and_labels(options, len(words))
+    if options.sample:
+        filled = [text for text, label in checked if label is not None]
+        is_drawn = np.isin(identity.keys(filled), identity.keys(texts if filled else []))
+        texts += compress(filled, ~is_drawn)
+    labels += [None] * (len(texts) - len(labels))
     model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
-    total = model.n_documents_
-    labeled = sum(map(bool, labels or [])) + sum(label is not None for _, label in checked)
-    say(f"Trained on {total:,} documents, {labeled:,} of them labelled. Saved {options.output}.")
+    labeled = sum(map(bool, labels)) + sum(label is not None for _, label in checked)
+    trained = f"Trained on {model.n_documents_:,} documents, {labeled:,} of them labelled."
+    say(f"{trained} Saved {options.output}.")
+
+
+def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list[str | None]]:
+    uses_labels = options.use_labels or options.label_column
+    labels: list[str | None] = []
+
+    def noting_labels(found: Iterable[Document]) -> Iterator[str]:
+        for document in found:
+            if not labels and predictions.is_own_output(name for name, _ in document.columns):
+                _warn_of_own_labels(options)
+            labels.append(document.label)
+            yield document.text
+
+    found = inputs.to_train_on(options, lambda document: uses_labels and document.label)
+    texts = noting_labels(found) if uses_labels else (document.text for document in found)
+    within_limits = list(counting.checked(texts, n_classes))
+    if uses_labels and not any(labels):
+        raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
+    return within_limits, labels
+
+
+def _warn_of_own_labels(options: Options) -> None:
+    if (options.label_column or "label").casefold() == "label":
+        risk = f"{options.docs} looks like gefl's own output, and its predictions pass for truth"
+        say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
 
 
 def _training_report(model: TextClassifier) -> Iterator[str]:
@@ -104,7 +123,7 @@ def predict(options: Options) -> None:
         raise ValueError("--table is for a model of spans, and this one labels whole documents")
     layout = predictions.Layout(*(getattr(options, name) for name in predictions.Layout._fields))
     with output.table(options.output) as write:
-        batches = predictions.batches(Progress().of(inputs.documents_of(options, required=False)))
+        batches = predictions.batches(inputs.documents_of(options, required=False))
         first = next(batches, [])
         table = predictions.Table(model, layout, first)
         write([table.header, *table.rows(first)])
@@ -116,7 +135,7 @@ def predict(options: Options) -> None:
 
 
 def evaluate(options: Options) -> None:
-    fitted, found = _load(options), Progress().of(inputs.documents_of(options))
+    fitted, found = _load(options), inputs.documents_of(options)
     counts = evaluation.Evaluation(fitted.model_, found, options.docs, fitted.seed)
     terminal.table(counts.score_rows())
     ours, vote = counts.right / counts.scored
@@ -133,7 +152,7 @@ def sample(options: Options) -> None:
         raise ValueError(f"-o {options.output} has labels that would be lost: choose another name")
     model = _load(options)
     earlier = [row for path in options.exclude for row in documents.read_documents(path)]
-    found = Progress().of(inputs.documents_of(options))
+    found = inputs.documents_of(options)
     drawn = checking.sample_documents(found, options.count, options.seed, earlier)
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
@@ -263,7 +282,10 @@ def main(argv: list[str] | None = None) -> int:
             return 1
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would complain
     except (ValueError, MemoryError) as error:
-        say(f"error: {str(error) or 'out of memory: use fewer documents'}")
+        message = str(error) or "out of memory: use fewer documents"
+        if options.command == "train":
+            message = message.replace("use fewer documents", "use fewer documents with --sample N")
+        say(f"error: {message}")
         return 1
     except KeyboardInterrupt:
         say("interrupted")

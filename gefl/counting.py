@@ -44,7 +44,9 @@ def checked(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
 def _check_size(n: int, characters: int, n_classes: int) -> None:
     if n > MAX_DOCUMENTS or characters > MAX_CHARACTERS:
         limit = f"{MAX_DOCUMENTS:,} documents or {MAX_CHARACTERS:,} characters at a time"
-        raise ValueError(f"the limit is {limit}: train on a sample, and predict in batches")
+        raise ValueError(
+            f"the limit is {limit}: train on a sample (--sample N), and predict in batches"
+        )
     gefl.check_memory((n, 0), n_classes)
 
 
@@ -57,6 +59,6 @@ def count(texts: Iterable[str], counter: terms.Terms) -> Counted:
     if counter.paper and not counter.tokenizer:
         words -= datasets.STOP_WORDS
     vocabulary = {word: j for j, word in enumerate(sorted(words.union(counter.names)))}
-    X = counter.matrix(reading, vocabulary)[~reading.blank]
-    X.sort_indices()
+    X = counter.matrix(reading, vocabulary)
+    X = X.tocsc().tocsr()[~reading.blank]  # the quickest way to sort each row
     return Counted(X, vocabulary, reading.written[~reading.blank].sign(), reading)

@@ -3,7 +3,7 @@
 import csv
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,8 +46,12 @@ def read_documents(
     format: str | None = None,
     id_column: str | None = None,
     sheet: str | None = None,
+    on_open: Callable[[Any], object] | None = None,
 ) -> Iterator[Document]:
-    """The documents of a folder, a file or "-", in order. Several text columns are joined."""
+    """The documents of a folder, a file or "-", in order. Several text columns are joined.
+
+    `on_open` is handed a text file once it is open, to show progress by.
+    """
     texts = [text_column] if isinstance(text_column, str) else text_column or []
     named = _Columns([text for text in texts if text.strip()], label_column, id_column)
     name = tables.name_of(source)
@@ -61,6 +65,8 @@ def read_documents(
             yield from _documents(_records(chain(top, rows), found[1], name), named, name)
     else:
         with tables.opened(source, encoding) as file:
+            if on_open:
+                on_open(file.buffer)
             lines = tables.lines_of(file, name)
             head = list(islice(lines, tables.HEAD))
             chosen = format or _SUFFIXES.get(Path(source).suffix.lower()) or _format(head, named)

@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -46,15 +46,26 @@ def reading(options: Options) -> dict[str, Any]:
 
 
 def documents_of(options: Options, required: bool = True) -> Iterator[Document]:
-    found = documents.read_documents(options.docs, **reading(options))
+    progress = Progress()
+    found = documents.read_documents(options.docs, on_open=progress.follow, **reading(options))
     if not (first := list(islice(found, 1))) and required:
         hint = "a table needs a line of column names above its rows"
         raise ValueError(f"{options.docs} has no documents; {hint}")
-    return chain(first, found)
+    return progress.of(chain(first, found))
+
+
+def to_train_on(options: Options, is_labeled: Callable[[Document], Any]) -> Iterator[Document]:
+    """All that are not blank, or those of `--sample`, in which labelled documents come first."""
+    found = (document for document in documents_of(options) if document.text.strip())
+    if options.sample is None:
+        return found
+    if not options.sample:
+        raise ValueError("--sample needs a number of documents, such as 200000")
+    return iter(checking.drawn(found, options.sample, options.seed, is_labeled))
 
 
 def texts_of(options: Options) -> Iterator[str]:
-    return (document.text for document in Progress().of(documents_of(options)))
+    return (document.text for document in documents_of(options))
 
 
 def checked_rows(

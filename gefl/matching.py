@@ -21,8 +21,7 @@ JOINERS = "-", "_"  # as good as a space, inside a phrase
 
 
 class Matches(NamedTuple):
-    """Word `words[m]` stands in text `texts[m]`, from `firsts[m]` up to `lasts[m]` of the
-    stream."""
+    """Word `words[m]` is in text `texts[m]`, from `firsts[m]` to `lasts[m]` of the stream."""
 
     texts: Array
     firsts: Array
@@ -129,7 +128,9 @@ class _Trie:
         """Row j of `symbols` has those that id j can stand for."""
         tables = symbols.indptr, symbols.indices, self.ending.indptr, self.ending.indices
         tables = tuple(table.astype(np.int64) for table in tables)
-        found = _search(ids, starts, skippable, self.keys, self.children, *tables)
+        at_root = np.isin(np.arange(symbols.shape[1]), self.keys[self.keys < 1 << 32])
+        opens = symbols @ at_root.astype(float) > 0
+        found = _search(ids, starts, opens, skippable, self.keys, self.children, *tables)
         return Matches(*found.reshape(-1, 4).T)
 
 
@@ -137,6 +138,7 @@ class _Trie:
 def _search(
     ids: Array,
     starts: Array,
+    opens: Array,
     skippable: Array,
     keys: Array,
     children: Array,
@@ -149,8 +151,9 @@ def _search(
     paths = [(0, 0)][:0]  # how far each has come in the stream, and in the trie
     for text in range(len(starts) - 1):
         for first in range(starts[text], starts[text + 1]):
-            if symbol_starts[ids[first]] < symbol_starts[ids[first] + 1]:
-                paths.append((first, 0))
+            if not opens[ids[first]]:
+                continue
+            paths.append((first, 0))
             while len(paths):
                 at, node = paths.pop()
                 if at == starts[text + 1]:
@@ -162,9 +165,10 @@ def _search(
                     edge, beyond = 0, len(keys) - 1
                     while edge < beyond:  # bisection; np.searchsorted takes seconds to compile
                         middle = (edge + beyond) // 2
-                        edge, beyond = (
-                            (middle + 1, beyond) if keys[middle] < key else (edge, middle)
-                        )
+                        if keys[middle] < key:
+                            edge = middle + 1
+                        else:
+                            beyond = middle
                     if keys[edge] == key:
                         child = children[edge]
                         paths.append((at + 1, child))

@@ -4,11 +4,10 @@ The user's words and the documents both come this way, so they are always spelt 
 """
 
 import html
-import itertools
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ UNSPACED = re.compile(
     "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
 )
 SPACE, ALONE, LETTER, DIGIT = range(4)  # a run of LETTER, or of DIGIT, is one piece
-BATCH = 8_000_000  # characters cut at a time
+BATCH = 2_000_000  # characters cut at a time
 
 _ENTITY = re.compile(r"&#?\w+;")
 # Variation selectors and the keycap; Arabic's vowel marks and stretch; Hebrew's points.
@@ -75,25 +74,42 @@ class Stream(NamedTuple):
 
 def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
     """The pieces of normalised texts. With `digits_apart`, mp3 is two pieces."""
-    number: dict[str, int] = defaultdict(itertools.count().__next__)
-    ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
-    for batch in _batches(texts):
-        joined = "".join(batch)
-        codes = code_points(joined)
-        kinds = _kinds(int(codes.max(initial=0)).bit_length(), digits_apart)
-        bounds = np.cumsum([0, *map(len, batch)])
-        found, counts = np.empty(len(codes), np.int32), np.zeros(len(batch), int)
-        slots, distinct = 1 << min(len(codes).bit_length() + 1, 16), -1
-        while distinct < 0:
-            slots *= 4
-            spans = np.empty((slots // 2, 2), int)
-            distinct = _cut(codes, bounds, kinds, found, counts, spans)
-        firsts, lasts = spans[:distinct].T.tolist()
-        batch_pieces = map(joined.__getitem__, map(slice, firsts, lasts))
-        renumbered = np.fromiter(map(number.__getitem__, batch_pieces), np.int32, distinct)
-        ids.append(renumbered.take(found[: counts.sum()]))
-        lengths.append(counts)
-    return Stream(np.concatenate(ids), np.concatenate(lengths).cumsum(), list(number))
+    cutter, last = _Cutter(digits_apart), None
+    with ThreadPoolExecutor(1) as worker:  # it cuts one batch while Python prepares the next
+        for batch in _batches(texts):
+            codes, bounds = code_points("".join(batch)), np.cumsum([0, *map(len, batch)])
+            if last:
+                last.result()
+            last = worker.submit(cutter.add, codes, bounds)
+    assert last
+    last.result()
+    starts = np.concatenate(cutter.lengths).cumsum()
+    return Stream(np.concatenate(cutter.ids), starts, cutter.pieces)
+
+
+class _Cutter:
+    def __init__(self, digits_apart: bool) -> None:
+        self.digits_apart, self.keys = digits_apart, np.zeros(64, np.uint64)
+        self.ids, self.lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
+        self.pieces: list[str] = []
+
+    def add(self, codes: Array, bounds: Array) -> None:
+        kinds = _kinds(int(codes.max(initial=0)).bit_length(), self.digits_apart)
+        ids, counts = np.empty(len(codes), np.int32), np.zeros(len(bounds) - 1, int)
+        spelt, end = np.empty(2 * len(codes), np.uint32), -1
+        room = len(self.pieces) + len(codes) // 50
+        while end < 0:
+            if len(self.keys) <= room:
+                self.keys = np.resize(self.keys, 1 << room.bit_length())
+            end = _cut(codes, bounds, kinds, ids, counts, self.keys, len(self.pieces), spelt)
+            room = 2 * len(self.keys)
+        self.pieces += from_code_points(spelt[:end]).split(" ")[:-1]
+        self.ids.append(ids[: counts.sum()].copy())
+        self.lengths.append(counts)
+
+
+def from_code_points(codes: Array) -> str:
+    return codes.tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def code_points(text: str) -> Array:
@@ -127,13 +143,32 @@ def _kinds(bits: int, digits_apart: bool) -> Array:
 
 
 @kernels.kernel
-def _cut(codes: Array, bounds: Array, kinds: Array, ids: Array, counts: Array, spans: Array) -> int:
-    """Fill `ids`, each text's count of them, and where each distinct piece first stands.
+def _cut(
+    codes: Array,
+    bounds: Array,
+    kinds: Array,
+    ids: Array,
+    counts: Array,
+    keys: Array,
+    distinct: int,
+    spelt: Array,
+) -> int:
+    """Fill `ids` and each text's count of them. A piece is known by a 64-bit hash, its key.
 
-    Returns how many are distinct, or -1 if `spans` is too short. A piece is known by a 64-bit hash.
+    `keys` has those of the `distinct` pieces so far. New ones are added, and spelt out with a space
+    after each. Returns the length of that spelling, or -1 if `keys` is too short.
     """
-    hashes, numbers = np.zeros(2 * len(spans), np.uint64), np.empty(2 * len(spans), np.int32)
-    one, mask, total, distinct = np.uint64(1), np.uint64(len(hashes) - 1), 0, 0
+    numbers = np.full(2 * len(keys), -1, np.int32)  # a hash table, which is at most half full
+    one, mask, total, length = np.uint64(1), np.uint64(len(numbers) - 1), 0, 0
+
+    def slot_of(key: np.uint64) -> np.uint64:
+        slot = (key >> np.uint64(32)) & mask
+        while numbers[slot] >= 0 and keys[np.uint32(numbers[slot])] != key:
+            slot = (slot + one) & mask
+        return slot
+
+    for number in range(distinct):
+        numbers[slot_of(keys[number])] = number
     for text in range(len(counts)):
         at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
         while at < end:
@@ -145,17 +180,16 @@ def _cut(codes: Array, bounds: Array, kinds: Array, ids: Array, counts: Array, s
             while first_kind != ALONE and at < end and kinds[codes[at]] == first_kind:
                 key = (key ^ (key >> np.uint64(29)) ^ codes[at]) * np.uint64(0x9E3779B97F4A7C15)
                 at += one
-            key |= one  # 0 marks a free slot
-            slot = (key >> np.uint64(32)) & mask
-            while hashes[slot] and hashes[slot] != key:
-                slot = (slot + one) & mask
-            if not hashes[slot]:
-                if distinct == len(spans):
+            slot = slot_of(key)
+            if numbers[slot] < 0:
+                if distinct == len(keys):
                     return -1
-                hashes[slot], numbers[slot] = key, distinct
-                spans[distinct, 0], spans[distinct, 1] = first, at
+                keys[distinct], numbers[slot] = key, distinct
                 distinct += 1
+                for place in range(first, at + one):
+                    spelt[length] = codes[place] if place < at else 32
+                    length += 1
             ids[total] = numbers[slot]
             total += 1
         counts[text] = total - before
-    return distinct
+    return length

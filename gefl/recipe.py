@@ -109,7 +109,7 @@ def _from_words(views: Views, known: Knowledge, seed: int, say: Progress) -> Arr
 
     def ge_fl(name: str, view: Array | Sparse, variance: float, bias: bool) -> Array:
         say(f"fitting GE-FL to the {name} view")
-        options = {"prior_variance": variance, "bias": bias, "tol": 1e-3}
+        options = {"prior_variance": variance, "bias": bias, "tol": 1e-2}
         return gefl.scores_of(view, gefl.train_or_warn(view, term, n_classes, **options))
 
     # Runs of letters double a document's squared length, so they halve the prior's variance.

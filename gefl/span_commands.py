@@ -4,15 +4,14 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from gefl import files, inputs, output, predictions, spans, tables, terminal
 from gefl.documents import Document
 from gefl.inputs import Options
-from gefl.progress import Progress
 from gefl.spans import Span
-from gefl.tagger import Tagger
+from gefl.tagger import MAX_TOKENS, Tagger
 from gefl.terminal import say
 
 __all__: list[str] = []
@@ -32,15 +31,17 @@ def train(options: Options) -> None:
     if not options.words:
         raise ValueError("--spans needs rules: give them with --words")
     words = inputs.with_catch_all(inputs.word_list(options), options)
-    found = list(inputs.documents_of(options))
+    uses_labels = options.use_labels or options.label_column
+    drawn = inputs.to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
+    found = list(islice(drawn, MAX_TOKENS + 1))
     labels: list[list[Span] | None] = [None] * len(found)
-    if options.use_labels or options.label_column:
+    if uses_labels:
         labels = [_spans_of(document, options) for document in found]
         if all(given is None for given in labels):
             raise _unlabeled(options)
     texts = [document.text for document in found]
     for path in options.checked:
-        for text, given in _examples(path, found):
+        for text, given in _examples(path, options):
             texts.append(text)
             labels.append(given)
     say(f"Training on {len(found):,} documents.")
@@ -63,16 +64,20 @@ def _spans_of(document: Document, options: Options) -> list[Span] | None:
         return spans.checked(document.text, json.loads(cell)) if cell.strip() else None
 
 
-def _examples(path: str, found: list[Document]) -> Iterator[tuple[str, list[Span]]]:
+def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
     """Corrected output of `predict`. A line has its own text, or else the id of a document."""
-    text_of = {document.id: document.text for document in found}
+    records = {}
     for number, line in enumerate(tables.read_text(path).split("\n"), 1):
-        if not tables.holds_something(line):
-            continue
+        if tables.holds_something(line):
+            with _located(f"{path}, line {number}"):
+                records[number] = record = json.loads(line)
+                if not isinstance(record, dict) or "spans" not in record:
+                    raise ValueError('write each line as predict does: {"id": "1", "spans": [...]}')
+    wanted = {str(record.get("id")) for record in records.values() if "text" not in record}
+    found = inputs.documents_of(options) if wanted and options.docs != "-" else []
+    text_of = {document.id: document.text for document in found if document.id in wanted}
+    for number, record in records.items():
         with _located(f"{path}, line {number}"):
-            record = json.loads(line)
-            if not isinstance(record, dict) or "spans" not in record:
-                raise ValueError('write each line as predict does: {"id": "1", "spans": [...]}')
             text = record.get("text", text_of.get(str(record.get("id"))))
             if not isinstance(text, str):
                 raise ValueError("it has no text, and no id of a document: give it one of them")
@@ -97,7 +102,7 @@ def _unlabeled(options: Options) -> ValueError:
 
 def predict(options: Options) -> None:
     tagger = Tagger.load(options.model)
-    batches = predictions.batches(Progress().of(inputs.documents_of(options, required=False)))
+    batches = predictions.batches(inputs.documents_of(options, required=False))
     first = next(batches, [])
     tagged = (
         pair

@@ -3,7 +3,6 @@
 docs/performance.md has the figures.
 """
 
-import importlib
 import multiprocessing
 import os
 import re
@@ -21,7 +20,18 @@ import numpy as np
 from scipy import sparse, special
 
 import gefl
-from gefl import Array, Sparse, counting, datasets, harness, kernels, measurements, terms
+from gefl import (
+    Array,
+    Sparse,
+    counting,
+    datasets,
+    harness,
+    kernels,
+    measurements,
+    speed_of_texts,
+    terms,
+)
+from gefl.timing import HOME, peer_module, report, timed
 
 __all__: list[str] = []
 
@@ -32,6 +42,7 @@ NEWS = "20-newsgroups"
 
 def speed(run: Run) -> None:
     run.say(f"Times are medians, on {os.cpu_count()} cores. A ratio is the peer's time over ours.")
+    speed_of_texts.speed(run)
     for name in run.each([NEWS, "baseball-hockey"]):
         _against_mallet(run, name)
     for _ in run.each(["cora"]):
@@ -43,42 +54,6 @@ def speed(run: Run) -> None:
         _ten_times(run)
         _a_million(run)
         _start_up(run)
-
-
-def _timed(
-    run: Run, work: Callable[[], Any], threads: int = 1, repeats: int = 5
-) -> tuple[float, Any]:
-    """The median time and the result. A first call, not timed, compiles the kernels."""
-    before, kernels.THREADS, times = kernels.THREADS, threads, []
-    try:
-        for _ in range(1 + (1 if run.quick else repeats)):
-            start, result = time.perf_counter(), work()
-            times.append(time.perf_counter() - start)
-    finally:
-        kernels.THREADS = before
-    return float(np.median(times[1:])), result
-
-
-def _line(
-    run: Run, dataset: str, method: str, seconds: float, peer: float | None = None, **figures: float
-) -> None:
-    """One method's time and other figures. In a figure's name, _ is printed as -."""
-    if peer:
-        figures["ratio"] = peer / seconds
-    cells = [run.record(dataset, method, "seconds", seconds) + " s"]
-    for name, value in figures.items():
-        metric = name.replace("_", "-")
-        form = ".3g" if metric == "ratio" else ".6g"
-        cells.append(f"{metric} {run.record(dataset, method, metric, value, form=form)}")
-    run.say(f"  {method}".ljust(30), *cells, width=20)
-
-
-def _peer(run: Run, module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        run.say(f"  {module} is not installed, so there is no ratio: pip install '.[peers]'")
-        return None
 
 
 def _problem(run: Run, name: str) -> tuple[Sparse, Array, Features]:
@@ -105,16 +80,16 @@ def _against_mallet(run: Run, name: str) -> None:
     theirs = None
     if shutil.which("mallet") and shutil.which("vectors2vectors"):
         theirs, objective = _mallet(X, y, features, 1 if run.quick else 3)
-        _line(run, name, "mallet", theirs, objective=objective)
+        report(run, name, "mallet", theirs, objective=objective)
     else:
         remedy = "docs/performance.md says how to get it"
         run.say(f"  MALLET is not installed, so there is no ratio: {remedy}")
     weights = []
     for threads in 1, 2:
         fit = gefl.GEClassifier(features, classes=set(y)).fit
-        seconds, model = _timed(run, partial(fit, X), threads)
+        seconds, model = timed(run, partial(fit, X), threads)
         figures = {"objective": model.convergence_.objective, "iterations": model.n_iter_}
-        _line(run, name, f"ge-fl-{threads}-thread", seconds, theirs, **figures)
+        report(run, name, f"ge-fl-{threads}-thread", seconds, theirs, **figures)
         weights.append(model.coef_)
     run.say(f"  the same weights on one thread and on two: {np.array_equal(*weights)}")
 
@@ -165,7 +140,7 @@ def _against_crfsuite(run: Run) -> None:
     texts, labels = datasets.load("cora", run.data)
     test, train = np.split(np.random.default_rng(run.seed).permutation(len(texts)), [100])
     truth, theirs = np.concatenate([labels[i] for i in test]), None
-    if crfsuite := _peer(run, "pycrfsuite"):
+    if crfsuite := peer_module(run, "pycrfsuite"):
         items = [_crfsuite_features(text) for text in texts]
         trainer = crfsuite.Trainer(params={"c2": 0.5}, verbose=False)  # c2 is 1 / 2σ²
         trainer.set_params({"feature.possible_states": True, "feature.possible_transitions": True})
@@ -173,19 +148,19 @@ def _against_crfsuite(run: Run) -> None:
             trainer.append(items[i], labels[i])
         tagger = crfsuite.Tagger()
         with tempfile.TemporaryDirectory() as folder:
-            theirs, _ = _timed(run, partial(trainer.train, f"{folder}/model"), repeats=3)
+            theirs, _ = timed(run, partial(trainer.train, f"{folder}/model"), repeats=3)
             with tagger.open(f"{folder}/model"):
                 accuracy = np.mean(np.concatenate([tagger.tag(items[i]) for i in test]) == truth)
         objective = trainer.logparser.last_iteration["loss"]
-        _line(run, "cora", "crfsuite", theirs, objective=objective, accuracy=accuracy)
+        report(run, "cora", "crfsuite", theirs, objective=objective, accuracy=accuracy)
     fields = np.unique(np.concatenate(labels))
     family = measurements.CRF([texts[i] for i in train], fields, boundaries=False)
     examples = [measurements.labeled_example(family, k, labels[i]) for k, i in enumerate(train)]
     for threads in 1, 2:
-        seconds, fit = _timed(run, partial(measurements.learn, family, examples), threads, 3)
+        seconds, fit = timed(run, partial(measurements.learn, family, examples), threads, 3)
         predicted = np.concatenate(fit.predict([texts[i] for i in test]))
         figures = {"objective": fit.objectives[-1], "accuracy": np.mean(predicted == truth)}
-        _line(run, "cora", f"crf-{threads}-thread", seconds, theirs, **figures)
+        report(run, "cora", f"crf-{threads}-thread", seconds, theirs, **figures)
 
 
 def _crfsuite_features(text: list[str]) -> list[list[str]]:
@@ -198,7 +173,7 @@ def _against_tomotopy(run: Run) -> None:
     X = X[np.flatnonzero(X.sum(axis=1))][:, np.unique(X.indices)]
     size = f"50 topics, {sweeps} sweeps, {X.sum():,.0f} tokens"
     run.say(f"LDA, one thread each: {size}; log-likelihood is for a token")
-    if tomotopy := _peer(run, "tomotopy"):
+    if tomotopy := peer_module(run, "tomotopy"):
         documents = [list(map(str, row)) for row in _tokens(X)]
         untrained = partial(tomotopy.LDAModel, k=50, alpha=alpha, eta=beta, seed=run.seed + 1)
         models = [untrained() for _ in range(4)]
@@ -207,12 +182,12 @@ def _against_tomotopy(run: Run) -> None:
             for document in documents:
                 model.add_doc(document)
         fresh = reversed(models)
-        theirs, _ = _timed(run, lambda: next(fresh).train(sweeps, workers=1), repeats=3)
-        _line(run, NEWS, "tomotopy", theirs, log_likelihood=models[-1].ll_per_word)
+        theirs, _ = timed(run, lambda: next(fresh).train(sweeps, workers=1), repeats=3)
+        report(run, NEWS, "tomotopy", theirs, log_likelihood=models[-1].ll_per_word)
     sample = partial(gefl.lda, X, alpha=alpha, sweeps=sweeps, seed=run.seed)
-    seconds, (words, topics) = _timed(run, sample, repeats=3)
+    seconds, (words, topics) = timed(run, sample, repeats=3)
     joint = _log_polya(words.T.astype(float), beta) + _log_polya(topics.astype(float), alpha)
-    _line(run, NEWS, "lda", seconds, theirs, log_likelihood=joint / X.sum())
+    report(run, NEWS, "lda", seconds, theirs, log_likelihood=joint / X.sum())
 
 
 def _log_polya(counts: Array, prior: float) -> float:
@@ -226,26 +201,26 @@ def _against_count_vectorizer(run: Run) -> None:
     texts, theirs = run.corpus(NEWS).texts, None
     ours = "by the experiments' tokenizer and by TextClassifier's"
     run.say(f"Text to counts: {len(texts):,} messages, {ours}")
-    if text := _peer(run, "sklearn.feature_extraction.text"):
+    if text := peer_module(run, "sklearn.feature_extraction.text"):
         stop_words = list(datasets.STOP_WORDS)
         vectorizer = text.CountVectorizer(token_pattern="[a-z]+", stop_words=stop_words)
-        theirs, X = _timed(run, partial(vectorizer.fit_transform, texts), repeats=3)
-        _line(run, NEWS, "count-vectorizer", theirs, words=X.shape[1])
+        theirs, X = timed(run, partial(vectorizer.fit_transform, texts), repeats=3)
+        report(run, NEWS, "count-vectorizer", theirs, words=X.shape[1])
     counters = {
         "counts": lambda: datasets.count_matrix(map(datasets.tokenize, texts)),
         "counts-any-language": lambda: counting.count(texts, terms.Terms([])),
     }
     for method, count in counters.items():
-        seconds, (X, *_) = _timed(run, count, repeats=3)
-        _line(run, NEWS, method, seconds, theirs, words=X.shape[1])
+        seconds, (X, *_) = timed(run, count, repeats=3)
+        report(run, NEWS, method, seconds, theirs, words=X.shape[1])
 
 
 def _floor(run: Run) -> None:
     X, y, features = _problem(run, NEWS)
-    seconds, model = _timed(run, partial(gefl.GEClassifier(features, classes=set(y)).fit, X))
+    seconds, model = timed(run, partial(gefl.GEClassifier(features, classes=set(y)).fit, X))
     iteration = seconds / model.n_iter_
     run.say("An iteration on one thread, beside its floor: the bare products X·θ and Xᵀ·D")
-    _line(run, NEWS, "iteration", iteration)
+    report(run, NEWS, "iteration", iteration)
     theta, D = np.ascontiguousarray(model.coef_.T), model.predict_proba(X)
     fused = partial(kernels.in_lanes, kernels.rough_gram_product, X.T.tocsr(), D, D.copy())
     products: dict[str, Callable[[], Any]] = {
@@ -254,8 +229,8 @@ def _floor(run: Run) -> None:
         "products-fused": fused,
     }
     for method, work in products.items():
-        floor, _ = _timed(run, work, repeats=15)
-        _line(run, NEWS, method, floor, iteration_over_floor=round(iteration / floor, 2))
+        floor, _ = timed(run, work, repeats=15)
+        report(run, NEWS, method, floor, iteration_over_floor=round(iteration / floor, 2))
 
 
 def _ten_times(run: Run) -> None:
@@ -263,10 +238,10 @@ def _ten_times(run: Run) -> None:
     X, y, features = _problem(run, NEWS)
     for threads in 1, 2:
         fit = gefl.GEClassifier(features, classes=set(y)).fit
-        once, _ = _timed(run, partial(fit, X), threads)
-        seconds, model = _timed(run, partial(fit, sparse.vstack([X] * 10, "csr")), threads, 1)
+        once, _ = timed(run, partial(fit, X), threads)
+        seconds, model = timed(run, partial(fit, sparse.vstack([X] * 10, "csr")), threads, 1)
         figures = {"times": round(seconds / once, 1), "iterations": model.n_iter_}
-        _line(run, NEWS, f"ten-copies-{threads}-thread", seconds, **figures)
+        report(run, NEWS, f"ten-copies-{threads}-thread", seconds, **figures)
 
 
 def _a_million(run: Run) -> None:
@@ -277,7 +252,7 @@ def _a_million(run: Run) -> None:
     frequencies = np.eye(y.max() + 1)[y].T @ X  # tokens by class, not documents
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         seconds, figures = pool.apply(_fit_simulated, (n, frequencies, features))
-    _line(run, "simulated", f"ge-fl-{kernels.THREADS}-thread", seconds, **figures)
+    report(run, "simulated", f"ge-fl-{kernels.THREADS}-thread", seconds, **figures)
 
 
 def _fit_simulated(n: int, frequencies: Array, features: Features) -> tuple[float, dict]:
@@ -319,14 +294,11 @@ print(sum(bool(getattr(kernel, "signatures", 0)) for kernel in vars(gefl.kernels
 
 def _start_up(run: Run) -> None:
     run.say("A new process that imports gefl and fits a small problem")
-    home = Path(gefl.__file__).parent  # where `import gefl` finds this same copy
-    if Path(gefl.__file__).name == "__init__.py":  # installed; in a checkout it is gefl.py
-        home = home.parent
     command = [sys.executable, "-c", START_UP]
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        fit = partial(subprocess.check_output, command, cwd=home, env=environment)
+        fit = partial(subprocess.check_output, command, cwd=HOME, env=environment)
         start = time.perf_counter()
         compiled = int(fit())
-        _line(run, "small", "first-use", time.perf_counter() - start, kernels_compiled=compiled)
-        _line(run, "small", "later-use", _timed(run, fit)[0])
+        report(run, "small", "first-use", time.perf_counter() - start, kernels_compiled=compiled)
+        report(run, "small", "later-use", timed(run, fit)[0])

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 from scipy import sparse
 
-from gefl import Array, Sparse, matching, pieces
+from gefl import Array, Sparse, kernels, matching, pieces
 
 __all__: list[str] = []
 
@@ -119,8 +119,18 @@ def run_matrix(words: list[str], keys: Array) -> Sparse:
 
 def unit_rows(matrix: Sparse, weights: Array) -> Sparse:
     """The columns times their weights, and then each row scaled to length 1."""
-    layout = matrix.indices, matrix.indptr
-    values = matrix.data * weights[matrix.indices]
-    lengths = np.sqrt(sparse.csr_array((values**2, *layout), matrix.shape).sum(axis=1))
-    values /= np.repeat(lengths, np.diff(matrix.indptr))
-    return sparse.csr_array((values, *layout), matrix.shape)
+    values = np.empty(matrix.nnz)
+    _scale(kernels.rows_of(matrix), weights, values)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+@kernels.kernel
+def _scale(matrix: kernels.Rows, weights: Array, values: Array) -> None:
+    starts, columns, x = matrix
+    for row in range(len(starts) - 1):
+        square = 0.0
+        for e in range(starts[row], starts[row + 1]):
+            values[e] = x[e] * weights[columns[e]]
+            square += values[e] ** 2
+        for e in range(starts[row], starts[row + 1]):
+            values[e] /= np.sqrt(square)

@@ -66,6 +66,14 @@ def load(name: str, folder: str | None = None) -> Task:
     return Task(np.array(texts, object), np.array(labels), words, name)
 
 
+def all_titles(folder: str | None = None) -> Task:
+    """The task stackoverflow has every fifth of these."""
+    files, words = _files(folder), load("stackoverflow", folder).words
+    numbers = np.array(_lines(files["rawText/label_StackOverflow.txt"]), int)
+    titles = _lines(files["rawText/title_StackOverflow.txt"])
+    return Task(np.array(titles, object), np.array(list(words))[numbers - 1], words)
+
+
 def off_topic(folder: str | None = None) -> list[str]:
     """CLINC150's requests that fit no class."""
     return [text for text, _ in json.loads(_files(folder)["data/data_full.json"])["oos_test"]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gefl import Array, Sparse, datasets, entries, footers, legacy, matching, pieces
+from gefl import Array, Sparse, datasets, entries, footers, kernels, legacy, matching, pieces
 
 __all__: list[str] = []
 
@@ -45,12 +45,8 @@ class Terms:
         version: int = 2,
         passages: list[str] | None = None,
     ) -> None:
-        self.words, self.paper, self.tokenizer, self.version = (
-            list(words),
-            paper,
-            tokenizer,
-            version,
-        )
+        self.words, self.paper = list(words), paper
+        self.tokenizer, self.version = tokenizer, version
         self.matcher = matching.Matcher(self.words, digits_apart=paper)
         self.footers = footers.Remover(passages) if passages else None
         self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
@@ -93,13 +89,53 @@ class Terms:
 
     def matrix(self, reading: Reading, vocabulary: Mapping[str, int]) -> Sparse:
         """Texts by the terms of a vocabulary."""
-        of_tokens = reading.counts @ selection(reading.tokens, vocabulary, len(vocabulary))
-        return of_tokens + reading.matches @ selection(self.names, vocabulary, len(vocabulary))
+        named = selection(self.names, vocabulary, len(vocabulary))
+        matches, counts = reading.matches @ named, reading.counts
+        starts, size = np.zeros(counts.shape[0] + 1, np.int32), counts.nnz + matches.nnz
+        columns, sums = np.empty(size, np.int32), np.empty(size)
+        tables = (
+            kernels.rows_of(counts),
+            _numbers(reading.tokens, vocabulary),
+            kernels.rows_of(matches),
+        )
+        _add_up(*tables, np.full(len(vocabulary), -1, np.int32), starts, columns, sums)
+        entries = sums[: starts[-1]], columns[: starts[-1]], starts
+        return sparse.csr_array(entries, (counts.shape[0], len(vocabulary)))
+
+
+@kernels.kernel
+def _add_up(
+    counts: kernels.Rows,
+    column_of: Array,
+    matches: kernels.Rows,
+    place_of: Array,
+    starts: Array,
+    columns: Array,
+    sums: Array,
+) -> None:
+    """Each text's matches, and then its tokens' counts, summed by their columns."""
+    end = 0
+    for text in range(len(starts) - 1):
+        for e in range(matches[0][text], matches[0][text + 1]):
+            place_of[matches[1][e]], columns[end], sums[end] = end, matches[1][e], matches[2][e]
+            end += 1
+        for e in range(counts[0][text], counts[0][text + 1]):
+            column = column_of[counts[1][e]]
+            if column >= 0:
+                if place_of[column] < starts[text]:  # not yet met in this text
+                    place_of[column], columns[end], sums[end] = end, column, 0
+                    end += 1
+                sums[place_of[column]] += counts[2][e]
+        starts[text + 1] = end
+
+
+def _numbers(names: list[str], number: Mapping[str, int]) -> Array:
+    return np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
 
 
 def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
     """A row for each name, with a 1 in the column of its number, if it has one."""
-    columns = np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
+    columns = _numbers(names, number)
     known = columns >= 0
     starts = np.append(0, np.cumsum(known)).astype(np.int32)
     return sparse.csr_array((np.ones(starts[-1]), columns[known], starts), (len(names), width))
@@ -108,10 +144,16 @@ def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse
 def _tokens_of_pieces(stream: pieces.Stream) -> tuple[Sparse, list[str]]:
     """Digits become 0, so that all years are one token. Scripts without spaces add pairs."""
     ids, starts, distinct = stream
-    tokens = [p if p.isalpha() else p.translate(legacy.LETTERS_AND_ZEROS).strip() for p in distinct]
-    n = len(starts) - 1
-    counts = sparse.csr_array((np.ones(len(ids)), ids, starts.astype(np.int32)), (n, len(tokens)))
-    unspaced = [j for j, t in enumerate(tokens) if len(t) == 1 and pieces.UNSPACED.match(t)]
+    codes = pieces.code_points("\0".join([*distinct, ""]))
+    used = np.flatnonzero(np.bincount(codes, minlength=1)[1:]) + 1
+    spelling = np.zeros(codes.max(initial=0) + 1, np.uint32)
+    spelling[used] = [ord(legacy.LETTERS_AND_ZEROS[code] or " ") for code in used.tolist()]
+    tokens = pieces.from_code_points(spelling[codes]).replace(" ", "").split("\0")[:-1]
+    n, ones = len(starts) - 1, np.ones(len(ids), np.int8)
+    counts = sparse.csr_array((ones, ids, starts.astype(np.int32)), (n, len(tokens)))
+    unspaced = []
+    if pieces.UNSPACED.search(pieces.from_code_points(spelling[used])):
+        unspaced = [j for j, token in enumerate(tokens) if pieces.UNSPACED.match(token)]
     if not unspaced:
         return counts, tokens
     in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]

@@ -17,7 +17,14 @@ PAGES = {
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/reference.md", "docs/measurements.md", "docs/checking.md", "docs/labels-and-spans.md"]
+    "page",
+    [
+        "README.md",
+        "docs/reference.md",
+        "docs/measurements.md",
+        "docs/checking.md",
+        "docs/labels-and-spans.md",
+    ],
 )
 def test_examples(page):
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGES[HOME / page], re.DOTALL))

@@ -1,0 +1,66 @@
+"""`reproduce.py scale`: where a model stops improving, and files that do not fit in memory."""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from gefl import everyday, few_words, tasks
+from gefl.classifier import TextClassifier
+from gefl.harness import Run
+from gefl.tasks import Task
+from gefl.timing import command, report
+
+__all__: list[str] = []
+
+SIZES = 500, 1000, 2000, 4000, 8000, 16_000
+
+
+def scale(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
+    found = dict(few_words.load(run, ["20news-conwea"]))
+    short = dict(everyday.load(run, ["stackoverflow"]))
+    if short:
+        found["stackoverflow"] = tasks.all_titles(run.data)
+
+    def curve(task: Task, seed: int) -> list[float]:
+        order = np.random.default_rng(seed).permutation(len(task.texts))
+        train, test = map(task.part, np.split(order, [len(order) * 4 // 5]))
+        models = (TextClassifier(task.words).fit(train.texts[:size]) for size in SIZES)
+        return [test.macro_f1(model.predict(test.texts)) for model in models]
+
+    title = "Macro-F1 on a held-out fifth, after training on so many documents."
+    few_words.table(run, title, " ".join(map(str, SIZES)), found, curve, 3)
+    if short:
+        _large_files(run, found["stackoverflow"])
+
+
+def _large_files(run: Run, task: Task) -> None:
+    sample, sizes = (2000, [10_000]) if run.quick else (200_000, [1_000_000, 10_000_000])
+    run.say(f"\nSimulated titles, each from two real ones. Training has --sample {sample}.")
+    with tempfile.TemporaryDirectory() as folder:
+        docs, words, model, out = (Path(folder, name) for name in ("d.csv", "w.json", "m", "o"))
+        words.write_text(json.dumps(task.words))
+        for size in sizes:
+            _simulate(task, size, docs)
+            for name, *arguments in (
+                ("train", docs, "--words", words, "--sample", sample, "-o", model),
+                ("predict", model, docs, "-o", out),
+            ):
+                seconds, peak = command(name, *arguments)
+                report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
+
+
+def _simulate(task: Task, size: int, path: Path) -> None:
+    random = np.random.default_rng(0)
+    cut = [title.replace('"', " ").split() for title in task.texts]
+    starts = np.array([" ".join(words[: len(words) // 2]) for words in cut], object)
+    ends = np.array([" ".join(words[len(words) // 2 :]) for words in cut], object)
+    members = [np.flatnonzero(task.labels == name) for name in task.words]
+    with path.open("w", encoding="utf-8") as file:
+        file.write("text\n")
+        for block in range(size // 500):
+            first, second = random.choice(members[block % len(members)], (2, 500))
+            file.write("".join('"' + starts[first] + " " + ends[second] + '"\n'))

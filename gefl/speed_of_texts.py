@@ -1,0 +1,135 @@
+"""The first part of `reproduce.py speed`: what users run, on 20 Newsgroups from raw text."""
+
+import csv
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gefl import counting, few_words, kernels, linear, pieces, recipe, terms, views
+from gefl.classifier import TextClassifier
+from gefl.harness import Run
+from gefl.tasks import Task
+from gefl.timing import command, peer_module, report, timed
+
+__all__: list[str] = []
+
+NEWS = "20-newsgroups"
+
+
+def speed(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*(matches|lands in one class)")
+    for _, task in few_words.load(run, ["20news-conwea"]):
+        texts = list(task.texts)
+        run.say(f"From raw text: {len(texts):,} messages. The peers are given every label")
+        peer_fit, peer_predict = _scikit_learn(run, task)
+        seconds, model = _time(run, partial(TextClassifier(task.words).fit, texts))
+        report(run, NEWS, "fit", seconds, peer_fit)
+        seconds, _ = _time(run, partial(model.predict, texts))
+        report(run, NEWS, "predict", seconds, peer_predict)
+        with tempfile.TemporaryDirectory() as folder:
+            _fasttext(run, task, Path(folder), seconds)
+            _commands(run, model, texts, Path(folder), peer_predict)
+        _larger_lists(run, texts)
+        _floors(run, model, texts)
+
+
+def _time(run: Run, work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+    return timed(run, work, kernels.THREADS, repeats)
+
+
+def _scikit_learn(run: Run, task: Task) -> tuple[float | None, float | None]:
+    if not peer_module(run, "sklearn"):
+        return None, None
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    peer = make_pipeline(TfidfVectorizer(sublinear_tf=True, min_df=2), LinearSVC())
+    fit, _ = _time(run, partial(peer.fit, task.texts, task.labels))
+    predict, _ = _time(run, partial(peer.predict, task.texts))
+    report(run, NEWS, "scikit-learn-fit", fit)
+    report(run, NEWS, "scikit-learn-predict", predict)
+    return fit, predict
+
+
+def _fasttext(run: Run, task: Task, folder: Path, ours: float) -> None:
+    """With its defaults. It needs each text on one line, which is not timed."""
+    if fasttext := peer_module(run, "fasttext"):
+        lines = [" ".join(text.lower().split()) for text in task.texts]
+        labeled = (f"__label__{y} {line}\n" for y, line in zip(task.labels, lines, strict=True))
+        (folder / "lines").write_text("".join(labeled), "utf-8")
+        train = partial(fasttext.train_supervised, str(folder / "lines"), verbose=0)
+        seconds, peer = _time(run, partial(train, thread=kernels.THREADS), repeats=1)
+        report(run, NEWS, "fasttext-fit", seconds)
+        seconds, _ = _time(run, partial(peer.predict, lines))
+        report(run, NEWS, "fasttext-predict", seconds, times_ours=round(seconds / ours, 2))
+
+
+def _commands(
+    run: Run, model: TextClassifier, texts: list[str], folder: Path, peer: float | None
+) -> None:
+    model.save(folder / "model")
+    for name, some in ("all.csv", texts), ("one.csv", texts[:1]):
+        with (folder / name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["text"], *([text] for text in some)])
+
+    def less_start_up(*options: str) -> float:
+        predict = partial(command, "predict", folder / "model", *options)
+        whole, _ = _time(run, partial(predict, folder / "all.csv"), repeats=5)
+        return whole - _time(run, partial(predict, folder / "one.csv"), repeats=5)[0]
+
+    plain, explained = less_start_up(), less_start_up("--explain")
+    report(run, NEWS, "gefl-predict", plain, peer)
+    report(run, NEWS, "gefl-predict-explain", explained, times=round(explained / plain, 2))
+
+
+def _larger_lists(run: Run, texts: list[str]) -> None:
+    run.say("Fits to larger lists, of words drawn at random")
+    X, vocabulary, *_ = counting.count(texts, terms.Terms([]))
+    sizes = np.bincount(X.indices)
+    usable = [w for w, j in vocabulary.items() if 5 <= sizes[j] <= 400 and w.isalpha() and w[4:]]
+    drawn = np.random.default_rng(run.seed).permutation(usable).tolist()
+
+    def fit(n_classes: int, each: int, ending: str = "", repeats: int = 3) -> float:
+        words = {y: [w + ending for w in drawn[y::n_classes][:each]] for y in range(n_classes)}
+        return _time(run, partial(TextClassifier(words).fit, texts), repeats)[0]
+
+    few = fit(20, 3)
+    report(run, NEWS, "20-classes", few)
+    for n_classes in [50] if run.quick else [200, 1000]:
+        seconds = fit(n_classes, 3, repeats=1)
+        report(run, NEWS, f"{n_classes}-classes", seconds, times=round(seconds / few, 1))
+    plain, wild = fit(20, 100), fit(20, 100, "*")
+    report(run, NEWS, "2000-words", plain)
+    report(run, NEWS, "2000-wildcards", wild, times=round(wild / plain, 2))
+
+
+def _floors(run: Run, model: TextClassifier, texts: list[str]) -> None:
+    run.say("The largest costs, beside their floors: one pass over the text, or the bare products")
+    fitted, q = model.model_, model.predict_proba(texts)
+    reading = fitted.terms.read(texts)
+    X = fitted.terms.matrix(reading, fitted.vocabulary)
+    seen = views.Views(X, list(fitted.vocabulary), short=False)
+
+    def products() -> Any:
+        return kernels.product(seen.T, kernels.transposed_product(seen.T, q, rough=True), True)
+
+    def one_pass() -> Any:
+        return pieces.code_points("".join(map(str.casefold, texts)))
+
+    costs: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
+        "reading": (partial(fitted.terms.read, texts), one_pass),
+        "counting": (partial(fitted.inputs, reading), reading.counts.T.tocsr),
+        "a-round-of-em": (partial(recipe._naive_bayes, seen, q, 0.3), products),
+        "the-final-model": (partial(linear.train, seen.T, q, 30), products),
+    }
+    for name, pair in costs.items():
+        seconds, floor = (_time(run, work, repeats=5)[0] for work in pair)
+        report(
+            run, NEWS, name, seconds, floor=round(floor, 3), over_floor=round(seconds / floor, 1)
+        )

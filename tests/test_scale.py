@@ -1,0 +1,66 @@
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+from test_checking import fill
+from test_cli import gefl, rows  # noqa: F401
+
+from gefl import counting, documents
+from gefl.classifier import TextClassifier
+from gefl.progress import Progress
+
+# ruff: noqa: F811
+
+HOME = Path(__file__).parents[1]
+
+
+def test_a_sample_passes_the_limit_and_keeps_the_checked(gefl, sports, monkeypatch):
+    gefl("sample m.npz docs.csv -n 40 --seed 1 -o check.csv")
+    fill(sports, "check.csv", "filled.csv")
+    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 200)
+    train = "train docs.csv --words words.txt -o n.npz"
+    assert "--sample" in gefl(train, 1).err and "--sample" in gefl(f"{train} --use-labels", 1).err
+    assert "Trained on 100 documents" in gefl(f"{train} --sample 100").err
+    err = gefl(f"{train} --sample 100 --checked filled.csv").err
+    assert 100 < int(re.search(r"Trained on (\d+)", err)[1]) < 140 and "warning" not in err
+
+
+def test_progress_says_how_much_of_a_file_is_left(tmp_path, capsys):
+    (tmp_path / "docs.txt").write_text("a line of text\n" * 20_000)
+    progress = Progress()
+    found = documents.read_documents(tmp_path / "docs.txt", on_open=progress.follow)
+    for i, _ in enumerate(progress.of(found)):
+        if i == 9_999:
+            progress.due = 0
+    assert re.search(r"10,000 documents read: 5\d%, about 0:00:\d\d left", capsys.readouterr().err)
+
+
+def test_a_pickle_does_not_grow_with_the_documents(sports, words):
+    few, many = (TextClassifier(words).fit(sports[0][:size]) for size in (60, 300))
+    assert len(pickle.dumps(many)) < 1.1 * len(pickle.dumps(few)) < 20_000
+
+
+def test_the_manuals_dask_recipe_gives_the_labels_of_one_process(
+    sports, words, tmp_path, monkeypatch
+):
+    (tmp_path / "tickets").mkdir()
+    table = pd.DataFrame({"id": range(301), "text": [*sports[0], None]})
+    for i, part in enumerate([table[:100], table[100:100], table[100:]]):
+        part.astype({"text": "string"}).to_parquet(tmp_path / f"tickets/{i}.parquet")
+    recipe = re.search(r"```python\n(.*?)```", (HOME / "docs/scale.md").read_text(), re.DOTALL)[1]
+    script = f"""if __name__ == "__main__":
+        from dask.distributed import Client
+        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+            exec({recipe!r}, {{"words": {words!r}}})
+    """
+    (tmp_path / "run.py").write_text(script)
+    monkeypatch.setenv("PYTHONPATH", str(HOME))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "empty"))  # so that workers must compile
+    done = subprocess.run([sys.executable, "run.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    labelled = pd.read_parquet(tmp_path / "labelled").sort_values("id")
+    alone = TextClassifier(words).fit(table["text"]).predict(table["text"])
+    assert labelled["label"].tolist() == alone.tolist()
