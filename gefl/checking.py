@@ -4,7 +4,7 @@ import heapq
 import random
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from gefl.model import Model
 __all__ = ["Share", "Shares", "read_checked", "sample", "shares"]
 
 TAIL = 0.02  # a little under 2.5%, for a margin in small samples
-Checked = Sequence[tuple[str, Any]]  # (text, label); a label of None is a row left empty
+Checked = Iterable[tuple[str, Any]]  # (text, label); a label of None is a row left empty
 
 
 def sample(
@@ -124,7 +124,8 @@ class Tally:
 
     def __init__(self, model: Model, checked: Checked) -> None:
         self.model, number = model, entries.numbers(model.classes)
-        filled = [(text, label) for text, label in checked if label is not None and label != ""]
+        checked = list(checked)
+        filled = entries.filled(checked)
         if len(filled) < 0.9 * len(checked):
             skipped = f"{len(checked) - len(filled):,} of {len(checked):,} rows have no label"
             risk = "if the hard ones were skipped, the sample is no longer random"
@@ -133,25 +134,29 @@ class Tally:
         self.truth = np.zeros((len(filled), len(number)), bool)
         for row, (_, label) in zip(self.truth, filled, strict=True):
             row[list(entries.numbers_in(label, number, model.multi_label))] = True
-        self.chosen: dict[int, Array] = {}  # the model's labels for each checked text
+        self.strata: dict[int, Array] = {}  # of each checked text
         self.copies = Counter[int]()
-        # Documents of each class, and then in all: as predicted; as predicted, of those that the
-        # model did not learn from; and as labelled, of those that it did.
-        self.predicted, self.sizes, self.known = np.zeros((3, len(number) + 1), int)
+        self.predicted, self.total = np.zeros(len(number), int), 0
+        # The strata: documents by their predicted classes; and then, for those that the model
+        # learnt from, by the labels that it learnt.
+        self.sizes, self.totals = np.zeros((2, len(number)), int), np.zeros(2, int)
 
     def add(self, texts: list[str], chosen: Array, blank: Array) -> None:
         chosen = chosen[~blank]
-        self.predicted += _totals(chosen)
+        self.predicted += chosen.sum(axis=0)
+        self.total += len(chosen)
         if not len(self.keys):
             return
         keys = identity.keys(texts)[~blank]
-        for i in np.flatnonzero(np.isin(keys, self.keys)):
-            self.chosen.setdefault(keys[i], chosen[i].copy())
-            self.copies[keys[i]] += 1
         places = self._learnt(keys)
-        self.sizes += _totals(chosen[places < 0])
         if self.model.learnt:
-            self.known += _totals(self.model.learnt.labels(places[places >= 0], chosen.shape[1]))
+            chosen[places >= 0] = self.model.learnt.labels(places[places >= 0], chosen.shape[1])
+        for kind, rows in enumerate([places < 0, places >= 0]):
+            self.sizes[kind] += chosen[rows].sum(axis=0)
+            self.totals[kind] += rows.sum()
+        for i in np.flatnonzero(np.isin(keys, self.keys)):
+            self.strata.setdefault(keys[i], chosen[i].copy())
+            self.copies[keys[i]] += 1
 
     def _learnt(self, keys: Array) -> Array:
         return self.model.learnt.places(keys) if self.model.learnt else np.full(len(keys), -1)
@@ -172,42 +177,38 @@ class Tally:
         return np.array(rows)
 
     def shares(self) -> Shares:
-        rows, total = self._rows_found(), int(self.predicted[-1])
-        fresh = rows[self._learnt(self.keys[rows]) < 0]
-        truth = self.truth[fresh]
-        chosen = np.array([self.chosen[key] for key in self.keys[fresh]], bool).reshape(truth.shape)
-        if 3 * len(fresh) < len(rows):  # the model has seen most of the sample, which speaks alone
-            estimates = wilson(self.truth[rows].sum(axis=0), len(rows))
+        rows = self._rows_found()
+        truth, chosen = self.truth[rows], np.array([self.strata[key] for key in self.keys[rows]])
+        fresh = self._learnt(self.keys[rows]) < 0
+        if 3 * fresh.sum() < len(rows):  # the model has seen most of the sample, which speaks alone
+            estimates = wilson(truth.sum(axis=0), len(rows))
         elif self.model.multi_label:
-            each = (self._yes_or_no(y, chosen, truth) for y in range(truth.shape[1]))
+            each = (self._yes_or_no(y, chosen, truth, fresh) for y in range(truth.shape[1]))
             estimates = np.column_stack(list(each))
         else:
-            estimates = stratified(_crossed(chosen, truth), self.sizes[:-1], self.known[:-1])
+            estimates = stratified(_crossed(chosen, truth, fresh), self.sizes.ravel())
+        truth, chosen = truth[fresh], chosen[fresh]
         classes, hits = {}, (chosen & truth).sum(axis=0).tolist()
         for y, name in enumerate(self.model.classes):
             share, low, high = estimates[:, y].tolist()
             counts = int(chosen[:, y].sum()), int(truth[:, y].sum())
             precision, recall = (hits[y] / count if count else None for count in counts)
-            predicted = int(self.predicted[y]) / total
+            predicted = int(self.predicted[y]) / self.total
             classes[name] = Share(share, low, high, predicted, precision, recall)
         right = (chosen == truth).all(axis=1).sum()
-        accuracy = tuple(wilson(right, len(fresh)).tolist()) if len(fresh) else None
-        return Shares(classes, accuracy, total, len(fresh), len(rows) - len(fresh))
+        accuracy = tuple(wilson(right, len(truth)).tolist()) if len(truth) else None
+        return Shares(classes, accuracy, self.total, len(truth), len(rows) - len(truth))
 
-    def _yes_or_no(self, y: int, chosen: Array, truth: Array) -> Array:
+    def _yes_or_no(self, y: int, chosen: Array, truth: Array, fresh: Array) -> Array:
         """One class against its absence."""
-        table = _crossed(*(labels[:, [y]] == [True, False] for labels in (chosen, truth)))
-        sizes, known = (np.array([n[y], n[-1] - n[y]]) for n in (self.sizes, self.known))
-        return stratified(table, sizes, known)[:, 0]
+        chosen, truth = (labels[:, [y]] == [True, False] for labels in (chosen, truth))
+        sizes = np.column_stack([self.sizes[:, y], self.totals - self.sizes[:, y]])
+        return stratified(_crossed(chosen, truth, fresh), sizes.ravel())[:, 0]
 
 
-def _totals(labels: Array) -> Array:
-    return np.append(labels.sum(axis=0), len(labels))
-
-
-def _crossed(chosen: Array, truth: Array) -> Array:
-    """Documents, predicted by true."""
-    return chosen.T.astype(float) @ truth
+def _crossed(chosen: Array, truth: Array, fresh: Array) -> Array:
+    """Checked documents, by stratum and true class."""
+    return np.vstack([chosen[rows].T.astype(float) @ truth[rows] for rows in (fresh, ~fresh)])
 
 
 def wilson(hits: Any, count: int) -> Array:
@@ -218,19 +219,21 @@ def wilson(hits: Any, count: int) -> Array:
     return np.array([share, middle - margin, middle + margin]).clip(0, 1)
 
 
-def stratified(table: Array, sizes: Array, known: Any = 0) -> Array:
+def stratified(table: Array, sizes: Array) -> Array:
     """Rows of shares, lows and highs. The predicted classes are strata of known `sizes`.
 
     `table` counts the checked documents, predicted by true. Each stratum has Jeffreys' prior on
     being right or wrong, with the wrong half spread over the other classes, so that the prior's
     mass does not grow with their number. A beta distribution is fitted to each share's moments.
+    Any further strata are those of learnt labels, which are right unless the checks say otherwise.
     """
-    n_classes, total = len(table), sizes.sum() + np.sum(known)
+    n_classes, total = table.shape[1], sizes.sum()
     prior = np.where(np.eye(n_classes, dtype=bool), 0.5, 0.5 / (n_classes - 1))
+    prior = np.vstack([prior, np.eye(n_classes)])[: len(table)]
     weight = table.sum(axis=1, keepdims=True) + 1
     unchecked = sizes[:, None] - table.sum(axis=1, keepdims=True)
     p = (table + prior) / weight
-    mean = (known + (table + unchecked * p).sum(axis=0)) / total
+    mean = (table + unchecked * p).sum(axis=0) / total
     spread = unchecked * p * (1 - p) * (weight + unchecked) / (weight + 1)  # a beta-binomial's
     variance = spread.sum(axis=0) / total**2
     strength = np.maximum(mean * (1 - mean) / (variance + 1e-300) - 1, 1e-6).clip(max=1e12)

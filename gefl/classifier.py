@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import gefl
 from gefl import Array, counting, entries, reasons, saved, terms, training
@@ -66,8 +67,8 @@ class TextClassifier(gefl.Estimator):
             raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
         if self.multi_label and (self.paper or self.proportions is not None):
             raise ValueError("several labels go with neither the paper's recipe nor proportions")
-        if self.multi_label and getattr(labels, "ndim", 1) == 2:
-            labels = _listed(labels, entries.constraints(self.words).classes)
+        if self.multi_label and labels is not None:
+            labels = _listed(labels, entries.classes_of(list(self.words)))
         progress = Progress(self.verbose)
         n_classes = len(self.words) if isinstance(self.words, Mapping) else 1
         texts = list(progress.of(counting.checked(texts, n_classes)))
@@ -77,9 +78,8 @@ class TextClassifier(gefl.Estimator):
         if encoder is not None and not isinstance(encoder, Encoder):
             encoder = Encoder(encoder, verbose=self.verbose)
         settings = self.words, self.paper, self.proportions, self.tokenizer, encoder
-        filled = [(text, label) for text, label in checked if label is not None and label != ""]
         work = training.Training(*settings, self.multi_label, self.seed, progress)
-        self.model_, summary = work.run(texts, known, filled, features)
+        self.model_, summary = work.run(texts, known, entries.filled(checked), features)
         self.classes_ = np.array(self.model_.classes)
         self.matches_, self.forms_, self.sizes_, self._new_words, self.n_documents_ = summary
         self._remember_columns(features)
@@ -191,9 +191,20 @@ class TextClassifier(gefl.Estimator):
         return fitted, header
 
 
-def _listed(table: Any, classes: list[Any]) -> list[list[Any] | None]:
-    """From scikit-learn's form for several labels. A row with NaN or -1 is unlabelled."""
-    table = np.asarray(table, float)
+def _listed(labels: Any, classes: list[Any]) -> Any:
+    """Lists of classes, from scikit-learn's table of 0 and 1. NaN or -1 marks an unlabelled row."""
+    if hasattr(labels, "columns") and {*labels.columns} == {*classes}:
+        labels = labels[classes]
+    elif hasattr(labels, "columns") and any(isinstance(name, str) for name in labels.columns):
+        raise ValueError(f"the columns of labels must be the classes, {classes}")
+    if sparse.issparse(labels):
+        labels = labels.toarray()
+    if getattr(labels, "ndim", 1) != 2:
+        labels = list(labels)
+        rows = (row if isinstance(row, list | np.ndarray) else [] for row in labels)
+        if not labels or not all(len(row) == len(classes) and {*row} <= {0, 1} for row in rows):
+            return labels
+    table = np.asarray(labels, float).reshape(len(labels), -1)
     if table.shape[1] != len(classes):
         raise ValueError(f"an array of labels needs a column for each of {classes}")
     return [[*compress(classes, row)] if (row >= 0).all() else None for row in table]

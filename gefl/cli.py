@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -62,8 +62,10 @@ def train(options: Options) -> None:
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
     model.set_params(proportions=options.proportions, encoder=options.encoder)
     model.set_params(multi_label=options.multi_label)
-    checked = inputs.checked_rows(options, words, options.multi_label)
     texts, labels = _texts_and_labels(options, len(words))
+    number = entries.numbers(words)
+    more = (entries.names_in(label, number, options.multi_label) for label in {*labels} if label)
+    checked = inputs.checked_rows(options, [*chain(*more), *words], options.multi_label)
     if options.sample:
         filled = [text for text, label in checked if label is not None]
         is_drawn = np.isin(identity.keys(filled), identity.keys(texts if filled else []))
@@ -148,10 +150,12 @@ def evaluate(options: Options) -> None:
 
 def sample(options: Options) -> None:
     inputs.check_output(options)
-    if options.output and _has_labels(options.output):
-        raise ValueError(f"-o {options.output} has labels that would be lost: choose another name")
+    if options.output and _may_have_labels(options.output):
+        risk = "may have labels that would be lost"
+        raise ValueError(f"-o {options.output} {risk}: choose another name")
     model = _load(options)
-    earlier = [row for path in options.exclude for row in documents.read_documents(path)]
+    with inputs.only_utf8():
+        earlier = [row for path in options.exclude for row in documents.read_documents(path)]
     found = inputs.documents_of(options)
     drawn = checking.sample_documents(found, options.count, options.seed, earlier)
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
@@ -171,11 +175,11 @@ def sample(options: Options) -> None:
     say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
 
 
-def _has_labels(path: str) -> bool:
+def _may_have_labels(path: str) -> bool:
     try:
-        return any(row.label for row in documents.read_documents(path))
-    except (OSError, ValueError):
-        return False
+        return os.path.isfile(path) and any(row.label for row in documents.read_documents(path))
+    except ValueError:
+        return True
 
 
 def shares(options: Options) -> None:
@@ -190,6 +194,8 @@ def shares(options: Options) -> None:
 
 
 def write_report(options: Options) -> None:
+    if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
+        raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
     inputs.check_output(options)
     model = _load(options)
     checked = inputs.checked_rows(options, model.model_.classes, model.multi_label)

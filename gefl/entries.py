@@ -25,9 +25,9 @@ NONE = "none"  # the label of a document that has no class, where it could have 
 SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf'(-?)\s*(?:"([^"]+)"(\*?)|([^"^]+?))(?:\s*\^\s*({NUMBER}))?(?::({NUMBER}))?')
-_PATTERN = re.compile(
-    r"""(?<![^\s,;:"'[])/[^\s/]\S{0,200}?(?<!\\)/(?=$|[\s,;]|["'\]]+(?![^\s,;]))"""
-)
+_BODY = r"(?:\\\S|\[(?:\\\S|[^]\s\\]){1,99}\]|[^\s[\\]){1,200}?"  # a / may stand inside
+_APART = rf"\s{SEPARATORS}"
+_PATTERN = re.compile(rf"""(?<![^{_APART}:"'[])/(?!/){_BODY}/(?=["'\]]*(?![^{_APART}]))""")
 
 
 def fold(text: str) -> str:
@@ -59,6 +59,11 @@ def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[A
         names += [part] if class_key(part) in number else re.split(f"[{SEPARATORS}]", part)
     names = [name.strip() for name in names if name.strip()]
     return [] if list(map(class_key, names)) == [NONE] else names
+
+
+def filled(checked: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """The (text, label) that have a label."""
+    return [(text, y) for text, y in checked if not gefl.is_missing(y) and str(y).strip()]
 
 
 def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tuple[int, ...]:
@@ -99,7 +104,13 @@ def is_pattern(entry: Any) -> bool:
     return isinstance(entry, str) and len(entry) > 2 and entry[0] == entry[-1] == "/"
 
 
-def compiled(entry: str) -> re.Pattern[str]:
+def parse_rule(entry: str) -> Entry | re.Pattern[str]:
+    """An entry of a Tagger's list."""
+    if not is_pattern(entry):
+        if isinstance(entry, str) and re.search(r"^-?/.|./$", entry):
+            rule = "it stands between slashes, with its brackets closed, no space and no mark"
+            raise ValueError(f"{entry!r:.60} is no whole regular expression: {rule}")
+        return parse_entry(entry)
     try:
         return re.compile(entry[1:-1])
     except (re.error, OverflowError) as error:

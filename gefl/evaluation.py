@@ -13,7 +13,6 @@ from gefl.model import Model
 
 __all__: list[str] = []
 
-THRESHOLDS = 0.3, 0.5, 0.7, 0.9
 FOREIGN = 100  # labels that the model lacks; more mean that the column is the wrong one
 Rows = Iterator[tuple[Any, ...]]
 
@@ -29,7 +28,8 @@ class Evaluation:
         self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
         self.hits, self.predicted = np.zeros((2, 2, width), int)
         self.right = np.zeros(2, int)  # documents
-        self.kept, self.kept_right = np.zeros((2, len(THRESHOLDS)), int)  # labels
+        self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
+        self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
         self.total = self.scored = self.checked = self.learnt = 0
         for batch in predictions.batches(d for d in documents if d.text.strip()):
             self.total += len(batch)
@@ -50,7 +50,7 @@ class Evaluation:
         self.confusion += sparse.csr_array(truth.T, dtype=int) @ guesses[0]
         p = model.probabilities(scored.scores) * model.has_grounds(scored)[:, None]
         given = guesses[0].nonzero()
-        is_kept = p[fresh][given] >= np.array(THRESHOLDS)[:, None]
+        is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
         self.kept += is_kept.sum(axis=1)
         self.kept_right += (is_kept & truth[given]).sum(axis=1)
         self.scored += len(truth)
@@ -106,7 +106,7 @@ class Evaluation:
     def threshold_rows(self) -> Rows:
         yield "--min-confidence", "share kept", "their accuracy"
         labels = max(self.predicted[0].sum(), 1)
-        for threshold, kept, right in zip(THRESHOLDS, self.kept, self.kept_right, strict=True):
+        for threshold, kept, right in zip(self.thresholds, self.kept, self.kept_right, strict=True):
             yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
 
     def confusion_rows(self) -> Rows:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -72,8 +73,15 @@ def checked_rows(
     options: Options, classes: Iterable[Any], multi_label: bool
 ) -> list[tuple[str, Any]]:
     read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
-    try:
+    with only_utf8():
         return [row for path in options.checked for row in read(path)]
+
+
+@contextmanager
+def only_utf8() -> Iterator[None]:
+    """For a file that --encoding does not apply to."""
+    try:
+        yield
     except ValueError as error:
         raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
 

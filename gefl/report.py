@@ -41,7 +41,8 @@ def page(
     """The shares, with intervals if a random sample was `checked`; each class's words and texts."""
     model._check_fitted()
     fitted = model.model_
-    tally = checking.Tally(fitted, checked or [])
+    checked = list(checked or [])
+    tally = checking.Tally(fitted, checked)
     examples: list[list[Example]] = [[] for _ in fitted.classes]
     matched = np.zeros(len(fitted.terms.words), int)
     remaining = iter(counting.listed(texts))
@@ -54,7 +55,7 @@ def page(
         for i, y, confidence in zip(*is_shown.nonzero(), p[is_shown].tolist(), strict=True):
             examples[y].append((confidence, batch[i]))
         examples = list(map(_extremes, examples))
-    sizes, total = tally.predicted[:-1], tally.predicted[-1]
+    sizes, total = tally.predicted, tally.total
     if not total:
         raise ValueError("there are no documents to report on")
     matches = dict(zip(fitted.terms.words, matched.tolist(), strict=True))

@@ -1,6 +1,7 @@
 """A word list as rules for tokens: words, phrases, wildcards and /regular expressions/."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -25,14 +26,20 @@ class Rule(NamedTuple):
 def bare(token: str) -> str:
     """Without case, or the punctuation that clings to it. Punctuation alone stays as it is."""
     word = pieces.normalize(token).strip()
-    inside = [i for i, c in enumerate(word) if c.isalnum() or pieces.kind(c) >= pieces.LETTER]
+    inside = [i for i, c in enumerate(word) if not _clings(c)]
     return word[inside[0] : inside[-1] + 1] if inside else word
 
 
+def _clings(character: str) -> bool:
+    """The symbols of C++, C#, 5% and $5 belong to the word."""
+    is_punctuation = unicodedata.category(character)[0] == "P" or character in "<>`|"
+    return is_punctuation and character not in "#%@"
+
+
 def _rule(entry: str, field: Any) -> Rule:
-    if entries.is_pattern(entry):
-        return Rule(entry, field, SHARE, 1, (entries.compiled(entry),))
-    parsed = entries.parse_entry(entry)
+    parsed = entries.parse_rule(entry)
+    if isinstance(parsed, re.Pattern):
+        return Rule(entry, field, SHARE, 1, (parsed,))
     parts = []
     for word in spans.tokens_of(parsed.word).words:
         parts.append("*" * word.startswith("*") + bare(word) + "*" * word.endswith("*"))

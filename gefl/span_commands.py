@@ -97,7 +97,8 @@ def _located(where: str) -> Iterator[None]:
 
 def _unlabeled(options: Options) -> ValueError:
     example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
-    return ValueError(f"{options.docs} has no spans: write each line as {example}")
+    remedy = f"write each line as {example}, as gefl predict --keep-columns does"
+    return ValueError(f"{options.docs} has no spans: {remedy}")
 
 
 def predict(options: Options) -> None:

@@ -61,8 +61,10 @@ def checked(text: str, given: Any) -> list[Span]:
     try:
         for span in given:
             start, end, label, *said = _fields(span) if isinstance(span, Mapping) else span
-            if not 0 <= start < end <= len(text) or label in ("", None):
-                raise ValueError(f"the span {span!r:.80} has no label, or lies outside its text")
+            if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
+                raise ValueError(
+                    f"the span {span!r:.80} has no one label, or lies outside its text"
+                )
             if said and said[0] != text[start:end]:
                 problem = f"characters {start} to {end} are {text[start:end]!r:.40}"
                 raise ValueError(f"{problem}, not {said[0]!r:.40}: correct the span's offsets")
@@ -98,10 +100,14 @@ class Scores:
         self.tokens = self.right = 0
         self.true, self.predicted, self.hits = Counter[Any](), Counter[Any](), Counter[Any]()
 
-    def add(self, truth: Labels, predicted: Labels) -> None:
+    def add(self, tokens: Tokens, true_spans: list[Span], predicted: Labels) -> None:
+        truth = to_labels(tokens, true_spans)
         self.tokens += len(truth)
         self.right += sum(a == b for a, b in zip(truth, predicted, strict=True))
-        true_runs, runs = set(_runs(truth)), set(_runs(predicted))
+        # Two true spans of one field stay two, even side by side.
+        apart = to_labels(tokens, [span._replace(label=span) for span in true_spans])
+        true_runs = {(first, last, span.label) for first, last, span in _runs(apart)}
+        runs = set(_runs(predicted))
         self.true.update(label for *_, label in true_runs)
         self.predicted.update(label for *_, label in runs)
         self.hits.update(label for *_, label in true_runs & runs)

@@ -45,8 +45,7 @@ class Tagger:
         given = {}
         for row, listed in gefl.known_labels(labels, len(texts)).items():
             given[row] = spans.to_labels(tokens[row], spans.checked(texts[row], listed))
-        named = (label for own in given.values() for label in own if label is not None)
-        fields = entries.classes_of([*told.words, *dict.fromkeys(named)])
+        fields = _fields(told, given.values())
         number = entries.numbers(fields)
         family = m.CRF([own.words for own in tokens], range(len(fields)), _features)
         masks = _covered(told, family)
@@ -91,10 +90,13 @@ class Tagger:
         spelling = {entries.class_key(field): field for field in self.fields_}
         spelling[entries.class_key(self._rules.outside)] = None
         for (text, tokens, predicted), listed in zip(self._tagged(texts), labels, strict=True):
-            truth = spans.to_labels(tokens, spans.checked(text, listed))
-            truth = [spelling.get(entries.class_key(label), label) for label in truth]
-            ours.add(truth, predicted)
-            baseline.add(truth, self._rules.alone(tokens.words))
+            truth = []
+            for span in spans.checked(text, listed):
+                field = spelling.get(entries.class_key(span.label), span.label)
+                if field is not None:
+                    truth.append(span._replace(label=field))
+            ours.add(tokens, truth, predicted)
+            baseline.add(tokens, truth, self._rules.alone(tokens.words))
         return [ours, baseline]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -121,6 +123,18 @@ class Tagger:
     def _check_fitted(self) -> None:
         if not hasattr(self, "fields_"):
             raise ValueError("this Tagger is not fitted: call fit first")
+
+
+def _fields(told: rules.Rules, examples: Iterable[list[Any]]) -> list[Any]:
+    named = list(dict.fromkeys(label for own in examples for label in own if label is not None))
+    listed = entries.numbers(told.words)
+    if listed and (extra := [name for name in named if entries.class_key(name) not in listed]):
+        warnings.warn(f"the examples add fields that the rules lack: {extra}", stacklevel=3)
+    if entries.class_key(told.outside) in map(entries.class_key, named):
+        problem = f"{told.outside!r} has no rules, so it is the catch-all, and gives no spans"
+        remedy = "if it is a field, give it a rule, or leave it to the examples alone"
+        warnings.warn(f"{problem}: {remedy}", stacklevel=3)
+    return entries.classes_of([*told.words, *named])
 
 
 def _within_limit(texts: list[str]) -> list[spans.Tokens]:

@@ -12,16 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from gefl import dictionaries, tables, wordtables
-from gefl.entries import (
-    NUMBER,
-    class_key,
-    compiled,
-    entries_of,
-    hidden,
-    is_pattern,
-    parse_entry,
-    restored,
-)
+from gefl.entries import NUMBER, class_key, entries_of, hidden, parse_entry, parse_rule, restored
 from gefl.files import PathLike
 from gefl.tables import Row
 from gefl.wordtables import Pairs
@@ -71,9 +62,7 @@ def read_words(
                 entries = entries_of(listed)
                 if patterns:
                     entries = list(map(restored, entries))
-                for entry in entries:
-                    check = compiled if patterns and is_pattern(entry) else parse_entry
-                    check(entry)
+                list(map(parse_rule if patterns else parse_entry, entries))
             except ValueError as error:
                 where = f"line {number}" if number else f"class {name!r}"
                 raise ValueError(f"{where}: {error}") from None

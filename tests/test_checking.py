@@ -67,6 +67,8 @@ def test_from_a_sample_to_shares(gefl, sports):
     assert all(float(row["low"]) < 1 / 3 < float(row["high"]) for row in rows(out))
     assert "accuracy 1.000" in err and "warning" not in err
     assert "would be lost" in gefl("sample m.npz docs.csv -o filled.csv", 1).err
+    Path("filled.csv").write_text("text,label\ncafé,golf\n", "cp1252")
+    assert "would be lost" in gefl("sample m.npz docs.csv -o filled.csv", 1).err
 
 
 def test_slips_in_the_filled_file(gefl, sports):
@@ -87,6 +89,13 @@ def test_a_checked_label_always_stands_and_is_no_evidence(gefl, sports):
     out, err = gefl("shares n.npz docs.csv --checked filled.csv")
     assert "no evidence" in err and "Estimated accuracy" not in err and not rows(out)[0]["recall"]
     assert "new sample" in gefl("evaluate n.npz filled.csv", 1).err
+
+
+def test_the_checker_overrules_labels_that_the_model_learnt(sports, words):
+    texts, truth = sports
+    model = TextClassifier(words).fit(texts, labels=["golf"] * 30 + [None] * 270)
+    golf = checking.shares(model, texts, zip(texts, truth, strict=True)).classes["golf"]
+    assert golf[:3] == pytest.approx([1 / 3] * 3)
 
 
 def test_checked_labels_tell_the_class_sizes():

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, sparse
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 from test_cli import gefl, rows  # noqa: F401
@@ -52,7 +53,9 @@ def test_shapes_are_scikit_learns(mixed, words, tmp_path):
     np.testing.assert_array_equal(predicted, p > 0.5)
     assert (predicted <= truth).all() and predicted.mean() > 0.2 and not model.predict([""]).any()
     assert model.score(texts, truth) == (predicted == truth).all(axis=1).mean()
-    assert model.fit(texts, labels=truth).score(texts, truth) == 1
+    reordered = pd.DataFrame(truth, columns=model.classes_).iloc[:, ::-1]
+    for labels in truth, truth.tolist(), sparse.csr_array(truth), reordered, mixed[1]:
+        assert model.fit(texts, labels=labels).score(texts, truth) == 1
 
 
 def test_each_labels_explanation_sums_to_its_log_odds(mixed, words):

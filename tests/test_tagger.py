@@ -47,7 +47,8 @@ def test_labels_survive_the_trip_through_spans(text, chance):
 
 def test_scores_by_hand():
     scores = spans.Scores()
-    scores.add(["a", "a", None, "b", "b"], ["a", "a", "b", "b", "a"])
+    truth = spans.checked("v w x y z", [(0, 3, "a"), (6, 9, "b")])
+    scores.add(spans.tokens_of("v w x y z"), truth, ["a", "a", "b", "b", "a"])
     assert scores.accuracy == 3 / 5 and scores.of() == (1 / 3, 1 / 2, 2 / 5)
     assert scores.of("a") == (1 / 2, 1, 2 / 3)
 
@@ -72,6 +73,22 @@ def test_every_format_keeps_a_regular_expression_whole(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     expected = {"a": ['/^\\d{1,2}[:;#"]/', "x"], "b": ["/a/b/"]}
     assert wordlists.read_words(tmp_path / name, patterns=True) == expected
+
+
+@pytest.mark.parametrize("entry", [r"-/\d+/", r"/\d{4}/^2", r"/\d{1, 2}/", "/[a/"])
+def test_half_a_regular_expression_is_refused(entry):
+    with pytest.raises(ValueError, match="regular expression"):
+        rules.Rules({"a": entry})
+
+
+def test_brackets_and_symbols_are_kept():
+    told = rules.Rules({"a": r"/\d[-/,]\d/，/b/, C++, 5%"})
+    assert [k for k, _ in told.matches(["1/2", "b", "C", "C#", "(c++)", "$5", "5%."])] == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 def test_the_commands_find_fields_that_no_rule_names(gefl):
