@@ -1,6 +1,7 @@
 """The `gefl` command."""
 
 import errno
+import gc
 import os
 import re
 import signal
@@ -272,6 +273,9 @@ def _run(options: Options) -> None:
 def main(argv: list[str] | None = None) -> int:
     options = arguments.parser().parse_args(argv)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    gc.set_threshold(
+        200_000
+    )  # a batch of rows has no cycles, and searching it takes a third longer
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that partial files are removed
     try:

@@ -3,10 +3,10 @@
 import difflib
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gefl import Array, Sparse, entries
 from gefl.datasets import STOP_WORDS
@@ -77,12 +77,14 @@ def new_words(
     """Strength is a weight's lead over the next class, times the log of the word's documents."""
     weights = theta[: len(words)]
     best, top_two = weights.argmax(axis=1), np.partition(weights, -2, axis=1)[:, -2:]
-    by_class = (X > 0).T.astype(np.int32) @ sparse.csr_array(chosen, dtype=np.int32)
-    sizes = by_class.toarray()[np.arange(len(words)), best]
+    X = X[:, : len(words)] if X.shape[1] > len(words) else X
+    owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
     strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
     learnt: list[list[str]] = [[] for _ in theta.T]
-    for j in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)].tolist():
-        found, word = learnt[best[j]], words[j]
-        if len(found) < 50 and word not in own and word not in STOP_WORDS and "0" not in word:
-            found.append(word)
+    ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
+    for y, found in enumerate(learnt):
+        of_class = (words[j] for j in ranked[best[ranked] == y])
+        new = (w for w in of_class if w not in own and w not in STOP_WORDS and "0" not in w)
+        found += islice(new, 50)
     return learnt

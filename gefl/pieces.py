@@ -23,7 +23,7 @@ UNSPACED = re.compile(
     "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
 )
 SPACE, ALONE, LETTER, DIGIT = range(4)  # a run of LETTER, or of DIGIT, is one piece
-BATCH = 2_000_000  # characters cut at a time
+BATCH = 4_000_000  # characters cut at a time
 
 _ENTITY = re.compile(r"&#?\w+;")
 # Variation selectors and the keycap; Arabic's vowel marks and stretch; Hebrew's points.
@@ -89,20 +89,25 @@ def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
 
 class _Cutter:
     def __init__(self, digits_apart: bool) -> None:
-        self.digits_apart, self.keys = digits_apart, np.zeros(64, np.uint64)
+        self.digits_apart, self.keys = digits_apart, np.zeros(0, np.uint64)
         self.ids, self.lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
         self.pieces: list[str] = []
+
+    def _make_room(self, count: int) -> None:
+        self.keys = np.resize(self.keys, 1 << count.bit_length())
+        self.table = np.full(2 * len(self.keys), -1, np.int32)  # so it is at most half full
+        _index(self.keys[: len(self.pieces)], self.table)
 
     def add(self, codes: Array, bounds: Array) -> None:
         kinds = _kinds(int(codes.max(initial=0)).bit_length(), self.digits_apart)
         ids, counts = np.empty(len(codes), np.int32), np.zeros(len(bounds) - 1, int)
-        spelt, end = np.empty(2 * len(codes), np.uint32), -1
-        room = len(self.pieces) + len(codes) // 50
-        while end < 0:
-            if len(self.keys) <= room:
-                self.keys = np.resize(self.keys, 1 << room.bit_length())
-            end = _cut(codes, bounds, kinds, ids, counts, self.keys, len(self.pieces), spelt)
-            room = 2 * len(self.keys)
+        spelt, known = np.empty(2 * len(codes), np.uint32), len(self.pieces)
+        if len(self.keys) <= (expected := known + len(codes) // 50):
+            self._make_room(expected)
+        while (
+            end := _cut(codes, bounds, kinds, ids, counts, self.keys, self.table, known, spelt)
+        ) < 0:
+            self._make_room(2 * len(self.keys))
         self.pieces += from_code_points(spelt[:end]).split(" ")[:-1]
         self.ids.append(ids[: counts.sum()].copy())
         self.lengths.append(counts)
@@ -142,6 +147,22 @@ def _kinds(bits: int, digits_apart: bool) -> Array:
     return kinds if digits_apart else np.minimum(kinds, LETTER)
 
 
+@kernels.inlined
+def _slot(key: np.uint64, keys: Array, table: Array) -> np.uint64:
+    """Where the hash table has this key's number, or else -1."""
+    mask = np.uint64(len(table) - 1)
+    slot = (key >> np.uint64(32)) & mask
+    while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@kernels.kernel
+def _index(keys: Array, table: Array) -> None:
+    for number in range(len(keys)):
+        table[_slot(keys[number], keys, table)] = number
+
+
 @kernels.kernel
 def _cut(
     codes: Array,
@@ -150,6 +171,7 @@ def _cut(
     ids: Array,
     counts: Array,
     keys: Array,
+    table: Array,
     distinct: int,
     spelt: Array,
 ) -> int:
@@ -158,17 +180,7 @@ def _cut(
     `keys` has those of the `distinct` pieces so far. New ones are added, and spelt out with a space
     after each. Returns the length of that spelling, or -1 if `keys` is too short.
     """
-    numbers = np.full(2 * len(keys), -1, np.int32)  # a hash table, which is at most half full
-    one, mask, total, length = np.uint64(1), np.uint64(len(numbers) - 1), 0, 0
-
-    def slot_of(key: np.uint64) -> np.uint64:
-        slot = (key >> np.uint64(32)) & mask
-        while numbers[slot] >= 0 and keys[np.uint32(numbers[slot])] != key:
-            slot = (slot + one) & mask
-        return slot
-
-    for number in range(distinct):
-        numbers[slot_of(keys[number])] = number
+    one, total, length = np.uint64(1), 0, 0
     for text in range(len(counts)):
         at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
         while at < end:
@@ -180,16 +192,16 @@ def _cut(
             while first_kind != ALONE and at < end and kinds[codes[at]] == first_kind:
                 key = (key ^ (key >> np.uint64(29)) ^ codes[at]) * np.uint64(0x9E3779B97F4A7C15)
                 at += one
-            slot = slot_of(key)
-            if numbers[slot] < 0:
+            slot = _slot(key, keys, table)
+            if table[slot] < 0:
                 if distinct == len(keys):
                     return -1
-                keys[distinct], numbers[slot] = key, distinct
+                keys[distinct], table[slot] = key, distinct
                 distinct += 1
                 for place in range(first, at + one):
                     spelt[length] = codes[place] if place < at else 32
                     length += 1
-            ids[total] = numbers[slot]
+            ids[total] = table[slot]
             total += 1
         counts[text] = total - before
     return length

@@ -32,7 +32,8 @@ def batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
     batch, size, most = [], 0, 1000
     for document in documents:
         batch.append(document)
-        size += sum(len(value) for _, value in document.columns)
+        for _, value in document.columns:
+            size += len(value)
         if len(batch) == most or size > 8e6:
             yield batch
             batch, size, most = [], 0, 20_000
@@ -66,7 +67,7 @@ class Table:
         confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
         for i in unknown.nonzero()[0]:
             confidences[i] = Number("0")
-        rows = [[d.id, *cells] for d, *cells in zip(batch, labels, confidences, strict=True)]
+        rows = list(map(list, zip([d.id for d in batch], labels, confidences, strict=True)))
         if self.layout.probabilities:
             for row, shares in zip(rows, p.tolist(), strict=True):
                 row += [Number(f"{share:.4f}") for share in shares]

@@ -7,8 +7,10 @@ import re
 import sys
 import warnings
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,10 +89,16 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
 
 
 def lines_of(file: io.TextIOWrapper, name: str) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_CHARACTERS:
-            raise _too_long(f"{name}, line {number}")
-        yield line.replace("\0", " ")
+    def blocks() -> Iterator[list[str]]:
+        number = 0
+        while block := file.read(1 << 15) + file.readline(MAX_CHARACTERS + 1):
+            lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
+            number += len(lines)
+            if len(lines[-1]) > MAX_CHARACTERS:
+                raise _too_long(f"{name}, line {number}")
+            yield lines
+
+    return chain.from_iterable(blocks())
 
 
 def holds_something(line: str) -> bool:
@@ -108,19 +116,13 @@ def _too_long(where: Any) -> ValueError:
 
 def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Row]:
     """An empty line is no row, nor is a code fence. A line with a cell, even "", is one."""
-    last = ""
-
-    def remembered() -> Iterator[str]:
-        nonlocal last
-        for line in lines:
-            last = line
-            yield line
-
+    last: deque[str] = deque(maxlen=1)
+    remembered = filterfalse(last.append, lines)  # every line passes, and the last is kept
     csv.field_size_limit(MAX_CHARACTERS)
-    reader, number = csv.reader(remembered(), delimiter=separator, **dialect), 1
+    reader, number = csv.reader(remembered, delimiter=separator, **dialect), 1
     try:
         for cells in reader:
-            if len(cells) > 1 or holds_something(last):
+            if len(cells) > 1 or holds_something(last[0]):
                 yield Row(number, cells)
             number = reader.line_num + 1
     except csv.Error as error:

@@ -91,16 +91,14 @@ class Terms:
         """Texts by the terms of a vocabulary."""
         named = selection(self.names, vocabulary, len(vocabulary))
         matches, counts = reading.matches @ named, reading.counts
-        starts, size = np.zeros(counts.shape[0] + 1, np.int32), counts.nnz + matches.nnz
-        columns, sums = np.empty(size, np.int32), np.empty(size)
-        tables = (
-            kernels.rows_of(counts),
-            _numbers(reading.tokens, vocabulary),
-            kernels.rows_of(matches),
-        )
-        _add_up(*tables, np.full(len(vocabulary), -1, np.int32), starts, columns, sums)
-        entries = sums[: starts[-1]], columns[: starts[-1]], starts
-        return sparse.csr_array(entries, (counts.shape[0], len(vocabulary)))
+        (n, _), width = counts.shape, len(vocabulary)
+        column_of = _numbers(reading.tokens, vocabulary, missing=width).astype(np.uint32)
+        starts, size = np.zeros(n + 1, np.int32), counts.nnz + matches.nnz + 1
+        columns, sums = np.empty(size, np.uint32), np.empty(size)
+        tables = kernels.rows_of(counts), column_of, kernels.rows_of(matches)
+        _add_up(*tables, np.zeros(width + 1), starts, columns, sums)
+        end = starts[-1]
+        return sparse.csr_array((sums[:end], columns[:end].view(np.int32), starts), (n, width))
 
 
 @kernels.kernel
@@ -108,29 +106,30 @@ def _add_up(
     counts: kernels.Rows,
     column_of: Array,
     matches: kernels.Rows,
-    place_of: Array,
+    totals: Array,
     starts: Array,
     columns: Array,
     sums: Array,
 ) -> None:
-    """Each text's matches, and then its tokens' counts, summed by their columns."""
+    """Each text's matches and tokens, summed by column. The last column is of unknown tokens."""
+    (token_starts, tokens, x), (match_starts, matched, times) = counts, matches
+    totals[-1] = 1  # so that it never looks new
     end = 0
     for text in range(len(starts) - 1):
-        for e in range(matches[0][text], matches[0][text + 1]):
-            place_of[matches[1][e]], columns[end], sums[end] = end, matches[1][e], matches[2][e]
+        for e in range(match_starts[text], match_starts[text + 1]):
+            columns[end], totals[matched[e]] = matched[e], times[e]
             end += 1
-        for e in range(counts[0][text], counts[0][text + 1]):
-            column = column_of[counts[1][e]]
-            if column >= 0:
-                if place_of[column] < starts[text]:  # not yet met in this text
-                    place_of[column], columns[end], sums[end] = end, column, 0
-                    end += 1
-                sums[place_of[column]] += counts[2][e]
+        for e in range(token_starts[text], token_starts[text + 1]):
+            columns[end] = column = column_of[tokens[e]]
+            end += totals[column] == 0  # a branch would be mispredicted half the time
+            totals[column] += x[e]
+        for e in range(starts[text], end):
+            sums[e], totals[columns[e]] = totals[columns[e]], 0
         starts[text + 1] = end
 
 
-def _numbers(names: list[str], number: Mapping[str, int]) -> Array:
-    return np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
+def _numbers(names: list[str], number: Mapping[str, int], missing: int = -1) -> Array:
+    return np.fromiter(map(number.get, names, repeat(missing)), np.int32, len(names))
 
 
 def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
