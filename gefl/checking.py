@@ -80,7 +80,8 @@ def read_checked(
             if (key := entries.class_key(name)) not in spelling:
                 near = ", ".join(diagnosis.near_spellings(key, spelling) or list(spelling)[:10])
                 problem = f"{path}, the row with id {row.id}: {name!r} is no class"
-                raise ValueError(f"{problem}; write one such as {near}, or leave it empty")
+                otherwise = f"{entries.NONE} by itself" if multi_label else "leave it empty"
+                raise ValueError(f"{problem}; write one such as {near}, or {otherwise}")
         found = [spelling[entries.class_key(name)] for name in names]
         label = (found if multi_label else found[0]) if row.label else None
         checked.append((output.unguarded(row.text), label))
@@ -129,8 +130,10 @@ class Tally:
         if len(filled) < 0.9 * len(checked):
             skipped = f"{len(checked) - len(filled):,} of {len(checked):,} rows have no label"
             risk = "if the hard ones were skipped, the sample is no longer random"
-            warnings.warn(f"{skipped}: {risk}, and the shares are biased", stacklevel=3)
-        self.keys = identity.keys(text for text, _ in filled)
+            hint = f"; for no class, write {entries.NONE}" if model.multi_label else ""
+            warnings.warn(f"{skipped}: {risk}, and the shares are biased{hint}", stacklevel=3)
+        self.texts = [text for text, _ in filled]
+        self.keys = identity.keys(self.texts)
         self.truth = np.zeros((len(filled), len(number)), bool)
         for row, (_, label) in zip(self.truth, filled, strict=True):
             row[list(entries.numbers_in(label, number, model.multi_label))] = True
@@ -173,7 +176,9 @@ class Tally:
             raise ValueError("no checked text is among the documents: give those that were sampled")
         if lost := len(self.keys) - len(rows):
             cause = "their texts are not among the documents, or are repeated"
-            warnings.warn(f"{lost:,} checked rows are left out: {cause}", stacklevel=4)
+            first = self.texts[min(set(range(len(self.keys))).difference(rows))]
+            left_out = f"{lost:,} checked rows, such as {first!r:.50}, are left out"
+            warnings.warn(f"{left_out}: {cause}", stacklevel=4)
         return np.array(rows)
 
     def shares(self) -> Shares:

@@ -60,6 +60,8 @@ def run_demo(options: Options) -> None:
 def train(options: Options) -> None:
     inputs.check_output(options)
     words = inputs.with_catch_all(inputs.words_or_names(options), options)
+    if any(re.match(r"/.*[\\[]", entry) for own in words.values() for entry in own):
+        say("warning: a /regular expression/ is read as plain words, except with --spans")
     model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
     model.set_params(proportions=options.proportions, encoder=options.encoder)
     model.set_params(multi_label=options.multi_label)
@@ -155,10 +157,12 @@ def sample(options: Options) -> None:
         risk = "may have labels that would be lost"
         raise ValueError(f"-o {options.output} {risk}: choose another name")
     model = _load(options)
-    with inputs.only_utf8():
+    with inputs.as_sampled():
         earlier = [row for path in options.exclude for row in documents.read_documents(path)]
     found = inputs.documents_of(options)
     drawn = checking.sample_documents(found, options.count, options.seed, earlier)
+    if not drawn:
+        raise ValueError(f"no document of {options.docs} is left to draw")
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
         scores = model.model_.score([row.text for row in drawn]).scores

@@ -73,17 +73,21 @@ def checked_rows(
     options: Options, classes: Iterable[Any], multi_label: bool
 ) -> list[tuple[str, Any]]:
     read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
-    with only_utf8():
-        return [row for path in options.checked for row in read(path)]
+    paths = {os.path.realpath(path): path for path in options.checked}  # each file once
+    with as_sampled():
+        return [row for path in paths.values() for row in read(path)]
 
 
 @contextmanager
-def only_utf8() -> Iterator[None]:
-    """For a file that --encoding does not apply to."""
+def as_sampled() -> Iterator[None]:
+    """The options for reading documents do not apply to a sample, so no error may advise them."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(re.sub("name its encoding .*, or ", "", str(error))) from None
+        message = re.sub("name its encoding .*, or ", "", str(error))
+        message = re.sub("choose one of .* with --sheet", "keep only the sample's", message)
+        message = re.sub("choose one of .*-column", "keep those that gefl sample wrote", message)
+        raise ValueError(message) from None
 
 
 def word_list(options: Options) -> Words:

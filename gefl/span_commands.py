@@ -40,10 +40,11 @@ def train(options: Options) -> None:
         if all(given is None for given in labels):
             raise _unlabeled(options)
     texts = [document.text for document in found]
+    row_of = {text: row for row, text in enumerate(texts)}
     for path in options.checked:
         for text, given in _examples(path, options):
-            texts.append(text)
-            labels.append(given)
+            row = row_of.setdefault(text, len(texts))
+            texts[row : row + 1], labels[row : row + 1] = [text], [given]  # in place, or added
     say(f"Training on {len(found):,} documents.")
     tagger = Tagger(words).fit(texts, labels)
     tagger.save(options.output)
@@ -98,7 +99,7 @@ def _located(where: str) -> Iterator[None]:
 def _unlabeled(options: Options) -> ValueError:
     example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
     remedy = f"write each line as {example}, as gefl predict --keep-columns does"
-    return ValueError(f"{options.docs} has no spans: {remedy}")
+    return ValueError(f"{options.docs} has no texts with spans: {remedy}")
 
 
 def predict(options: Options) -> None:
@@ -145,7 +146,12 @@ def _text_file(path: str | None) -> Iterator[TextIO]:
 
 def evaluate(options: Options) -> None:
     tagger = Tagger.load(options.model)
-    pairs = [(row.text, _spans_of(row, options)) for row in inputs.documents_of(options)]
+    try:
+        pairs = [(row.text, _spans_of(row, options)) for row in inputs.documents_of(options)]
+    except ValueError as error:
+        if "['id', 'spans']" in str(error):  # predict's own output, which lacks the texts
+            raise _unlabeled(options) from None
+        raise
     labeled = [(text, given) for text, given in pairs if given is not None]
     if not labeled:
         raise _unlabeled(options)

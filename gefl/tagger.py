@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import Array, counting, entries, rules, saved, sequences, spans
+from gefl import Array, counting, entries, identity, rules, saved, sequences, spans
 from gefl import measurements as m
 from gefl.spans import Span
 
@@ -60,6 +60,7 @@ class Tagger:
         matches: dict[Any, dict[str, int]] = {name: {} for name in told.words}
         for rule, covered in zip(told.all, masks, strict=True):
             matches[rule.field][rule.entry] = len(covered)
+        self._learnt = identity.keys(texts[row] for row in given)
         return self._fitted(fields, names, theta[rows], matches)
 
     def _fitted(self, fields: list[Any], names: list[str], theta: Array, matches: Any) -> "Tagger":
@@ -89,7 +90,15 @@ class Tagger:
         ours, baseline = spans.Scores(), spans.Scores()
         spelling = {entries.class_key(field): field for field in self.fields_}
         spelling[entries.class_key(self._rules.outside)] = None
-        for (text, tokens, predicted), listed in zip(self._tagged(texts), labels, strict=True):
+        texts = list(counting.checked(texts))
+        given = gefl.known_labels(labels, len(texts))
+        texts = [texts[row] for row in given]
+        if seen := np.isin(identity.keys(texts), self._learnt).sum():
+            problem = f"the model learnt from {seen:,} of these examples"
+            warnings.warn(f"{problem}, so its scores are too high", stacklevel=2)
+        for (text, tokens, predicted), listed in zip(
+            self._tagged(texts), given.values(), strict=True
+        ):
             truth = []
             for span in spans.checked(text, listed):
                 field = spelling.get(entries.class_key(span.label), span.label)
@@ -105,7 +114,7 @@ class Tagger:
         header: saved.Header = {"needs": ["spans"], "fields": self._labels}
         header["matches"] = list(self.matches_.items())
         header["features"] = list(self._fit.family.vocabulary)
-        saved.write(path, header, {"theta": self._fit.theta})
+        saved.write(path, header, {"theta": self._fit.theta, "learnt": self._learnt})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Tagger":
@@ -118,7 +127,9 @@ class Tagger:
         if theta.shape != (len(names) + len(fields), len(fields) + 1):
             raise ValueError("its arrays do not fit together")
         words = {name: list(own) for name, own in matches.items()}
-        return cls(words)._fitted(fields, names, theta, matches)
+        tagger = cls(words)._fitted(fields, names, theta, matches)
+        tagger._learnt = arrays["learnt"]
+        return tagger
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "fields_"):

@@ -2,6 +2,7 @@
 
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -231,9 +232,12 @@ def _learnt(
         return None
     checked_keys = identity.keys(text for text, _ in checked).tolist()
     pairs = list(zip(checked_keys, (classes for _, classes in checked), strict=True))
-    by_person, keys = dict(reversed(pairs)), identity.keys(texts).tolist()
+    by_person = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
+    keys = identity.keys(texts).tolist()
     if len(set(pairs)) > len(by_person):
-        warnings.warn("a text is checked twice, in conflict; the first is used", stacklevel=4)
+        row = next(row for row, (key, classes) in enumerate(pairs) if by_person[key] != classes)
+        conflict = f"copies of {checked[row][0]!r:.60} are checked in conflict"
+        warnings.warn(f"{conflict}; their commonest label is used", stacklevel=4)
     if lost := len(by_person.keys() - keys):
         problem = f"{lost:,} checked texts are not among the documents"
         warnings.warn(f"{problem}, so they teach only the class sizes", stacklevel=4)
