@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -194,12 +194,14 @@ def _from_rules(
 
     rivals = Counter(rule.parts for rule in told.all if rule.share == rules.SHARE)
     is_covered = np.zeros(len(family.tokens), bool)
+    ruled: dict[Any, Any] = {}  # the field of each token that a rule decides
     for rule, tokens in zip(told.all, masks, strict=True):
         if len(tokens):
             share = rule.share / rivals[rule.parts] if rule.share == rules.SHARE else rule.share
             measured = guess(tokens, rule.field, share, RULE_ERROR / rule.strength**0.5)
             yield measured._replace(name=f"{rule.field}: {rule.entry}")
             is_covered[tokens] |= rule.share > 0
+            ruled |= dict.fromkeys(tokens.tolist() if share > 0.5 else [], rule.field)
         else:
             warnings.warn(f"{rule.entry!r} matches no token", stacklevel=3)
     inside = np.roll([_runs_on(token) for token in family.tokens], 1)
@@ -209,7 +211,30 @@ def _from_rules(
         yield guess(np.flatnonzero(~is_covered), told.outside, 1, OUTSIDE_ERROR)
         error = CHANGES_ERROR_WITH_CATCH_ALL
     if told.all and inside.any():
-        yield m.label_changes(family, inside, CHANGES, m.Gaussian(error * inside.sum()))
+        customary = _customary_changes(family, ruled, inside) if told.outside is None else 0
+        share = min(CHANGES + customary / inside.sum(), 1)
+        yield m.label_changes(family, inside, share, m.Gaussian(error * inside.sum()))
+
+
+def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> int:
+    """How often a field starts inside a phrase by custom, as a postcode does after a city.
+
+    It is a custom if the rules show it in most of the texts that have the rarer of the two fields.
+    """
+    phrase_of = np.cumsum(~inside)
+    text_of = np.searchsorted(family.starts, np.arange(len(inside)), "right")
+    texts_with, joined = defaultdict[Any, set](set), Counter[tuple[Any, Any]]()
+    for before, t in pairwise([None, *sorted(ruled)]):
+        is_first = text_of[t] not in texts_with[ruled[t]]
+        if is_first and before is not None and phrase_of[before] == phrase_of[t]:
+            joined[ruled[before], ruled[t]] += 1
+        texts_with[ruled[t]].add(text_of[t])
+    starts: Counter[Any] = Counter()
+    for (earlier, later), count in joined.items():
+        rarer, commoner = sorted([len(texts_with[earlier]), len(texts_with[later])])
+        if count > rarer / 2:
+            starts[later] = max(starts[later], commoner * count // rarer)
+    return starts.total()
 
 
 def _from_examples(

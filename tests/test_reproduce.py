@@ -143,6 +143,15 @@ def test_everyday(run, corpora):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_several_labels_and_large_files(run, corpora):
+    records = run("multi-label scale --only nlupp-banking stackoverflow --quick")
+    scores = means(records, "macro-f1")
+    assert scores["nlupp-banking", "words"] > max(0.74, scores["nlupp-banking", "rule"])
+    assert scores["stackoverflow", "500"] < scores["stackoverflow", "16000"]
+    assert 0 < means(records, "peak-gigabytes")["simulated", "predict-10000"] < 1
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_work_with_a_simulated_person(run, corpora):
     records = run("shares label --only sib-deu --quick")
     assert means(records, "coverage")["sib-deu", "ours-100"] > 0.88

@@ -117,6 +117,16 @@ def test_the_commands_find_fields_that_no_rule_names(gefl):
     assert "line 2: /(/ is no regular expression" in gefl(train, 1).err
 
 
+def test_a_field_may_follow_another_without_punctuation():
+    chance, cities = random.Random(0), ["New York", "Boston", "San Jose", "Reno"]
+    streets = [f"{chance.randint(1, 99)} {name} Road" for name in ("Oak", "Elm", "High") * 40]
+    texts = [f"{streets.pop()}, {city} {chance.randint(10000, 99999)}" for city in cities * 30]
+    words = {"street": r"road, /\d\d?/", "city": "new york, boston", "zip": r"/\d{5}/"}
+    found = Tagger(words).fit(texts).predict(texts[:4])
+    assert [[span.label for span in own] for own in found] == [list(words)] * 4
+    assert [own[1].text for own in found] == cities
+
+
 @pytest.mark.filterwarnings("ignore:.*matches no token")
 def test_cora_from_guessed_rules_and_the_model_holds_no_text(corpora, tmp_path):
     texts, labels = datasets.load("cora-spans", corpora)
