@@ -5,7 +5,6 @@ import random
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +27,12 @@ def sample(
 ) -> list[int]:
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
     excluded = set(exclude)
-    numbered = enumerate(counting.checked(texts))
+    numbered = enumerate(counting.strings(texts))
     return drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
 
 
 def drawn(
-    items: Iterable[Any], count: int, seed: int, first: Callable[[Any], Any] = lambda _: False
+    items: Iterable[Any], count: int, seed: int | str, first: Callable[[Any], Any] = lambda _: False
 ) -> list[Any]:
     """In one pass: each item gets a random number, and the smallest win. Some may come `first`."""
     chance = random.Random(seed)
@@ -113,8 +112,7 @@ def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Sha
     """Each class's share of `texts`, with a 95% interval, from a random sample of them."""
     model._check_fitted()
     tally = Tally(model.model_, checked)
-    remaining = iter(counting.listed(texts))
-    while batch := list(counting.checked(islice(remaining, 20_000))):
+    for batch in counting.batches(texts):
         scored = model.model_.score(batch)
         tally.add(batch, model.model_.chosen(scored.scores), scored.blank)
     return tally.shares()

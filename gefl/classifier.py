@@ -71,7 +71,7 @@ class TextClassifier(gefl.Estimator):
             labels = _listed(labels, entries.classes_of(list(self.words)))
         progress = Progress(self.verbose)
         n_classes = len(self.words) if isinstance(self.words, Mapping) else 1
-        texts = list(progress.of(counting.checked(texts, n_classes)))
+        texts = list(progress.of(counting.within_limits(texts, n_classes)))
         known = gefl.known_labels(labels, len(texts))
         known = {row: label for row, label in known.items() if str(label).strip()}
         encoder = self.encoder
@@ -111,13 +111,13 @@ class TextClassifier(gefl.Estimator):
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
         self._check_fitted()
-        reading = self.model_.terms.read(counting.checked(texts))
+        reading = self.model_.terms.read(counting.within_limits(texts))
         return np.diff(self.model_.inputs(reading)[0].indptr)
 
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
         """The baseline: each text's class by the user's words alone, with ties broken at random."""
         self._check_fitted()
-        present = self.model_.terms.read(counting.checked(texts)).written > 0
+        present = self.model_.terms.read(counting.within_limits(texts)).written > 0
         return self._labels(self.model_.voted(present, self.seed))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:

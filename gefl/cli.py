@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,6 @@ from gefl import (
     entries,
     evaluation,
     files,
-    identity,
     inputs,
     metrics,
     output,
@@ -69,10 +68,6 @@ def train(options: Options) -> None:
     number = entries.numbers(words)
     more = (entries.names_in(label, number, options.multi_label) for label in {*labels} if label)
     checked = inputs.checked_rows(options, [*chain(*more), *words], options.multi_label)
-    if options.sample:
-        filled = [text for text, label in checked if label is not None]
-        is_drawn = np.isin(identity.keys(filled), identity.keys(texts if filled else []))
-        texts += compress(filled, ~is_drawn)
     labels += [None] * (len(texts) - len(labels))
     model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
@@ -92,9 +87,10 @@ def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list
             labels.append(document.label)
             yield document.text
 
-    found = inputs.to_train_on(options, lambda document: uses_labels and document.label)
+    checked = inputs.checked_texts(options)
+    found = inputs.to_train_on(options, lambda document: uses_labels and document.label, checked)
     texts = noting_labels(found) if uses_labels else (document.text for document in found)
-    within_limits = list(counting.checked(texts, n_classes))
+    within_limits = list(counting.within_limits(texts, n_classes))
     if uses_labels and not any(labels):
         raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     return within_limits, labels
@@ -277,9 +273,8 @@ def _run(options: Options) -> None:
 def main(argv: list[str] | None = None) -> int:
     options = arguments.parser().parse_args(argv)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    gc.set_threshold(
-        200_000
-    )  # a batch of rows has no cycles, and searching it takes a third longer
+    # A batch of rows has no cycles, and searching it for them takes a third longer.
+    gc.set_threshold(200_000)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that partial files are removed
     try:

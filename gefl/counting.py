@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 import gefl
-from gefl import Sparse, datasets, terms
+from gefl import Sparse, datasets, pieces, terms
 
 __all__: list[str] = []
 
@@ -25,16 +25,28 @@ def listed(texts: Iterable[Any]) -> Iterable[Any]:
     return texts
 
 
-def checked(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
-    """The texts, with "" for a missing one. Too many are refused as soon as that is known."""
+def strings(texts: Iterable[Any]) -> Iterator[str]:
+    """The texts, with "" for a missing one."""
+    for i, text in enumerate(listed(texts)):
+        if isinstance(text, str):
+            yield text
+        elif gefl.is_missing(text):
+            yield ""
+        else:
+            raise ValueError(f"text {i} is {text!r:.40}, not a string: convert or decode it")
+
+
+def batches(texts: Iterable[Any]) -> Iterator[list[str]]:
+    """For a stream of any length."""
+    return filter(None, pieces.batches(strings(texts), most=20_000))
+
+
+def within_limits(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
+    """For texts that are held all at once. Too many are refused as soon as that is known."""
     if isinstance(listed(texts), Sized):
         _check_size(len(texts), 0, n_classes)  # type: ignore[arg-type]
     size = 0
-    for i, text in enumerate(texts):
-        if not isinstance(text, str):
-            if not gefl.is_missing(text):
-                raise ValueError(f"text {i} is {text!r:.40}, not a string: convert or decode it")
-            text = ""
+    for i, text in enumerate(strings(texts)):
         size += len(text)
         if i % 1000 == 0 or i >= MAX_DOCUMENTS:
             _check_size(i + 1, size, n_classes)

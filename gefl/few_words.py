@@ -170,9 +170,9 @@ def _accuracy(run: Run, tasks: dict[str, Task]) -> None:
 def _supervised(train: Task, test: Task) -> Array:
     """Logistic regression on the default's tf-idf, from all of `train`'s labels."""
     counter = terms.Terms([])
-    X, vocabulary, *_ = counting.count(train.texts, counter)
+    X, vocabulary, _, reading = counting.count(train.texts, counter)
     idf = views.inverse_document_frequency(X)
-    classes, y = np.unique(train.labels, return_inverse=True)
+    classes, y = np.unique(train.labels[~reading.blank], return_inverse=True)
     theta = gefl.supervised(views.tf_idf(X, idf), y, len(classes), prior_variance=100)
     X_test = counter.matrix(counter.read(test.texts), vocabulary)
     return classes[gefl.scores_of(views.tf_idf(X_test, idf), theta).argmax(axis=1)]

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +12,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from gefl import checking, documents, entries, files, output, wordlists
+import numpy as np
+
+from gefl import checking, documents, entries, files, identity, output, predictions, wordlists
 from gefl.documents import Document
 from gefl.progress import Progress
 
@@ -55,14 +58,33 @@ def documents_of(options: Options, required: bool = True) -> Iterator[Document]:
     return progress.of(chain(first, found))
 
 
-def to_train_on(options: Options, is_labeled: Callable[[Document], Any]) -> Iterator[Document]:
-    """All that are not blank, or those of `--sample`, in which labelled documents come first."""
-    found = (document for document in documents_of(options) if document.text.strip())
+def to_train_on(
+    options: Options, is_labeled: Callable[[Document], Any], checked: Iterable[str] = ()
+) -> Iterator[Document]:
+    """All that are not blank; or a sample, with labelled ones first and `checked` ones added."""
+    found: Iterator[Document] = (row for row in documents_of(options) if row.text.strip())
     if options.sample is None:
         return found
     if not options.sample:
         raise ValueError("--sample needs a number of documents, such as 200000")
-    return iter(checking.drawn(found, options.sample, options.seed, is_labeled))
+    wanted, met = identity.keys(checked), {}
+
+    def noting_checked(found: Iterator[Document]) -> Iterator[Document]:
+        for batch in predictions.batches(found):
+            keys = identity.keys(document.text for document in batch)
+            met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
+            yield from batch
+
+    # With the seed of `gefl sample`, a person would check only documents that trained the model.
+    seed = f"train {options.seed}"
+    stream = noting_checked(found) if len(wanted) else found
+    drawn = checking.drawn(stream, options.sample, seed, is_labeled)
+    if len(drawn) == options.sample and is_labeled(drawn[-1]):
+        problem = "labelled documents fill the sample, so any others are left out"
+        warnings.warn(f"{problem}: raise --sample to use them", stacklevel=1)
+    for key in identity.keys(document.text for document in (drawn if met else [])):
+        met.pop(key, None)
+    return chain(drawn, met.values())
 
 
 def texts_of(options: Options) -> Iterator[str]:
@@ -76,6 +98,12 @@ def checked_rows(
     paths = {os.path.realpath(path): path for path in options.checked}  # each file once
     with as_sampled():
         return [row for path in paths.values() for row in read(path)]
+
+
+def checked_texts(options: Options) -> Iterator[str]:
+    with as_sampled():
+        for path in options.checked:
+            yield from (row.text for row in documents.read_documents(path) if row.label)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""The tokens of the paper's recipe, and of models of version 1. Saved weights depend on them."""
+"""Runs of letters: the tokens of the paper's recipe, and of models of version 1.
+
+The default recipe spells its pieces by the same tables. Saved weights depend on them.
+"""
 
 import unicodedata
 

@@ -85,7 +85,7 @@ class Model:
         return (scored.known > 0) | scored.checked | bool(self.encoder)
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
-        texts = list(counting.checked(texts, len(self.classes)))
+        texts = list(counting.within_limits(texts, len(self.classes)))
         reading = self.terms.read(texts)
         return self.score_reading(texts, reading, vectors_of(texts, self.encoder, features))
 

@@ -76,7 +76,7 @@ def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
     """The pieces of normalised texts. With `digits_apart`, mp3 is two pieces."""
     cutter, last = _Cutter(digits_apart), None
     with ThreadPoolExecutor(1) as worker:  # it cuts one batch while Python prepares the next
-        for batch in _batches(texts):
+        for batch in batches(texts):
             codes, bounds = code_points("".join(batch)), np.cumsum([0, *map(len, batch)])
             if last:
                 last.result()
@@ -121,12 +121,13 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
-def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+def batches(texts: Iterable[str], most: int | None = None) -> Iterator[list[str]]:
+    """Of about BATCH characters, or `most` texts. The last may be empty."""
     batch, size = [], 0
     for text in texts:
         batch.append(text)
         size += len(text)
-        if size > BATCH:
+        if size > BATCH or len(batch) == most:
             yield batch
             batch, size = [], 0
     yield batch

@@ -79,13 +79,8 @@ def _strongest(
     """For each (text, class, rival or -1), fills its stretch with the largest parts, in order."""
     text_starts, words, x = matrix
     for i in range(len(pairs)):
-        text, y, rival, first, last = (
-            pairs[i, 0],
-            pairs[i, 1],
-            pairs[i, 2],
-            starts[i],
-            starts[i + 1],
-        )
+        text, y, rival = pairs[i, 0], pairs[i, 1], pairs[i, 2]
+        first, last = starts[i], starts[i + 1]
         for e in range(text_starts[text], text_starts[text + 1] if first < last else 0):
             j = np.int64(words[e])
             of_word = weights[j] if j < len(weights) else new_weights[j - len(weights)]

@@ -27,7 +27,7 @@ LABEL = 3  # a labelled document, in unlabelled ones
 COUNTS, LATENT = True, True  # for the ablation to switch off
 BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
 CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
-Progress = Callable[[str], object]
+Say = Callable[[str], object]
 
 
 class Knowledge(NamedTuple):
@@ -76,9 +76,7 @@ class Vectors(NamedTuple):
     of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
 
 
-def train(
-    views: Views, known: Knowledge, vectors: Vectors | None, seed: int, say: Progress
-) -> Array:
+def train(views: Views, known: Knowledge, vectors: Vectors | None, seed: int, say: Say) -> Array:
     """θ for the columns of `views.spelt`, then for the vectors', then the bias."""
     start = _from_words(views, known, seed, say)
     anchor = start / 2
@@ -99,7 +97,7 @@ def train(
     return _linear_model(views, space, _posterior(scores / 2.5, known.targets))
 
 
-def _from_words(views: Views, known: Knowledge, seed: int, say: Progress) -> Array:
+def _from_words(views: Views, known: Knowledge, seed: int, say: Say) -> Array:
     # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
     # A word speaks for many documents, so a label counts for a tenth of one.
     term = known._replace(proportions=None, targets=known.targets / 10).term(off_topic=0.5)
@@ -129,7 +127,7 @@ def _spread(
     start: Array,
     anchor: Array,
     known: Knowledge,
-    say: Progress,
+    say: Say,
 ) -> Array:
     """The anchor stays in every round, so that EM cannot drift to clusters that nobody meant."""
     bayes, sizes, smoothing = (a + (b - a) * views.length for a, b in (BAYES, SIZES, SMOOTHING))

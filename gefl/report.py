@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from html import escape
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -45,8 +45,7 @@ def page(
     tally = checking.Tally(fitted, checked)
     examples: list[list[Example]] = [[] for _ in fitted.classes]
     matched = np.zeros(len(fitted.terms.words), int)
-    remaining = iter(counting.listed(texts))
-    while batch := list(counting.checked(islice(remaining, 5000))):
+    for batch in counting.batches(texts):
         scored = fitted.score(batch)
         p, chosen = fitted.probabilities(scored.scores), fitted.chosen(scored.scores)
         tally.add(batch, chosen, scored.blank)

@@ -1,6 +1,7 @@
 """`reproduce.py scale`: where a model stops improving, and files that do not fit in memory."""
 
 import json
+import pickle
 import tempfile
 import warnings
 from pathlib import Path
@@ -41,16 +42,27 @@ def _large_files(run: Run, task: Task) -> None:
     sample, sizes = (2000, [10_000]) if run.quick else (200_000, [1_000_000, 10_000_000])
     run.say(f"\nSimulated titles, each from two real ones. Training has --sample {sample}.")
     with tempfile.TemporaryDirectory() as folder:
-        docs, words, model, out = (Path(folder, name) for name in ("d.csv", "w.json", "m", "o"))
+        names = "docs.csv", "words.json", "model", "check.csv", "out"
+        docs, words, model, check, out = (Path(folder, name) for name in names)
         words.write_text(json.dumps(task.words))
+
+        def measure(size: int, name: str, *arguments: object) -> None:
+            seconds, peak = command(name, *arguments)
+            report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
+
         for size in sizes:
             _simulate(task, size, docs)
-            for name, *arguments in (
-                ("train", docs, "--words", words, "--sample", sample, "-o", model),
-                ("predict", model, docs, "-o", out),
-            ):
-                seconds, peak = command(name, *arguments)
-                report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
+            measure(size, "train", docs, "--words", words, "--sample", sample, "-o", model)
+            measure(size, "predict", model, docs, "-o", out)
+            out.unlink()
+            measure(size, "sample", model, docs, "--suggest", "-o", out)
+            # The suggestions stand in for a person's labels, since only the time counts.
+            check.write_bytes(out.read_bytes().replace(b"label,suggested", b"empty,label", 1))
+            measure(size, "shares", model, docs, "--checked", check)
+            measure(size, "report", model, docs, "--checked", check, "-o", out)
+        pickled = pickle.dumps(TextClassifier.load(model))
+        megabytes = run.record("simulated", "pickle", "megabytes", len(pickled) / 1e6)
+        run.say(f"The model pickles to {megabytes} MB.")
 
 
 def _simulate(task: Task, size: int, path: Path) -> None:

@@ -62,7 +62,7 @@ def _spans_of(document: Document, options: Options) -> list[Span] | None:
     cells = {tables.key(name): value for name, value in document.columns}
     cell = cells.get(tables.key(options.label_column or "spans"), "")
     with _located(f"{options.docs}, the row with id {document.id}"):
-        return spans.checked(document.text, json.loads(cell)) if cell.strip() else None
+        return spans.validated(document.text, json.loads(cell)) if cell.strip() else None
 
 
 def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
@@ -82,7 +82,7 @@ def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
             text = record.get("text", text_of.get(str(record.get("id"))))
             if not isinstance(text, str):
                 raise ValueError("it has no text, and no id of a document: give it one of them")
-            given = spans.checked(text, record["spans"])
+            given = spans.validated(text, record["spans"])
         yield text, given
 
 

@@ -55,7 +55,7 @@ def _runs(labels: Labels) -> Iterable[tuple[int, int, Any]]:
         first = last
 
 
-def checked(text: str, given: Any) -> list[Span]:
+def validated(text: str, given: Any) -> list[Span]:
     """A person's spans, as mappings or as (start, end, label), in the text's order."""
     found = []
     try:

@@ -5,13 +5,13 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 import gefl
-from gefl import Array, counting, entries, identity, rules, saved, sequences, spans
+from gefl import Array, counting, entries, identity, pieces, rules, saved, sequences, spans
 from gefl import measurements as m
 from gefl.spans import Span
 
@@ -40,11 +40,11 @@ class Tagger:
 
     def fit(self, texts: Iterable[Any], labels: Iterable[Any] | None = None) -> "Tagger":
         """`labels` has None for an unlabelled text, or else its spans, as `predict` gives them."""
-        told, texts = rules.Rules(self.words), list(counting.checked(texts))
+        told, texts = rules.Rules(self.words), list(counting.within_limits(texts))
         tokens = _within_limit(texts)
         given = {}
         for row, listed in gefl.known_labels(labels, len(texts)).items():
-            given[row] = spans.to_labels(tokens[row], spans.checked(texts[row], listed))
+            given[row] = spans.to_labels(tokens[row], spans.validated(texts[row], listed))
         fields = _fields(told, given.values())
         number = entries.numbers(fields)
         family = m.CRF([own.words for own in tokens], range(len(fields)), _features)
@@ -78,8 +78,7 @@ class Tagger:
     def _tagged(self, texts: Iterable[Any]) -> Iterator[tuple[str, spans.Tokens, list[Any]]]:
         self._check_fitted()
         names = [field if field in self.fields_ else None for field in self._labels]
-        remaining = counting.checked(texts)
-        while batch := list(islice(remaining, 1000)):
+        for batch in pieces.batches(counting.strings(texts), most=1000):
             tokens = list(map(spans.tokens_of, batch))
             numbers = self._fit.predict(own.words for own in tokens)
             yield from zip(batch, tokens, ([names[y] for y in own] for own in numbers), strict=True)
@@ -90,7 +89,7 @@ class Tagger:
         ours, baseline = spans.Scores(), spans.Scores()
         spelling = {entries.class_key(field): field for field in self.fields_}
         spelling[entries.class_key(self._rules.outside)] = None
-        texts = list(counting.checked(texts))
+        texts = list(counting.within_limits(texts))
         given = gefl.known_labels(labels, len(texts))
         texts = [texts[row] for row in given]
         if seen := np.isin(identity.keys(texts), self._learnt).sum():
@@ -100,7 +99,7 @@ class Tagger:
             self._tagged(texts), given.values(), strict=True
         ):
             truth = []
-            for span in spans.checked(text, listed):
+            for span in spans.validated(text, listed):
                 field = spelling.get(entries.class_key(span.label), span.label)
                 if field is not None:
                     truth.append(span._replace(label=field))

@@ -156,8 +156,10 @@ def _tokens_of_pieces(stream: pieces.Stream) -> tuple[Sparse, list[str]]:
     if not unspaced:
         return counts, tokens
     in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]
-    seconds = np.setdiff1d(np.flatnonzero(in_run[:-1] & in_run[1:]) + 1, starts, True)
-    keys, columns = np.unique(ids[seconds - 1] * np.int64(len(tokens)) + ids[seconds], False, True)
+    seconds = np.flatnonzero(in_run[:-1] & in_run[1:]) + 1
+    seconds = np.setdiff1d(seconds, starts, assume_unique=True)
+    pair_keys = ids[seconds - 1] * np.int64(len(tokens)) + ids[seconds]
+    keys, columns = np.unique(pair_keys, return_inverse=True)
     rows = np.searchsorted(starts, seconds, "right") - 1
     pair_counts = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n, len(keys)))
     pairs = [tokens[a] + tokens[b] for a, b in zip(*np.divmod(keys, len(tokens)), strict=True)]

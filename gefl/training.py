@@ -60,7 +60,7 @@ class Training:
     encoder: Encoder | None
     multi_label: bool
     seed: int
-    say: recipe.Progress
+    say: recipe.Say
 
     def run(
         self,

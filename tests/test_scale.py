@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from test_checking import fill
 from test_cli import gefl, rows  # noqa: F401
 
-from gefl import counting, documents
+from gefl import checking, counting, documents, pieces, report
 from gefl.classifier import TextClassifier
 from gefl.progress import Progress
 
@@ -28,6 +29,37 @@ def test_a_sample_passes_the_limit_and_keeps_the_checked(gefl, sports, monkeypat
     assert 100 < int(re.search(r"Trained on (\d+)", err)[1]) < 140 and "warning" not in err
 
 
+def test_a_sample_does_not_hide_what_it_leaves_out(gefl, sports):
+    train = "train docs.csv --words words.txt -o n.npz --sample"
+    Path("other.csv").write_text("text,label\nthe puck of another file,hockey\n")
+    err = gefl(f"{train} 1000 --checked other.csv").err
+    assert "1 checked texts are not among" in err and "Trained on 300 documents" in err
+    assert "labelled documents fill the sample" in gefl(f"{train} 50 --use-labels").err
+
+
+def test_the_sample_to_check_is_independent_of_the_training_sample(gefl, monkeypatch):
+    trained, fit = set(), TextClassifier.fit
+
+    def noting(self, texts, **more):
+        trained.update(texts)
+        return fit(self, texts, **more)
+
+    monkeypatch.setattr(TextClassifier, "fit", noting)
+    gefl("train docs.csv --words words.txt -o n.npz --sample 60")
+    drawn = {row["text"] for row in rows(gefl("sample n.npz docs.csv -n 50").out)}
+    assert 0 < len(drawn & trained) < 25
+
+
+@pytest.mark.parametrize("work", [checking.shares, report.page])
+def test_streams_are_held_a_few_characters_at_a_time(sports, words, monkeypatch, work):
+    model = TextClassifier(words).fit(sports[0])
+    checked = list(zip(*sports, strict=True))[:40]
+    whole = work(model, sports[0] * 10, checked)
+    monkeypatch.setattr(pieces, "BATCH", 1000)
+    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 200)
+    assert work(model, iter(sports[0] * 10), checked) == whole
+
+
 def test_progress_says_how_much_of_a_file_is_left(tmp_path, capsys):
     (tmp_path / "docs.txt").write_text("a line of text\n" * 20_000)
     progress = Progress()
@@ -41,6 +73,7 @@ def test_progress_says_how_much_of_a_file_is_left(tmp_path, capsys):
 def test_a_pickle_does_not_grow_with_the_documents(sports, words):
     few, many = (TextClassifier(words).fit(sports[0][:size]) for size in (60, 300))
     assert len(pickle.dumps(many)) < 1.1 * len(pickle.dumps(few)) < 20_000
+    assert not any(text.encode() in pickle.dumps(many) for text in sports[0])
 
 
 def test_the_manuals_dask_recipe_gives_the_labels_of_one_process(
@@ -53,14 +86,16 @@ def test_the_manuals_dask_recipe_gives_the_labels_of_one_process(
     recipe = re.search(r"```python\n(.*?)```", (HOME / "docs/scale.md").read_text(), re.DOTALL)[1]
     script = f"""if __name__ == "__main__":
         from dask.distributed import Client
-        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        own = {{"NUMBA_CACHE_DIR": {str(tmp_path / "empty")!r}}}  # so that workers must compile
+        local = {{"host": "127.0.0.1", "dashboard_address": None, "env": own}}
+        with Client(n_workers=2, threads_per_worker=1, **local):
             exec({recipe!r}, {{"words": {words!r}}})
     """
     (tmp_path / "run.py").write_text(script)
     monkeypatch.setenv("PYTHONPATH", str(HOME))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "empty"))  # so that workers must compile
     done = subprocess.run([sys.executable, "run.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert list((tmp_path / "empty").rglob("*.nbc"))
     labelled = pd.read_parquet(tmp_path / "labelled").sort_values("id")
     alone = TextClassifier(words).fit(table["text"]).predict(table["text"])
     assert labelled["label"].tolist() == alone.tolist()

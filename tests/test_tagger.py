@@ -40,14 +40,14 @@ def requests(count):
 def test_labels_survive_the_trip_through_spans(text, chance):
     tokens = spans.tokens_of(text)
     labels = [chance.choice(["x", "y", None]) for _ in tokens.words]
-    found = spans.checked(text, spans.from_labels(text, tokens, labels))
+    found = spans.validated(text, spans.from_labels(text, tokens, labels))
     assert spans.to_labels(tokens, found) == labels
     assert "".join("".join(tokens.words).split()) == "".join(text.split())
 
 
 def test_scores_by_hand():
     scores = spans.Scores()
-    truth = spans.checked("v w x y z", [(0, 3, "a"), (6, 9, "b")])
+    truth = spans.validated("v w x y z", [(0, 3, "a"), (6, 9, "b")])
     scores.add(spans.tokens_of("v w x y z"), truth, ["a", "a", "b", "b", "a"])
     assert scores.accuracy == 3 / 5 and scores.of() == (1 / 3, 1 / 2, 2 / 5)
     assert scores.of("a") == (1 / 2, 1, 2 / 3)
