@@ -24,6 +24,7 @@ ROUNDS = 12
 # The weight of each source of evidence. A pair is for short documents, then for long ones.
 VOTE = 3  # one of the user's words
 LABEL = 3  # a labelled document, in unlabelled ones
+OFF_TOPIC = 0.8  # of the documents that have no listed word, if there is a catch-all
 COUNTS, LATENT = True, True  # for the ablation to switch off
 BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
 CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
@@ -53,7 +54,7 @@ class Knowledge(NamedTuple):
         trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
         return shift(scores, own + trust * (self.sampled / n - own))
 
-    def term(self, off_topic: float = 0.8) -> gefl.Term:
+    def term(self) -> gefl.Term:
         """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""
         n, n_classes = self.targets.shape
         strength = self.strengths.sum()
@@ -65,8 +66,8 @@ class Knowledge(NamedTuple):
         elif self.catch_all is not None:
             favouring = (self.votes > 0).any(axis=1).astype(float)
             unmatched = self.present @ favouring == 0
-            mostly_other = np.full((1, n_classes), (1 - off_topic) / n_classes)
-            mostly_other[0, self.catch_all] += off_topic
+            mostly_other = np.full((1, n_classes), (1 - OFF_TOPIC) / n_classes)
+            mostly_other[0, self.catch_all] += OFF_TOPIC
             terms.append(gefl.ge_term(unmatched[:, None], mostly_other, strength / (n_classes - 1)))
         return gefl.sum_terms(*terms)
 
@@ -100,7 +101,7 @@ def train(views: Views, known: Knowledge, vectors: Vectors | None, seed: int, sa
 def _from_words(views: Views, known: Knowledge, seed: int, say: Say) -> Array:
     # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
     # A word speaks for many documents, so a label counts for a tenth of one.
-    term = known._replace(proportions=None, targets=known.targets / 10).term(off_topic=0.5)
+    term = known._replace(proportions=None, targets=known.targets / 10).term()
     n_favoured = np.maximum((known.votes > 0).sum(axis=1, keepdims=True), 1)
     scores = VOTE * np.clip(known.present @ (known.votes / n_favoured), -2, 2)
     n_classes = scores.shape[1]
