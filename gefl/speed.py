@@ -250,7 +250,7 @@ def _a_million(run: Run) -> None:
     run.say(f"{n:,} simulated documents, {source}, in a process of their own")
     X, y, features = _problem(run, NEWS)
     frequencies = np.eye(y.max() + 1)[y].T @ X  # tokens by class, not documents
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:  # spawn inherits our peak
         seconds, figures = pool.apply(_fit_simulated, (n, frequencies, features))
     report(run, "simulated", f"ge-fl-{kernels.THREADS}-thread", seconds, **figures)
 
