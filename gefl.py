@@ -514,6 +514,8 @@ class GEClassifier(Estimator):
         reference = np.zeros((len(features), len(number)))
         for k, (column, told) in enumerate(features.items()):
             reference[k] = self._reference(column, told, number, n_features)
+        by_name = [not isinstance(told, Mapping) for told in features.values()]
+        reference[by_name] = schapire_distributions(reference[by_name] > 0, self.q_maj)
         present = presence(X, list(features))
         _check_occurrences(present, list(features), required=not known)
         term = ge_term(present, reference)
@@ -559,6 +561,7 @@ class GEClassifier(Estimator):
         return {name: y for y, name in enumerate(sorted(names))}
 
     def _reference(self, column: int, told: Any, number: dict[Any, int], n_features: int) -> Array:
+        """The feature's own distribution, or else a 1 for each of its classes."""
         if not (isinstance(column, int | np.integer) and 0 <= column < n_features):
             remedy = f"give a column's number, from 0; X has {n_features} feature(s)"
             raise ValueError(f"labelled feature {column!r} is out of range: {remedy}")
@@ -569,7 +572,7 @@ class GEClassifier(Estimator):
         row, named = np.zeros(len(number)), [number[name] for name in told]
         if not isinstance(told, Mapping):
             row[named] = 1
-            return schapire_distributions(row[None] > 0, self.q_maj)[0]
+            return row
         row[named] = list(told.values())
         if not (row.min() >= 0 and abs(row.sum() - 1) < 1e-6):
             rule = "must be non-negative and sum to one"

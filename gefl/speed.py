@@ -77,29 +77,30 @@ def _against_mallet(run: Run, name: str) -> None:
     X, y, features = _problem(run, name)
     size = f"{X.shape[0]:,} documents, {X.shape[1]:,} words, {len(features)} of them labelled"
     run.say(f"GE-FL on {name}: {size}")
+    has_mallet = shutil.which("mallet") and shutil.which("vectors2vectors")
+    models = {threads: gefl.GEClassifier(features, classes=set(y)) for threads in (1, 2)}
+    ours: dict[int, list[float]] = {threads: [] for threads in models}
+    mallet_runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        if has_mallet:
+            _write_for_mallet(folder, X, y, features)
+        for _ in range(1 if run.quick else 5):  # in turns, because a shared machine's speed drifts
+            mallet_runs += [_train_mallet(folder)] if has_mallet else []
+            for threads, model in models.items():
+                ours[threads].append(timed(run, partial(model.fit, X), threads)[0])
     theirs = None
-    if shutil.which("mallet") and shutil.which("vectors2vectors"):
-        theirs, objective = _mallet(X, y, features, 1 if run.quick else 3)
+    if has_mallet:
+        theirs, objective = np.median(mallet_runs, axis=0)
         report(run, name, "mallet", theirs, objective=objective)
     else:
         remedy = "docs/performance.md says how to get it"
         run.say(f"  MALLET is not installed, so there is no ratio: {remedy}")
-    weights = []
-    for threads in 1, 2:
-        fit = gefl.GEClassifier(features, classes=set(y)).fit
-        seconds, model = timed(run, partial(fit, X), threads)
+    for threads, model in models.items():
+        seconds = float(np.median(ours[threads]))
         figures = {"objective": model.convergence_.objective, "iterations": model.n_iter_}
         report(run, name, f"ge-fl-{threads}-thread", seconds, theirs, **figures)
-        weights.append(model.coef_)
-    run.say(f"  the same weights on one thread and on two: {np.array_equal(*weights)}")
-
-
-def _mallet(X: Sparse, y: Array, features: Features, repeats: int) -> tuple[float, float]:
-    """Its median training time and its objective."""
-    with tempfile.TemporaryDirectory() as folder:
-        _write_for_mallet(folder, X, y, features)
-        times, objectives = zip(*(_train_mallet(folder) for _ in range(repeats)), strict=True)
-    return float(np.median(times)), objectives[-1]
+    same = np.array_equal(models[1].coef_, models[2].coef_)
+    run.say(f"  the same weights on one thread and on two: {same}")
 
 
 def _write_for_mallet(folder: str, X: Sparse, y: Array, features: Features) -> None:
