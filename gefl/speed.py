@@ -43,7 +43,8 @@ NEWS = "20-newsgroups"
 def speed(run: Run) -> None:
     run.say(f"Times are medians, on {os.cpu_count()} cores. A ratio is the peer's time over ours.")
     speed_of_texts.speed(run)
-    for name in run.each([NEWS, "baseball-hockey"]):
+    on_request = ["webkb", "movie", "sector.top"] if run.only else []
+    for name in run.each([NEWS, "baseball-hockey", *on_request]):
         _against_mallet(run, name)
     for _ in run.each(["cora"]):
         _against_crfsuite(run)
