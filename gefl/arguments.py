@@ -37,7 +37,7 @@ def _train(add: Add) -> None:
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
     add("--multi-label", action="store_true", help="give a document several classes, or none")
     add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
-    add("--sample", type=_natural, metavar="N", help="train on so many, drawn at random")
+    add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
     _checked(add)
 
@@ -156,4 +156,10 @@ def _chance(text: str) -> float:
 def _natural(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("give a whole number, 0 or more")
+    return int(text)
+
+
+def _size(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a number of documents in digits, such as 200000")
     return int(text)

@@ -175,7 +175,7 @@ class Tally:
         if lost := len(self.keys) - len(rows):
             cause = "their texts are not among the documents, or are repeated"
             first = self.texts[min(set(range(len(self.keys))).difference(rows))]
-            left_out = f"{lost:,} checked rows, such as {first!r:.50}, are left out"
+            left_out = f"{lost:,} checked rows, such as {first[:50]!r}, are left out"
             warnings.warn(f"{left_out}: {cause}", stacklevel=4)
         return np.array(rows)
 

@@ -24,6 +24,7 @@ from gefl import (
     entries,
     evaluation,
     files,
+    identity,
     inputs,
     metrics,
     output,
@@ -71,7 +72,8 @@ def train(options: Options) -> None:
     labels += [None] * (len(texts) - len(labels))
     model.fit(texts, labels=labels, checked=checked).save(options.output)
     say(*_training_report(model))
-    labeled = sum(map(bool, labels)) + sum(label is not None for _, label in checked)
+    learnt = model.model_.learnt
+    labeled = np.isin(identity.keys(texts), learnt.keys).sum() if learnt else 0
     trained = f"Trained on {model.n_documents_:,} documents, {labeled:,} of them labelled."
     say(f"{trained} Saved {options.output}.")
 

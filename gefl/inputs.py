@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 from gefl import checking, documents, entries, files, identity, output, predictions, wordlists
 from gefl.documents import Document
 from gefl.progress import Progress
+from gefl.terminal import say
 
 __all__: list[str] = []
 
@@ -65,8 +66,6 @@ def to_train_on(
     found: Iterator[Document] = (row for row in documents_of(options) if row.text.strip())
     if options.sample is None:
         return found
-    if not options.sample:
-        raise ValueError("--sample needs a number of documents, such as 200000")
     wanted, met = identity.keys(checked), {}
 
     def noting_checked(found: Iterator[Document]) -> Iterator[Document]:
@@ -77,8 +76,10 @@ def to_train_on(
 
     # With the seed of `gefl sample`, a person would check only documents that trained the model.
     seed = f"train {options.seed}"
-    stream = noting_checked(found) if len(wanted) else found
-    drawn = checking.drawn(stream, options.sample, seed, is_labeled)
+    stream, seen = noting_checked(found) if len(wanted) else found, count()
+    counted = (document for document, _ in zip(stream, seen, strict=False))
+    drawn = checking.drawn(counted, options.sample, seed, is_labeled)
+    say(f"Drew {len(drawn):,} of {next(seen):,} documents.")
     if len(drawn) == options.sample and is_labeled(drawn[-1]):
         problem = "labelled documents fill the sample, so any others are left out"
         warnings.warn(f"{problem}: raise --sample to use them", stacklevel=1)

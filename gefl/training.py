@@ -236,7 +236,7 @@ def _learnt(
     keys = identity.keys(texts).tolist()
     if len(set(pairs)) > len(by_person):
         row = next(row for row, (key, classes) in enumerate(pairs) if by_person[key] != classes)
-        conflict = f"copies of {checked[row][0]!r:.60} are checked in conflict"
+        conflict = f"copies of {checked[row][0][:60]!r} are checked in conflict"
         warnings.warn(f"{conflict}; their commonest label is used", stacklevel=4)
     if lost := len(by_person.keys() - keys):
         problem = f"{lost:,} checked texts are not among the documents"

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -154,7 +155,11 @@ def test_it_streams_and_a_closed_pipe_is_no_error(gefl):
     with subprocess.Popen([*COMMAND, "predict", "m.npz", "-"], **pipes) as process:
         process.stdin.write(b"puck\n" * 1100)
         process.stdin.flush()
-        assert process.stdout.readline() == b"id,label,confidence\n"  # before the input ends
+        watchdog = threading.Timer(120, process.kill)  # so that a failure does not hang
+        watchdog.start()
+        header = process.stdout.readline()
+        watchdog.cancel()
+        assert header == b"id,label,confidence\n"  # before the input ends
         process.stdout.close()
         process.stdin.close()
         assert process.wait() == 0 and b"rror" not in process.stderr.read()

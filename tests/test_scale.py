@@ -24,7 +24,8 @@ def test_a_sample_passes_the_limit_and_keeps_the_checked(gefl, sports, monkeypat
     monkeypatch.setattr(counting, "MAX_DOCUMENTS", 200)
     train = "train docs.csv --words words.txt -o n.npz"
     assert "--sample" in gefl(train, 1).err and "--sample" in gefl(f"{train} --use-labels", 1).err
-    assert "Trained on 100 documents" in gefl(f"{train} --sample 100").err
+    err = gefl(f"{train} --sample 100").err
+    assert "Drew 100 of 300 documents" in err and "Trained on 100 documents" in err
     err = gefl(f"{train} --sample 100 --checked filled.csv").err
     assert 100 < int(re.search(r"Trained on (\d+)", err)[1]) < 140 and "warning" not in err
 
@@ -33,7 +34,7 @@ def test_a_sample_does_not_hide_what_it_leaves_out(gefl, sports):
     train = "train docs.csv --words words.txt -o n.npz --sample"
     Path("other.csv").write_text("text,label\nthe puck of another file,hockey\n")
     err = gefl(f"{train} 1000 --checked other.csv").err
-    assert "1 checked texts are not among" in err and "Trained on 300 documents" in err
+    assert "1 checked texts are not among" in err and "300 documents, 0 of them labelled" in err
     assert "labelled documents fill the sample" in gefl(f"{train} 50 --use-labels").err
 
 
@@ -98,4 +99,4 @@ def test_the_manuals_dask_recipe_gives_the_labels_of_one_process(
     assert list((tmp_path / "empty").rglob("*.nbc"))
     labelled = pd.read_parquet(tmp_path / "labelled").sort_values("id")
     alone = TextClassifier(words).fit(table["text"]).predict(table["text"])
-    assert labelled["label"].tolist() == alone.tolist()
+    assert labelled["label"].tolist() == [*alone[:-1], ""]
