@@ -99,8 +99,10 @@ class Model:
         n_words = len(self.vocabulary)
         of_vectors = np.zeros((len(vectors), 1))
         if len(self.center):
-            directions = dense.unit_rows(vectors - self.center)
-            of_vectors = dense.inner_products(directions, self.theta[n_words:-1].T)
+            blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
+            directions = (dense.unit_rows(block - self.center) for block in blocks)
+            axes = self.theta[n_words:-1].T
+            of_vectors = np.vstack([dense.inner_products(block, axes) for block in directions])
         weights = self.theta[:n_words]
         if new_words:
             weights = np.vstack([weights, new_weights])
