@@ -92,10 +92,10 @@ def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list
     checked = inputs.checked_texts(options)
     found = inputs.to_train_on(options, lambda document: uses_labels and document.label, checked)
     texts = noting_labels(found) if uses_labels else (document.text for document in found)
-    within_limits = list(counting.within_limits(texts, n_classes))
+    held = list(counting.within_limits(texts, n_classes))
     if uses_labels and not any(labels):
         raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    return within_limits, labels
+    return held, labels
 
 
 def _warn_of_own_labels(options: Options) -> None:

@@ -36,9 +36,9 @@ def strings(texts: Iterable[Any]) -> Iterator[str]:
             raise ValueError(f"text {i} is {text!r:.40}, not a string: convert or decode it")
 
 
-def batches(texts: Iterable[Any]) -> Iterator[list[str]]:
+def batches(texts: Iterable[Any], most: int = 20_000) -> Iterator[list[str]]:
     """For a stream of any length."""
-    return filter(None, pieces.batches(strings(texts), most=20_000))
+    return filter(None, pieces.batches(strings(texts), most))
 
 
 def within_limits(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:

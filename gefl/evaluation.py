@@ -104,11 +104,8 @@ class Evaluation:
         yield "macro average", self.scored, *map("{:.3f}".format, means)
 
     def threshold_rows(self) -> Rows:
-        yield (
-            "--min-confidence",
-            "share kept",
-            f"their {'precision' if self.model.multi_label else 'accuracy'}",
-        )
+        measure = "precision" if self.model.multi_label else "accuracy"
+        yield "--min-confidence", "share kept", f"their {measure}"
         labels = max(self.predicted[0].sum(), 1)
         for threshold, kept, right in zip(self.thresholds, self.kept, self.kept_right, strict=True):
             yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""

@@ -8,13 +8,23 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gefl import checking, documents, entries, files, identity, output, predictions, wordlists
+from gefl import (
+    Array,
+    checking,
+    documents,
+    entries,
+    files,
+    identity,
+    output,
+    predictions,
+    wordlists,
+)
 from gefl.documents import Document
 from gefl.progress import Progress
 from gefl.terminal import say
@@ -63,28 +73,39 @@ def to_train_on(
     options: Options, is_labeled: Callable[[Document], Any], checked: Iterable[str] = ()
 ) -> Iterator[Document]:
     """All that are not blank; or a sample, with labelled ones first and `checked` ones added."""
-    found: Iterator[Document] = (row for row in documents_of(options) if row.text.strip())
+    found = (row for row in documents_of(options) if row.text.strip())
     if options.sample is None:
         return found
-    wanted, met = identity.keys(checked), {}
+    return _sampled(found, options, is_labeled, identity.keys(checked))
 
-    def noting_checked(found: Iterator[Document]) -> Iterator[Document]:
+
+def _sampled(
+    found: Iterator[Document],
+    options: Options,
+    is_labeled: Callable[[Document], Any],
+    wanted: Array,
+) -> Iterator[Document]:
+    """The draw, and then the documents whose keys are `wanted`, if it missed them."""
+    total, met = 0, {}
+
+    def noted() -> Iterator[Document]:
+        nonlocal total
         for batch in predictions.batches(found):
-            keys = identity.keys(document.text for document in batch)
-            met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
+            total += len(batch)
+            if len(wanted):
+                keys = identity.keys(document.text for document in batch)
+                met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
             yield from batch
 
     # With the seed of `gefl sample`, a person would check only documents that trained the model.
-    seed = f"train {options.seed}"
-    stream, seen = noting_checked(found) if len(wanted) else found, count()
-    counted = (document for document, _ in zip(stream, seen, strict=False))
-    drawn = checking.drawn(counted, options.sample, seed, is_labeled)
-    say(f"Drew {len(drawn):,} of {next(seen):,} documents.")
+    drawn = checking.drawn(noted(), options.sample, f"train {options.seed}", is_labeled)
+    say(f"Drew {len(drawn):,} of {total:,} documents.")
     if len(drawn) == options.sample and is_labeled(drawn[-1]):
         problem = "labelled documents fill the sample, so any others are left out"
         warnings.warn(f"{problem}: raise --sample to use them", stacklevel=1)
-    for key in identity.keys(document.text for document in (drawn if met else [])):
-        met.pop(key, None)
+    if met:
+        for key in identity.keys(document.text for document in drawn):
+            met.pop(key, None)
     return chain(drawn, met.values())
 
 

@@ -43,8 +43,11 @@ def train(options: Options) -> None:
     row_of = {text: row for row, text in enumerate(texts)}
     for path in options.checked:
         for text, given in _examples(path, options):
-            row = row_of.setdefault(text, len(texts))
-            texts[row : row + 1], labels[row : row + 1] = [text], [given]  # in place, or added
+            if text not in row_of:
+                row_of[text] = len(texts)
+                texts.append(text)
+                labels.append(None)
+            labels[row_of[text]] = given
     say(f"Training on {len(found):,} documents.")
     tagger = Tagger(words).fit(texts, labels)
     tagger.save(options.output)

@@ -90,7 +90,8 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
 
 def lines_of(file: io.TextIOWrapper, name: str) -> Iterator[str]:
     def blocks() -> Iterator[list[str]]:
-        number, size = 0, 1 << 15 if file.seekable() else 0  # a pipe may never fill a block
+        size = (1 << 15) if file.seekable() else 0  # a pipe may never fill a block
+        number = 0
         while block := file.read(size) + file.readline(MAX_CHARACTERS + 1):
             lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
             number += len(lines)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import Array, counting, entries, identity, pieces, rules, saved, sequences, spans
+from gefl import Array, counting, entries, identity, rules, saved, sequences, spans
 from gefl import measurements as m
 from gefl.spans import Span
 
@@ -78,7 +78,7 @@ class Tagger:
     def _tagged(self, texts: Iterable[Any]) -> Iterator[tuple[str, spans.Tokens, list[Any]]]:
         self._check_fitted()
         names = [field if field in self.fields_ else None for field in self._labels]
-        for batch in pieces.batches(counting.strings(texts), most=1000):
+        for batch in counting.batches(texts, most=1000):
             tokens = list(map(spans.tokens_of, batch))
             numbers = self._fit.predict(own.words for own in tokens)
             yield from zip(batch, tokens, ([names[y] for y in own] for own in numbers), strict=True)
@@ -95,9 +95,8 @@ class Tagger:
         if seen := np.isin(identity.keys(texts), self._learnt).sum():
             problem = f"the model learnt from {seen:,} of these examples"
             warnings.warn(f"{problem}, so its scores are too high", stacklevel=2)
-        for (text, tokens, predicted), listed in zip(
-            self._tagged(texts), given.values(), strict=True
-        ):
+        tagged = self._tagged(texts)
+        for (text, tokens, predicted), listed in zip(tagged, given.values(), strict=True):
             truth = []
             for span in spans.validated(text, listed):
                 field = spelling.get(entries.class_key(span.label), span.label)
