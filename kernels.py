@@ -40,7 +40,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         return numba.njit(**options)(function)
 
 
-# Section 3
+# Section 3: the model and the GE term
 
 
 @kernel
@@ -94,6 +94,105 @@ def ge_derivative(present: Sparse, ratios: Array, p: Array) -> Array:
     out = np.empty(p.shape)
     by_rows(_ge_derivative, present, p, out, whole=ratios, work=_work(present, p))
     return out
+
+
+# Section 3: L-BFGS. This is Algorithm 7.5 of Nocedal and Wright, "Numerical Optimization", 2006.
+
+History = deque[tuple[Array, Array, float]]  # a step s, the gradient's change y, and s·y
+
+
+class Convergence(NamedTuple):
+    converged: bool
+    reason: str
+    iterations: int
+    objective: float  # -O, so lower is better
+
+
+def _lbfgs(f: "_Objective", iterations: range) -> Convergence:
+    """Move f's point to a minimum. Only f knows how a vector is stored, and what it costs."""
+    history: History = deque(maxlen=f.steps_remembered)
+    gradient = f.gradient()
+    for iteration in range(iterations.start, iterations.stop + 1):
+        # 1. Stop if the gradient shows that little is left to gain.
+        outcome = partial(Convergence, iterations=iteration, objective=f.value)
+        if f.settings.verbose:
+            print(f"iteration {iteration}: objective {f.value:.6g}", file=sys.stderr)
+        left = f.share_left(gradient)
+        if not np.isfinite(left + f.value):
+            return outcome(False, "numerical failure: the objective or its gradient overflowed")
+        if left <= f.tolerance():
+            return outcome(True, "the gradient is small")
+        if iteration == iterations.stop:
+            break
+
+        # 2. Choose a direction, from the gradient and the last few steps.
+        direction = _two_loop_recursion(gradient, history, f.inverse_hessian_guess())
+
+        # 3. Search along it. If that fails, forget the history and try straight downhill.
+        found = _line_search(f.along(direction), f.value, _inner(gradient, direction))
+        if found is None and history:
+            history.clear()
+            continue
+        if found is None and left <= MOST_LEFT:
+            return outcome(True, "the gradient is small, and rounding hides any lower point")
+        if found is None:
+            return outcome(False, "numerical failure: no step lowers the objective")
+
+        # 4. Take the step, and remember how it changed the gradient.
+        step = f.move(direction, found)
+        previous, gradient = gradient, f.gradient()
+        change = np.subtract(gradient, previous, out=previous)
+        if (bend := _inner(step, change)) > 0:  # GE is not convex
+            history.append((step, change, bend))
+    return outcome(False, f"max_iter={f.settings.max_iter} iterations were not enough")
+
+
+def _two_loop_recursion(gradient: Array, history: History, guess: Callable[..., Array]) -> Array:
+    """-H·gradient, where H is the inverse Hessian that `guess` becomes by learning the history."""
+    direction, alphas = -gradient, []
+    for step, change, bend in reversed(history):
+        alphas.append(_inner(step, direction) / bend)
+        add_scaled(direction, -alphas[-1], change)
+    direction = guess(direction)
+    if history:  # the last step tells the guess's scale
+        _, change, bend = history[-1]
+        direction *= float(bend / _inner(change, guess(change)))
+    else:
+        direction /= float(np.sqrt(_inner(direction, direction)))
+    for step, change, bend in history:
+        beta = _inner(change, direction) / bend
+        add_scaled(direction, alphas.pop() - beta, step)
+    return direction
+
+
+class _Trial(NamedTuple):
+    """The objective at one point of a line."""
+
+    distance: float  # in multiples of the direction
+    value: float
+    slope: float
+    scores: Array
+    derivative: Array
+
+
+def _line_search(along: Callable[[float], _Trial], value: float, slope: float) -> _Trial | None:
+    """A point that meets Wolfe's conditions; failing that, any lower point, or None."""
+    low, high, distance, best = 0.0, np.inf, 1.0, None
+    for _ in range(40):
+        trial = along(distance)
+        is_lower = trial.value < value + 1e-4 * distance * min(slope, 0)
+        if is_lower and np.isfinite(trial.value + trial.slope):
+            best = trial
+            if abs(trial.slope) <= -0.9 * slope:
+                break
+            low, high = (distance, high) if trial.slope < 0 else (low, distance)
+        else:
+            high = distance
+        if high == np.inf:
+            distance *= 4
+        else:
+            distance = (low + high) / 2 if low else high / 4
+    return best
 
 
 # Section 4.1: latent Dirichlet allocation
@@ -163,7 +262,7 @@ def _draw(weights: Array, uniform: float, likeliest: int) -> int:
 
 # --------------------------------------------------------------------------------------------------
 # The rest may be skipped: it only makes training fast. It computes X·θ (`product`) and Xᵀ·D
-# (`transposed_product`), and runs L-BFGS (`minimize`). docs/mathematics.md explains the two spaces.
+# (`transposed_product`), and gives L-BFGS an objective that is cheap to evaluate (`minimize`).
 # --------------------------------------------------------------------------------------------------
 
 # Threads. A kernel is serial and releases the GIL. Threads run it over blocks whose bounds depend
@@ -439,7 +538,7 @@ def add_scaled(u: Array, scale: float, v: Array) -> Array:
     return u
 
 
-# Two ways to write θ. L-BFGS runs on whichever is shorter.
+# Two ways to write θ. L-BFGS runs on whichever is shorter; docs/mathematics.md explains why.
 
 
 class _WeightSpace:
@@ -492,7 +591,96 @@ def _inner(u: Array, v: Array) -> float:
     return dot(u[0], v[-1])
 
 
+# The objective as L-BFGS sees it
+
+MOST_LEFT = 0.009  # of the objective: at convergence, it is within 1% of a convex one's minimum
+HISTORY = 3  # steps remembered; on text, ten needed as many iterations
+
+
+class Settings(NamedTuple):
+    prior_variance: float
+    bias: bool
+    tol: float
+    max_iter: int
+    verbose: bool
+    may_scale: bool  # there is memory for vectors as long as θ
+
+
+class _Objective:
+    """term(X·θ) + ‖θ‖² / 2σ² at a point that moves. It keeps the point's scores between steps."""
+
+    steps_remembered = HISTORY
+
+    def __init__(self, term: Term, space: Any, point: Array, settings: Settings) -> None:
+        self.term, self.space, self.point, self.settings = term, space, point, settings
+        self.scores = space.scores(point)
+        value, self.derivative = term(self.scores)
+        self.value = float(value + _inner(point, point) / (2 * settings.prior_variance))
+        self.earlier_values: list[float] = []
+        self.has_settled = False  # the value has nearly stopped falling
+
+    def gradient(self) -> Array:
+        return self.space.gradient(self.derivative, self.point, self.settings.prior_variance)
+
+    def share_left(self, gradient: Array) -> float:
+        """The prior's curvature is 1/σ², so a convex objective can fall by σ²·‖gradient‖²/2."""
+        left = self.settings.prior_variance * abs(_inner(gradient, gradient)) / 2
+        return left / (abs(self.value) + 1e-25)
+
+    def tolerance(self) -> float:
+        tol = self.settings.tol
+        return min(50 * tol if self.has_settled else tol / 100, MOST_LEFT)
+
+    def inverse_hessian_guess(self) -> Callable[[Array], Array]:
+        return lambda vector: vector
+
+    def along(self, direction: Array) -> Callable[[float], _Trial]:
+        """The scores are linear along a line, so a line search needs only one sparse product."""
+        variance, direction_scores = self.settings.prior_variance, self.space.scores(direction)
+        squared, cross = _inner(self.point, self.point), _inner(self.point, direction)
+        length = _inner(direction, direction)
+
+        def trial(distance: float) -> _Trial:
+            scores = add_scaled(self.scores.copy(), distance, direction_scores)
+            value, derivative = self.term(scores)
+            value += (squared + 2 * distance * cross + distance**2 * length) / (2 * variance)
+            slope = dot(derivative, direction_scores) + (cross + distance * length) / variance
+            return _Trial(distance, value, slope, scores, derivative)
+
+        return trial
+
+    def move(self, direction: Array, to: _Trial) -> Array:
+        """Go to a trial's point. Returns the step, which takes over `direction`'s memory."""
+        step = np.multiply(direction, to.distance, out=direction)
+        add_scaled(self.point, 1, step)
+        self.earlier_values.append(self.value)
+        self.value, self.scores, self.derivative = float(to.value), to.scores, to.derivative
+        gain = self.earlier_values[-3] - self.value if len(self.earlier_values) > 2 else np.inf
+        self.has_settled = gain <= 3 * self.settings.tol * abs(self.value)
+        return step
+
+
 # Scaling, for problems that are hard without it
+
+
+class _ScaledObjective(_Objective):
+    """The same in float64, with a longer memory, and a guess at the Hessian that is renewed."""
+
+    def __init__(self, term: Term, X: Sparse, theta: Array, settings: Settings) -> None:
+        super().__init__(term, _WeightSpace(X, settings.bias, rough=False), theta[None], settings)
+        affordable = 10**7 // (theta.size + 1)
+        self.steps_remembered = min(max(affordable, HISTORY), 60)
+        self.curvature, self.guesses = np.zeros(()), 0
+
+    def inverse_hessian_guess(self) -> Callable[[Array], Array]:
+        # For these terms, |D| is about the second derivative in the scores.
+        self.curvature = 0.75 * self.curvature + 0.25 * abs(self.derivative)
+        if self.guesses % 10 == 0:
+            softmax = np.allclose(self.derivative.sum(axis=1), 0)
+            variance = self.settings.prior_variance
+            self.guess = _preconditioner(self.space, self.curvature, variance, softmax)
+        self.guesses += 1
+        return self.guess
 
 
 def _shortened(X: Sparse) -> Sparse | None:
@@ -541,28 +729,9 @@ def _preconditioner(
     return divide
 
 
-# L-BFGS
+# The runs of L-BFGS that make one fit
 
-HISTORY = 3  # steps remembered; on text, ten needed as many iterations
-MOST_LEFT = 0.009  # of the objective: at convergence, it is within 1% of a convex one's minimum
 PATIENCE = 100  # iterations without scaling, within which most problems converge
-History = deque[tuple[Array, Array, float]]  # a step, the gradient's change, their inner product
-
-
-class Convergence(NamedTuple):
-    converged: bool
-    reason: str
-    iterations: int
-    objective: float  # -O, so lower is better
-
-
-class Settings(NamedTuple):
-    prior_variance: float
-    bias: bool
-    tol: float
-    max_iter: int
-    verbose: bool
-    may_scale: bool  # there is memory for vectors as long as θ
 
 
 def vector_rows(X: Sparse, start: Array | None) -> int:
@@ -574,155 +743,46 @@ def vector_rows(X: Sparse, start: Array | None) -> int:
 def minimize(
     X: Sparse, stages: list[Term], n_classes: int, start: Array | None, settings: Settings
 ) -> tuple[Array, Convergence]:
-    """The θ that minimises term(X·θ) + ‖θ‖² / 2σ², for each term of `stages` in turn.
+    """The θ that minimises term(X·θ) + ‖θ‖² / 2σ², for each term of `stages` in turn."""
 
-    A quick run comes first. A careful one, in float64 and with scaling, then has the last word:
-    usually it only confirms that the gradient is small.
-    """
+    def quick_run(X: Sparse, iterations: range) -> tuple[Array, Convergence, bool]:
+        """θ, the report, and whether the run was exact enough to need no confirming."""
+        space = _quickest_space(X, n_classes, start, settings)
+        point = np.zeros((*space.shape, n_classes))
+        if start is not None:
+            point[0] = start
+        for term in stages:
+            report = _lbfgs(_Objective(term, space, point, settings), iterations)
+        return space.theta(point), report, isinstance(space, _WeightSpace) and not space.rough
+
+    # 1. A quick run solves most problems. With no memory for more, it gets every iteration.
     patience = min(PATIENCE, settings.max_iter) if settings.may_scale else settings.max_iter
-    theta, report, exact = _quick_run(X, stages, n_classes, start, settings, range(patience))
-    finished = exact if report.converged else report.iterations == settings.max_iter
-    if finished or not settings.may_scale:
+    theta, report, is_exact = quick_run(X, range(patience))
+    is_final = is_exact if report.converged else report.iterations == settings.max_iter
+    if is_final or not settings.may_scale:
         return theta, report
-    term, careful = stages[-1], _WeightSpace(X, settings.bias, rough=False)
+
+    # 2. If it did not converge, the same problem with shortened documents may be a better start.
+    done = report.iterations
     if not report.converged and (shortened := _shortened(X)) is not None:
-        rest = range(report.iterations, min(3 * PATIENCE, settings.max_iter))
-        other, progress, _ = _quick_run(shortened, stages, n_classes, start, settings, rest)
-        value = term(product(X, other))[0] + dot(other, other) / (2 * settings.prior_variance)
+        other, progress, _ = quick_run(shortened, range(done, min(3 * PATIENCE, settings.max_iter)))
+        value = stages[-1](product(X, other))[0] + dot(other, other) / (2 * settings.prior_variance)
         theta = other if value < report.objective else theta
-        report = report._replace(iterations=progress.iterations)
-    rest = range(report.iterations, settings.max_iter)
-    return theta, _lbfgs(term, careful, theta[None], settings, rest, resumed=report)
+        done = progress.iterations
+
+    # 3. A careful run has the last word. Usually it only confirms that the gradient is small.
+    careful = _ScaledObjective(stages[-1], X, theta, settings)
+    careful.has_settled = report.converged
+    return theta, _lbfgs(careful, range(done, settings.max_iter))
 
 
-def _quick_run(
-    X: Sparse,
-    stages: list[Term],
-    n_classes: int,
-    start: Array | None,
-    settings: Settings,
-    iterations: range,
-) -> tuple[Array, Convergence, bool]:
-    """θ, the report, and whether that report is exact."""
+def _quickest_space(
+    X: Sparse, n_classes: int, start: Array | None, settings: Settings
+) -> _WeightSpace | _DocumentSpace:
     # float32 needs a loose tolerance and numbers of ordinary size.
     spread = X.data.max(initial=0) - X.data.min(initial=0)
     rough = settings.tol >= 1e-5 and 1e-4 < spread < 1e5 and COMPILED
-    space: _WeightSpace | _DocumentSpace
     if vector_rows(X, start) < X.shape[1]:
-        space = _DocumentSpace(X, settings.bias, rough)
-    else:  # here, few classes would not repay the conversions
-        space = _WeightSpace(X, settings.bias, rough and n_classes > LANES)
-    point = np.zeros((*space.shape, n_classes))
-    if start is not None:
-        point[0] = start
-    for term in stages:
-        report = _lbfgs(term, space, point, settings, iterations)
-    return space.theta(point), report, isinstance(space, _WeightSpace) and not space.rough
-
-
-def _lbfgs(
-    term: Term,
-    space: Any,
-    point: Array,
-    settings: Settings,
-    iterations: range,
-    resumed: Convergence | None = None,
-) -> Convergence:
-    """Move `point` to a minimum. A run that is `resumed` from another uses scaling."""
-    prior_variance, tol = settings.prior_variance, settings.tol
-    scores = space.scores(point)
-    value, derivative = term(scores)
-    values = [float(value + _inner(point, point) / (2 * prior_variance))]
-    gradient = space.gradient(derivative, point, prior_variance)
-    affordable = min(
-        max(10**7 // (point.size + 1), HISTORY), 60
-    )  # hard problems repay a long memory
-    history: History = deque(maxlen=affordable if resumed else HISTORY)
-    settled = resumed and resumed.converged  # the objective has nearly stopped falling
-    divide, curvature = None, np.zeros(())
-
-    def along(step: float) -> tuple[float, float, tuple[Array, Array]]:
-        """The scores are linear along a line, so a line search needs no sparse product."""
-        moved = add_scaled(scores.copy(), step, direction_scores)
-        value, derivative = term(moved)
-        value += (squared + 2 * step * cross + step**2 * length) / (2 * prior_variance)
-        slope = dot(derivative, direction_scores) + (cross + step * length) / prior_variance
-        return value, slope, (moved, derivative)
-
-    for iteration in range(iterations.start, iterations.stop + 1):
-        outcome = partial(Convergence, iterations=iteration, objective=values[-1])
-        if settings.verbose:
-            print(f"iteration {iteration}: objective {values[-1]:.6g}", file=sys.stderr)
-        # The prior's curvature is 1/σ², so a convex objective can fall by at most σ²·‖gradient‖²/2.
-        left = prior_variance * abs(_inner(gradient, gradient)) / 2
-        share_left = left / (abs(values[-1]) + 1e-25)
-        if not np.isfinite(left + values[-1]):
-            return outcome(False, "numerical failure: the objective or its gradient overflowed")
-        if share_left <= min(50 * tol if settled else tol / 100, MOST_LEFT):
-            return outcome(True, "the gradient is small")
-        if iteration == iterations.stop:
-            break
-        if resumed:  # for these terms, |D| is about the second derivative in the scores
-            curvature = 0.75 * curvature + 0.25 * abs(derivative)
-            if (iteration - iterations.start) % 10 == 0:
-                softmax = np.allclose(derivative.sum(axis=1), 0)
-                divide = _preconditioner(space, curvature, prior_variance, softmax)
-        direction = _direction(gradient, history, divide)
-        direction_scores = space.scores(direction)
-        squared, cross = _inner(point, point), _inner(point, direction)
-        length = _inner(direction, direction)
-        found = _line_search(along, values[-1], _inner(gradient, direction))
-        if found is None and history:
-            history.clear()
-            continue
-        if found is None and share_left <= MOST_LEFT:
-            return outcome(True, "the gradient is small, and rounding hides any lower point")
-        if found is None:
-            return outcome(False, "numerical failure: no step lowers the objective")
-        step, value, (scores, derivative) = found
-        direction *= step
-        add_scaled(point, 1, direction)
-        values.append(float(value))
-        settled = len(values) > 3 and values[-4] - value <= 3 * tol * abs(value)
-        previous, gradient = gradient, space.gradient(derivative, point, prior_variance)
-        change = np.subtract(gradient, previous, out=previous)
-        if (bend := _inner(direction, change)) > 0:  # GE is not convex
-            history.append((direction, change, bend))
-    return outcome(False, f"max_iter={settings.max_iter} iterations were not enough")
-
-
-def _direction(gradient: Array, history: History, divide: Any) -> Array:
-    """The two-loop recursion. `divide`, if given, is the first guess at the inverse Hessian."""
-    divide = divide or (lambda vector: vector)
-    direction, alphas = -gradient, []
-    for step, change, bend in reversed(history):
-        alphas.append(_inner(step, direction) / bend)
-        add_scaled(direction, -alphas[-1], change)
-    direction = divide(direction)
-    if history:
-        _, change, bend = history[-1]
-        direction *= float(bend / _inner(change, divide(change)))
-    else:
-        direction /= float(np.sqrt(_inner(direction, direction)))
-    for step, change, bend in history:
-        add_scaled(direction, alphas.pop() - _inner(change, direction) / bend, step)
-    return direction
-
-
-def _line_search(along: Callable[[float], Any], start: float, start_slope: float) -> Any:
-    """(step, value, state) that meet Wolfe's conditions; failing that, any lower point, or None."""
-    low, high, step, best = 0.0, np.inf, 1.0, None
-    for _ in range(40):
-        value, slope, state = along(step)
-        if np.isfinite(value + slope) and value < start + 1e-4 * step * min(start_slope, 0):
-            best = step, value, state
-            if abs(slope) <= -0.9 * start_slope:
-                break
-            low, high = (step, high) if slope < 0 else (low, step)
-        else:
-            high = step
-        if high == np.inf:
-            step *= 4
-        else:
-            step = (low + high) / 2 if low else high / 4
-    return best
+        return _DocumentSpace(X, settings.bias, rough)
+    # Here, few classes would not repay the conversions to float32.
+    return _WeightSpace(X, settings.bias, rough and n_classes > LANES)
