@@ -586,6 +586,10 @@ MEMORY_LIMIT = 8e9  # bytes of working arrays; a larger problem is refused
 TINY = 1e-300  # makes 0 / 0 zero, where p̂ rules a class out and its p̃ underflows
 
 
+class TooLarge(ValueError):
+    """A problem is past a limit on its size."""
+
+
 def as_sparse(X: Any, name: str = "X") -> Sparse:
     if not sparse.issparse(X):
         X = np.asarray(X)
@@ -606,7 +610,7 @@ def as_sparse(X: Any, name: str = "X") -> Sparse:
 
 
 def _with_sound_indices(X: Any) -> Any:
-    """Checked before any conversion, because SciPy's own loops trust the indices too."""
+    """X, checked before any conversion, because SciPy's own loops trust the indices too."""
     if X.format == "coo":  # these constructors check
         X = sparse.coo_array((X.data, (X.row, X.col)), X.shape)
     elif X.format == "dia":
@@ -622,7 +626,7 @@ def _with_sound_indices(X: Any) -> Any:
 
 
 def _column_names(X: Any) -> list[str]:
-    """A data frame's, if they are all strings."""
+    """The names of a data frame's columns, if they are all strings."""
     names = list(getattr(X, "columns", []))
     return names if all(isinstance(name, str) for name in names) else []
 
@@ -646,7 +650,7 @@ def _memory(shape: tuple[int, int], n_classes: int, vector_rows: float) -> float
 
 def check_memory(shape: tuple[int, int], n_classes: int, vector_rows: int = 0) -> None:
     if (needed := _memory(shape, n_classes, vector_rows)) > MEMORY_LIMIT:
-        raise ValueError(
+        raise TooLarge(
             f"{shape[0]:,} documents, {shape[1]:,} features and {n_classes:,} classes need about "
             f"{needed / 1e9:,.1f} GB of memory, and the limit is {MEMORY_LIMIT / 1e9:g} GB: use "
             "fewer documents, drop rare features, merge classes, or raise gefl.MEMORY_LIMIT"
@@ -665,7 +669,7 @@ def _checked_theta(theta: Array, X: Sparse) -> Array:
 
 
 def _checked_constraints(present: Any, reference: Any, weights: Any) -> tuple[Sparse, Array, Array]:
-    """Those that cover a document and have a weight. For the others, Equation 1 is undefined."""
+    """The features that have a weight and a document. For the others, Equation 1 is undefined."""
     present, reference = as_sparse(present, "present"), np.asarray(reference, float)
     if reference.ndim != 2 or len(reference) != present.shape[1]:
         raise ValueError(f"reference needs a row for each of present's {present.shape[1]} columns")

@@ -3,7 +3,9 @@
 With no experiment named, runs all that come from the texts. docs/results.md discusses the results.
 """
 
+import importlib
 import sys
+import time
 import warnings
 from bisect import bisect_left
 from collections import Counter
@@ -15,31 +17,17 @@ from typing import Any
 import numpy as np
 
 import gefl
-from gefl import (
-    Array,
-    annotators,
-    datasets,
-    entries,
-    everyday,
-    few_words,
-    harness,
-    logs,
-    measurements,
-    metrics,
-    other_answers,
-    published,
-    run_options,
-    scale,
-    speed,
-    tasks,
-    with_people,
-    wordlists,
-)
+import gefl.experiments as experiments
+import gefl.measurements as measurements
+import gefl.metrics as metrics
+from gefl import Array, datasets
+from gefl.constraints import class_key, constraints_of
+from gefl.experiments import Run, Split
+from gefl.files import InputError
+from gefl.tagger import Tagger
+from gefl.wordlists import read_words
 
 __all__ = ["main"]
-
-Run = harness.Run
-Split = harness.Split
 
 
 # Section 5.1: Tables 1 and 2
@@ -60,7 +48,7 @@ def _table(run: Run, table: str, title: str) -> None:
     if run.measurements:
         headings.append("measurements")
     run.say(*headings)
-    for name in run.each(published.TABLES[table]):
+    for name in run.each(experiments.TABLES[table]):
         with warnings.catch_warnings():
             # As measurements, guessed shares of overlapping words do conflict.
             warnings.filterwarnings("ignore", "contradictory")
@@ -83,7 +71,7 @@ def _table_scores(run: Run, table: str, name: str, seed: int) -> list[float]:
 
 
 def _table_cells(run: Run, table: str, name: str, labeled: Array, scores: list[Array]) -> list[str]:
-    paper = published.TABLES[table][name].split()
+    paper = experiments.TABLES[table][name].split()
     count = run.record(name, "oracle", "features-labeled", labeled, float(paper[0]), ".1f")
     cells = [f"{count} [{paper[0]}]"]
     methods, ge_fl = ["voting", "labeling", "labeled-only", "ge-fl"], scores[3]
@@ -132,8 +120,8 @@ def labeled_instances(run: Run) -> None:
     )
     headings = ["table", "documents", "speed-up", "GE-FL", "ER", "supervised", "largest"]
     run.say("data set", *headings, width=13)
-    for name in run.each(published.TABLES["table1"]):
-        for table in published.TABLES:
+    for name in run.each(experiments.TABLES["table1"]):
+        for table in experiments.TABLES:
             run.say(name, table, *_instances_cells(run, table, name), width=13)
 
 
@@ -141,10 +129,10 @@ def _instances_cells(run: Run, table: str, name: str) -> list[str]:
     ge_fl = run.repeat(name, lambda seed: _oracle_ge_fl(run, table, name, seed)[2])
     needed, enough = _documents_needed(run, name, ge_fl)
     er, supervised, largest = _from_documents(run, name, needed).T
-    shown = 25 * len(harness.counts(run, name).classes)
-    ratio = needed * published.FEATURES_PER_DOCUMENT / shown
+    shown = 25 * len(experiments.counts(run, name).classes)
+    ratio = needed * experiments.FEATURES_PER_DOCUMENT / shown
 
-    their_documents, their_speed_up = published.TABLES[table][name].split()[5:]
+    their_documents, their_speed_up = experiments.TABLES[table][name].split()[5:]
     record = partial(run.record, name)
     documents = record(f"er-{table}", "documents", needed, int(their_documents), ".0f")
     speed_up = record(f"ge-fl-{table}", "speed-up", ratio, float(their_speed_up), ".1f")
@@ -168,7 +156,7 @@ def _documents_needed(run: Run, name: str, ge_fl: Array) -> tuple[int, bool]:
         return not metrics.significantly_better(ge_fl, er)
 
     grid = [20, 100, 500] if run.quick else [*range(10, 200, 10), *range(200, 1001, 50), 1250, 1500]
-    available = len(harness.counts(run, name).y) * 3 // 4
+    available = len(experiments.counts(run, name).y) * 3 // 4
     grid = [size for size in grid if size < available] or grid[:1]
     first = bisect_left(grid, True, key=is_enough)
     return grid[min(first, len(grid) - 1)], first < len(grid)
@@ -192,12 +180,14 @@ def _from_documents(run: Run, name: str, size: int) -> Array:
 
 def schapire(run: Run) -> None:
     for name in run.each(["20-newsgroups"]):
-        _, _, vocabulary, classes = harness.counts(run, name)
+        _, _, vocabulary, classes = experiments.counts(run, name)
         words = _word_list(run, "20news-stand-in.txt")
         columns, associated = _listed(run, words, vocabulary, classes)
         errors = run.repeat(name, partial(_error, run, name, columns, associated))
-        error = run.record(name, "ge-fl", "error", errors, published.SCHAPIRE_ERROR)
-        paper = f"paper {published.SCHAPIRE_ERROR}, against {published.BOOSTING_ERROR} for boosting"
+        error = run.record(name, "ge-fl", "error", errors, experiments.SCHAPIRE_ERROR)
+        paper = (
+            f"paper {experiments.SCHAPIRE_ERROR}, against {experiments.BOOSTING_ERROR} for boosting"
+        )
         run.say(f"Section 5.2: error on {name} from {len(columns)} words: {error} [{paper}]")
 
 
@@ -210,26 +200,26 @@ def _word_list(run: Run, stand_in: str) -> dict[str, list[str]]:
     caveat = "a model-labelled stand-in for the original list (see --words)"
     source = run.words or f"{stand_in}, {caveat}"
     run.say(f"Words: {source}")
-    return wordlists.read_words(run.words or datasets.WORD_LISTS / stand_in)
+    return read_words(run.words or datasets.WORD_LISTS / stand_in)
 
 
 def _listed(run: Run, words: Any, vocabulary: Any, classes: list[str]) -> tuple[Array, Array]:
     """A word list as columns and their classes."""
-    if unknown := [name for name in words if entries.class_key(name) not in classes]:
+    if unknown := [name for name in words if class_key(name) not in classes]:
         choices = ", ".join(classes)
         raise ValueError(f"{run.words}: {unknown} are not among this corpus's classes, {choices}")
-    told = entries.constraints(words, classes)
-    found = np.array([word in vocabulary for word in told.words])
-    if missing := [word for word in told.words if word not in vocabulary]:
+    constraints = constraints_of(words, classes)
+    found = np.array([word in vocabulary for word in constraints.words])
+    if missing := [word for word in constraints.words if word not in vocabulary]:
         run.say(f"Left out, as not among the corpus's tokens: {missing}")
-    keys = [entries.class_key(name) for name in told.classes]
+    keys = [class_key(name) for name in constraints.classes]
     order = [keys.index(name) for name in classes]
-    columns = np.array([vocabulary[word] for word in told.words if word in vocabulary], int)
-    return columns, told.votes[found][:, order] > 0
+    columns = np.array([vocabulary[word] for word in constraints.words if word in vocabulary], int)
+    return columns, constraints.votes[found][:, order] > 0
 
 
 def reuters(run: Run) -> None:
-    ge_fl, wmsvm = published.REUTERS_BREAK_EVEN, published.WMSVM_BREAK_EVEN
+    ge_fl, wmsvm = experiments.REUTERS_BREAK_EVEN, experiments.WMSVM_BREAK_EVEN
     paper = f"paper {ge_fl:.3f}, against {wmsvm} for WMSVM"
     for name in run.each(["reuters"]):
         texts, labels = run.corpus(name)
@@ -279,8 +269,8 @@ def tandem(run: Run) -> None:
         "binary-oracle": "the oracle labels again for each binary task; the most confident wins",
         "binary-oracle-threshold": "the same, but each classifier decides alone",
     }
-    ge_fl = published.TANDEM_GE_FL
-    paper = f"paper {ge_fl}, against {published.TANDEM_LEARNING} for tandem learning"
+    ge_fl = experiments.TANDEM_GE_FL
+    paper = f"paper {ge_fl}, against {experiments.TANDEM_LEARNING} for tandem learning"
     for name in run.each(["20-newsgroups"]):
         run.say(f"Section 5.4: macro-F1 on {name}, one-vs-all, from 100 LDA candidates [{paper}]")
         results = run.repeat(name, partial(_tandem_scores, run, name))
@@ -321,7 +311,7 @@ def user_study(run: Run) -> None:
     )
     measures = ["accuracy", "precision", "recall"]
     run.say("data set", *measures)
-    names = list(run.each(published.TABLE4))
+    names = list(run.each(experiments.TABLE4))
     for name in names:
         scores = run.repeat(name, partial(_table4_words, run, name)).T
         run.say(name, *map(partial(run.record, name, "ge-fl"), measures, scores))
@@ -333,8 +323,8 @@ def _table4_words(run: Run, name: str, seed: int) -> tuple[float, float, float]:
         return set(zip(columns, associated.argmax(axis=1), strict=True))
 
     split = run.split(name, seed)
-    _, _, vocabulary, classes = harness.counts(run, name)
-    columns, associated = _listed(run, published.TABLE4[name], vocabulary, classes)
+    _, _, vocabulary, classes = experiments.counts(run, name)
+    columns, associated = _listed(run, experiments.TABLE4[name], vocabulary, classes)
     users = pairs(columns, associated)
     agreed = pairs(*gefl.oracle_labeler(split.X, split.y, columns))
     oracle = pairs(*gefl.oracle_labeler(split.X, split.y, _lda(run, name, seed)[:100]))
@@ -347,8 +337,8 @@ def _table4_words(run: Run, name: str, seed: int) -> tuple[float, float, float]:
 def _simulated_figure1(run: Run, names: list[str]) -> None:
     run.say(
         "\nFigure 1 with simulated annotators: accuracy after so many seconds. Their inputs are "
-        f"Table 3's rates, {annotators.SECONDS_A_FEATURE:g} s a feature (assumed) and "
-        f"{annotators.SECONDS_A_DOCUMENT:g} s a document."
+        f"Table 3's rates, {experiments.SECONDS_A_FEATURE:g} s a feature (assumed) and "
+        f"{experiments.SECONDS_A_DOCUMENT:g} s a document."
     )
     run.say("".ljust(44), *map(str, CLOCK), width=6)
     panels = {}
@@ -369,12 +359,12 @@ def _simulated_figure1(run: Run, names: list[str]) -> None:
 def _simulate(run: Run, name: str, user: int, seed: int) -> list[list[float]]:
     """A simulated annotator's accuracy at each time on the CLOCK, from features and documents."""
     split, random = run.split(name, seed), np.random.default_rng([seed, user])
-    rates = published.TABLE3[name][user]
+    rates = experiments.TABLE3[name][user]
     on_documents, on_features = rates[:2], rates[2:]
     shown = _lda(run, name, seed)[:100]
-    so_far = annotators.label_features(split, shown, CLOCK, random, *on_features)
+    so_far = experiments.label_features(split, shown, CLOCK, random, *on_features)
     from_features = [split.accuracy(_ge_fl(split.X, *labeled)) for labeled in so_far]
-    from_documents = annotators.label_documents(run, split, CLOCK, random, *on_documents)
+    from_documents = experiments.label_documents(run, split, CLOCK, random, *on_documents)
     return [from_features, from_documents]
 
 
@@ -385,20 +375,20 @@ def _accuracies(run: Run, name: str, methods: Iterable[str], results: Array) -> 
 
 
 def _logged_figure1(run: Run, log: str) -> None:
-    X, y, columns, associated, seconds = logs.replay(log, run.docs)
+    X, y, columns, associated, seconds = experiments.replay(log, run.docs)
     clock = np.unique(np.quantile(seconds, np.linspace(0, 1, 10), method="higher"))
     so_far = [(columns[seconds <= now], associated[seconds <= now]) for now in clock]
 
     def trial(seed: int) -> list[list[float]]:
         split = Split.of(X, y, associated.shape[1], seed)
         from_features = [split.accuracy(_ge_fl(split.X, *labeled)) for labeled in so_far]
-        from_documents = annotators.label_documents(run, split, clock, np.random.default_rng(seed))
+        from_documents = experiments.label_documents(run, split, clock, np.random.default_rng(seed))
         return [from_features, from_documents]
 
     run.say(
         f"Figure 1 from {log}: accuracy after so many seconds of labelling words, beside a "
-        f"simulated annotator of documents\nwho takes {annotators.SECONDS_A_DOCUMENT:g} s for each "
-        "and makes no mistake."
+        f"simulated annotator of documents\nwho takes {experiments.SECONDS_A_DOCUMENT:g} s for "
+        "each and makes no mistake."
     )
     run.say("", *map("{:.1f}".format, clock), width=7)
     results = run.repeat("log", trial, 3)
@@ -419,6 +409,11 @@ def _logged_figure1(run: Run, log: str) -> None:
 PRIOR_VARIANCE, UNLABELED_WEIGHT = 10.0, 0.1
 CORA = {"cora-10": 10, "cora-25": 25, "cora-100": 100}  # the numbers of labelled references
 CITATION_METHODS = ["supervised", "ge", "codl", "measurements"]
+SPAN_ROWS = {  # whether it has the rules, and how many labelled references
+    "rules": (True, 0),
+    "ten-labeled": (False, 10),
+    "rules-and-ten": (True, 10),
+}
 
 
 def _words_as_measurements(split: Split, columns: Array, reference: Array) -> float:
@@ -449,10 +444,12 @@ def citations(run: Run) -> None:
         run.say(name, *_accuracies(run, name, CITATION_METHODS, results))
     if any(map(run.wants, CORA)):
         run.say("\nAnother corpus, not comparable: the slides' results on Craigslist ads.")
-        run.say("labelled ads", *published.CRAIGSLIST)
+        run.say("labelled ads", *experiments.CRAIGSLIST)
         for i, size in enumerate(CORA.values()):
-            run.say(str(size), *(f"{figures[i]:.3f}" for figures in published.CRAIGSLIST.values()))
-    other_answers.spans(run)
+            run.say(
+                str(size), *(f"{figures[i]:.3f}" for figures in experiments.CRAIGSLIST.values())
+            )
+    _citation_spans(run)
 
 
 def _citation_scores(run: Run, size: int, seed: int) -> list[float]:
@@ -488,6 +485,34 @@ def _citation_knowledge(family: measurements.CRF, y: Array) -> list[measurements
     after_word[family.starts[:-1]] = False
     changes = y != np.roll(y, 1)
     return [*known, measurements.label_changes(family, after_word, changes[after_word].mean())]
+
+
+def _citation_spans(run: Run) -> None:
+    warnings.filterwarnings("ignore", ".*matches no token")
+    for name in run.each(["cora"]):
+        run.say("\nSpans in raw references, from 74 guessed rules. Field F1 is of exact spans.")
+        run.say("", "token accuracy", "field F1", "seconds to train")
+        for row, setting in SPAN_ROWS.items():
+            results = run.repeat(row, partial(_tagged, run, *setting), 1 if run.quick else 5).T
+            shown = {"carried-forward": results[3:]} if row == "rules" else {}
+            for method, figures in (shown | {row: results[:3]}).items():
+                measures = "accuracy", "field-f1", "seconds"
+                run.say(
+                    method, *map(partial(run.record, f"{name}-spans", method), measures, figures)
+                )
+
+
+def _tagged(run: Run, has_rules: bool, n_labeled: int, seed: int) -> list[float]:
+    words = read_words(datasets.WORD_LISTS / "cora.txt", patterns=True)
+    texts, labels = datasets.load("cora-spans", run.data)
+    order = np.random.default_rng(seed).permutation(len(texts))
+    test, train = order[:100], order[100 : 160 if run.quick else None]
+    given = [labels[i] if k < n_labeled else None for k, i in enumerate(train)]
+    start = time.perf_counter()
+    tagger = Tagger(words if has_rules else {}).fit([texts[i] for i in train], given)
+    seconds = time.perf_counter() - start
+    ours, alone = tagger.evaluate([texts[i] for i in test], [labels[i] for i in test])
+    return [ours.accuracy, ours.of()[2], seconds, alone.accuracy, alone.of()[2]]
 
 
 def pos(run: Run) -> None:
@@ -560,32 +585,49 @@ EXPERIMENTS: dict[str, Callable[[Run], None]] = {
     "citations": citations,
     "pos": pos,
 }
-BENCHMARKS = {"speed": speed.speed, "few-words": few_words.few_words, "everyday": everyday.everyday}
-BENCHMARKS |= {"shares": with_people.shares, "label": with_people.label}
-BENCHMARKS |= {"multi-label": other_answers.multi_label, "scale": scale.scale}
-BY_NAME = EXPERIMENTS | BENCHMARKS
-DATASETS = [*published.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
-DATASETS += ["ag-news", "sms-spam", "demo", "nlupp-banking", *tasks.EVERYDAY]  # for the benchmarks
+# The benchmarks of our product, each with its module in benchmarks/; and their own datasets.
+BENCHMARKS = {
+    "speed": "speed",
+    "few-words": "few_words",
+    "everyday": "everyday",
+    "shares": "with_people",
+    "label": "with_people",
+    "multi-label": "multi_label",
+    "scale": "scale",
+}
+BENCHMARK_DATASETS = """ag-news sms-spam demo nlupp-banking banking77 clinc-domains stackoverflow
+    tweet-emotion thucnews sib-eng sib-deu sib-rus sib-arb sib-kor"""
+NAMES = [*EXPERIMENTS, *BENCHMARKS]
+DATASETS = [*experiments.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
+DATASETS += BENCHMARK_DATASETS.split()
+
+
+def _named(name: str) -> Callable[[Run], None]:
+    if name in EXPERIMENTS:
+        return EXPERIMENTS[name]
+    module = importlib.import_module(f"gefl.benchmarks.{BENCHMARKS[name]}")
+    return getattr(module, name.replace("-", "_"))
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = run_options.build_parser(__doc__, list(BY_NAME), DATASETS)
+    parser = experiments.build_parser(__doc__, NAMES, DATASETS)
     options = vars(parser.parse_args(argv))
     names = options.pop("experiments") or list(EXPERIMENTS)
     run = Run(**options)
-    run_options.check(parser, run, names, list(BY_NAME))
+    experiments.check_options(parser, run, names, NAMES)
     try:
         if run.quick:
-            limit = f"at most {harness.QUICK_DOCUMENTS:,} documents"
+            limit = f"at most {experiments.QUICK_DOCUMENTS:,} documents"
             run.say(f"Quick run: {limit}, fewer splits and shorter searches.\n")
         for run.experiment in names:
-            BY_NAME[run.experiment](run)
+            _named(run.experiment)(run)
             run.say("")
         run.save()
     except BrokenPipeError:
         return 0
     except (OSError, ValueError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        message = error.message() if isinstance(error, InputError) else error
+        print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         saved = f", and are in {run.json}" if run.json else ""

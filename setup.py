@@ -14,7 +14,7 @@ INSTALLED = {
     Path("gefl.py"): Path("__init__.py"),
     **{Path(name): Path(name) for name in ("kernels.py", "datasets.py", "reproduce.py")},
     **{path: Path(path.name) for path in Path("gefl").glob("*.py")},
-    **{path: path for path in Path("words").iterdir()},
+    **{path: path for path in [*Path("benchmarks").glob("*.py"), *Path("words").iterdir()]},
 }
 
 

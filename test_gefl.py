@@ -470,28 +470,22 @@ def test_entropy_term_is_shannons_or_renyis(seed, temperature):
         ({"weight": 0.01, "anneal": False}, 1, [(0.01, 1)]),
     ],
 )
-def test_entropy_regularization_stage_by_stage(monkeypatch, options, unlabeled_weight, schedule):
-    X, _, theta = problem(0)
+def test_entropy_regularization_ends_where_scipy_does(options, unlabeled_weight, schedule):
+    X, _, _ = problem(0)
     rows, y = np.array([7, 2, 4]), np.array([0, 0, 1])  # 3 labelled documents, and 9 not
-    scores = with_ones(X) @ theta
-    p = special.softmax(scores, axis=1)
-    likelihood = -np.log(p[rows, y]).sum()
     strength = 3 + 4 * schedule[-1][0] * 9 * unlabeled_weight
-    balance = strength * stats.entropy([3 / 6, 2 / 6, 1 / 6], p.mean(axis=0))
-    wanted = [likelihood]
-    for lam, temperature in schedule:
-        entropy = entropies(np.delete(p, rows, axis=0), temperature).sum()
-        wanted.append(likelihood + balance + lam * unlabeled_weight * entropy)
 
-    values = []
+    def loss(theta, lam, temperature):
+        p = special.softmax(with_ones(X) @ theta.reshape(-1, 3), axis=1)
+        balance = strength * stats.entropy([3 / 6, 2 / 6, 1 / 6], p.mean(axis=0)) if lam else 0
+        entropy = unlabeled_weight * entropies(np.delete(p, rows, axis=0), temperature).sum()
+        return -np.log(p[rows, y]).sum() + balance + lam * entropy + theta @ theta / 2
 
-    def evaluate_stages(X, stages, n_classes):
-        values.extend(stage(scores)[0] for stage in stages)
-        return theta
-
-    monkeypatch.setattr(gefl, "train_or_warn", evaluate_stages)
-    gefl.entropy_regularization(X, rows, y, 3, **options)
-    assert values == pytest.approx(wanted)
+    theta = np.zeros(8 * 3)
+    for stage in [(0, 1), *schedule]:
+        theta = optimize.minimize(loss, theta, stage).x
+    ours = gefl.entropy_regularization(X, rows, y, 3, **options)
+    np.testing.assert_allclose(ours.ravel(), theta, atol=0.02)
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": 0.01, "anneal": False}])

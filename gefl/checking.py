@@ -1,25 +1,45 @@
-"""A random sample for a person to check, and the class shares that their labels give."""
+"""Checking a model against a person's labels: the sample, the class shares, and the scores.
+
+A class's share is estimated by `stratified`. The documents predicted as class h are a stratum of
+N_h, of which n_h were checked and c_hy proved to be of class y. With a prior α_hy that sums to 1,
+
+    p_hy = (c_hy + α_hy) / (n_h + 1)
+    share_y = Σ_h (c_hy + (N_h - n_h) p_hy) / N
+"""
 
 import heapq
 import random
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from gefl import Array, counting, diagnosis, documents, entries, identity, output
-from gefl.classifier import TextClassifier
-from gefl.documents import Document
-from gefl.files import PathLike
-from gefl.model import Model
+from gefl import Array
+
+from . import files, metrics
+from .classifier import TextClassifier
+from .constraints import (
+    NONE,
+    class_key,
+    class_numbers,
+    filled,
+    names_in,
+    near_spellings,
+    numbers_in,
+)
+from .documents import Document, in_batches, read_documents
+from .files import InputError, PathLike, warn
+from .model import Model, Scored, text_keys
+from .text import batches, strings
 
 __all__ = ["Share", "Shares", "read_checked", "sample", "shares"]
 
-TAIL = 0.02  # a little under 2.5%, for a margin in small samples
 Checked = Iterable[tuple[str, Any]]  # (text, label); a label of None is a row left empty
+
+
+# The sample
 
 
 def sample(
@@ -27,14 +47,14 @@ def sample(
 ) -> list[int]:
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
     excluded = set(exclude)
-    numbered = enumerate(counting.strings(texts))
+    numbered = enumerate(strings(texts))
     return drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
 
 
 def drawn(
     items: Iterable[Any], count: int, seed: int | str, first: Callable[[Any], Any] = lambda _: False
 ) -> list[Any]:
-    """In one pass: each item gets a random number, and the smallest win. Some may come `first`."""
+    """A draw in one pass: each item gets a random number, and the least win. Some come `first`."""
     chance = random.Random(seed)
     return heapq.nsmallest(count, items, key=lambda item: chance.random() - bool(first(item)))
 
@@ -42,7 +62,7 @@ def drawn(
 def sample_documents(
     found: Iterable[Document], count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
-    """Each earlier row keeps out one document with its text: by choice, the one with its id."""
+    """A draw in which each earlier row keeps out one document with its text: its own, if it can."""
     ids = {(row.id, key) for row, key in zip(earlier, _keys(earlier), strict=True)}
     left = Counter(_keys(earlier))
     wanted_ids = {row.id for row in earlier}
@@ -63,30 +83,35 @@ def sample_documents(
 
 
 def _keys(rows: list[Document]) -> list[int]:
-    return identity.keys(row.text for row in rows).tolist()
+    return text_keys(row.text for row in rows).tolist()
 
 
 def read_checked(
     path: PathLike, classes: Iterable[Any], encoding: str = "utf-8", multi_label: bool = False
 ) -> list[tuple[str, Any]]:
     """A filled sample as (text, class), or as (text, classes). None stands for an empty label."""
-    spelling = {entries.class_key(str(name)): name for name in classes}
+    spelling = {class_key(str(name)): name for name in classes}
     checked: list[tuple[str, Any]] = []
-    rows = documents.read_documents(path, label_column="label", encoding=encoding)
+    rows = read_documents(path, label_column="label", encoding=encoding)
     for row in (row for row in rows if row.text.strip()):
-        names = entries.names_in(row.label, spelling, multi_label) if row.label else []
+        names = names_in(row.label, spelling, multi_label) if row.label else []
         for name in names:
-            if (key := entries.class_key(name)) not in spelling:
-                near = ", ".join(diagnosis.near_spellings(key, spelling) or list(spelling)[:10])
-                problem = f"{path}, the row with id {row.id}: {name!r} is no class"
-                otherwise = f"{entries.NONE} by itself" if multi_label else "leave it empty"
-                raise ValueError(f"{problem}; write one such as {near}, or {otherwise}")
-        found = [spelling[entries.class_key(name)] for name in names]
+            if (key := class_key(name)) not in spelling:
+                near = ", ".join(near_spellings(key, spelling) or list(spelling)[:10])
+                otherwise = f"{NONE} by itself" if multi_label else "leave it empty"
+                remedy = f"write one such as {near}, or {otherwise}"
+                raise InputError(f"{name!r} is no class", remedy, path, f"the row with id {row.id}")
+        found = [spelling[class_key(name)] for name in names]
         label = (found if multi_label else found[0]) if row.label else None
-        checked.append((output.unguarded(row.text), label))
+        checked.append((files.unguarded(row.text), label))
     if all(label is None for _, label in checked):
-        raise ValueError(f"{path} has no labels yet: fill in its column `label`")
+        raise InputError("it has no labels yet", "fill in its column `label`", path)
     return checked
+
+
+# Shares
+
+TAIL = 0.02  # a little under 2.5%, for a margin in small samples
 
 
 class Share(NamedTuple):
@@ -110,125 +135,18 @@ class Shares(NamedTuple):
 
 def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Shares:
     """Each class's share of `texts`, with a 95% interval, from a random sample of them."""
-    model._check_fitted()
-    tally = Tally(model.model_, checked)
-    for batch in counting.batches(texts):
-        scored = model.model_.score(batch)
-        tally.add(batch, model.model_.chosen(scored.scores), scored.blank)
+    tally = Tally(model._fitted(), checked)
+    for batch in batches(strings(texts)):
+        tally.add(batch, tally.model.score(batch))
     return tally.shares()
 
 
-class Tally:
-    """Counts a collection batch by batch, and finds the checked rows in it."""
-
-    def __init__(self, model: Model, checked: Checked) -> None:
-        self.model, number = model, entries.numbers(model.classes)
-        checked = list(checked)
-        filled = entries.filled(checked)
-        if len(filled) < 0.9 * len(checked):
-            skipped = f"{len(checked) - len(filled):,} of {len(checked):,} rows have no label"
-            risk = "if the hard ones were skipped, the sample is no longer random"
-            hint = f"; for no class, write {entries.NONE}" if model.multi_label else ""
-            warnings.warn(f"{skipped}: {risk}, and the shares are biased{hint}", stacklevel=3)
-        self.texts = [text for text, _ in filled]
-        self.keys = identity.keys(self.texts)
-        self.truth = np.zeros((len(filled), len(number)), bool)
-        for row, (_, label) in zip(self.truth, filled, strict=True):
-            row[list(entries.numbers_in(label, number, model.multi_label))] = True
-        self.strata: dict[int, Array] = {}  # of each checked text
-        self.copies = Counter[int]()
-        self.predicted, self.total = np.zeros(len(number), int), 0
-        # The strata: documents by their predicted classes; and then, for those that the model
-        # learnt from, by the labels that it learnt.
-        self.sizes, self.totals = np.zeros((2, len(number)), int), np.zeros(2, int)
-
-    def add(self, texts: list[str], chosen: Array, blank: Array) -> None:
-        chosen = chosen[~blank]
-        self.predicted += chosen.sum(axis=0)
-        self.total += len(chosen)
-        if not len(self.keys):
-            return
-        keys = identity.keys(texts)[~blank]
-        places = self._learnt(keys)
-        if self.model.learnt:
-            chosen[places >= 0] = self.model.learnt.labels(places[places >= 0], chosen.shape[1])
-        for kind, rows in enumerate([places < 0, places >= 0]):
-            self.sizes[kind] += chosen[rows].sum(axis=0)
-            self.totals[kind] += rows.sum()
-        for i in np.flatnonzero(np.isin(keys, self.keys)):
-            self.strata.setdefault(keys[i], chosen[i].copy())
-            self.copies[keys[i]] += 1
-
-    def _learnt(self, keys: Array) -> Array:
-        return self.model.learnt.places(keys) if self.model.learnt else np.full(len(keys), -1)
-
-    def _rows_found(self) -> Array:
-        """The checked rows that are documents, each document once."""
-        seen: Counter[int] = Counter()
-        rows = []
-        for row, key in enumerate(self.keys):
-            seen[key] += 1
-            if seen[key] <= self.copies[key]:
-                rows.append(row)
-        if not rows:
-            raise ValueError("no checked text is among the documents: give those that were sampled")
-        if lost := len(self.keys) - len(rows):
-            cause = "their texts are not among the documents, or are repeated"
-            first = self.texts[min(set(range(len(self.keys))).difference(rows))]
-            left_out = f"{lost:,} checked rows, such as {first[:50]!r}, are left out"
-            warnings.warn(f"{left_out}: {cause}", stacklevel=4)
-        return np.array(rows)
-
-    def shares(self) -> Shares:
-        rows = self._rows_found()
-        truth, chosen = self.truth[rows], np.array([self.strata[key] for key in self.keys[rows]])
-        fresh = self._learnt(self.keys[rows]) < 0
-        if 3 * fresh.sum() < len(rows):  # the model has seen most of the sample, which speaks alone
-            estimates = wilson(truth.sum(axis=0), len(rows))
-        elif self.model.multi_label:
-            each = (self._yes_or_no(y, chosen, truth, fresh) for y in range(truth.shape[1]))
-            estimates = np.column_stack(list(each))
-        else:
-            estimates = stratified(_crossed(chosen, truth, fresh), self.sizes.ravel())
-        truth, chosen = truth[fresh], chosen[fresh]
-        classes, hits = {}, (chosen & truth).sum(axis=0).tolist()
-        for y, name in enumerate(self.model.classes):
-            share, low, high = estimates[:, y].tolist()
-            counts = int(chosen[:, y].sum()), int(truth[:, y].sum())
-            precision, recall = (hits[y] / count if count else None for count in counts)
-            predicted = int(self.predicted[y]) / self.total
-            classes[name] = Share(share, low, high, predicted, precision, recall)
-        right = (chosen == truth).all(axis=1).sum()
-        accuracy = tuple(wilson(right, len(truth)).tolist()) if len(truth) else None
-        return Shares(classes, accuracy, self.total, len(truth), len(rows) - len(truth))
-
-    def _yes_or_no(self, y: int, chosen: Array, truth: Array, fresh: Array) -> Array:
-        """One class against its absence."""
-        chosen, truth = (labels[:, [y]] == [True, False] for labels in (chosen, truth))
-        sizes = np.column_stack([self.sizes[:, y], self.totals - self.sizes[:, y]])
-        return stratified(_crossed(chosen, truth, fresh), sizes.ravel())[:, 0]
-
-
-def _crossed(chosen: Array, truth: Array, fresh: Array) -> Array:
-    """Checked documents, by stratum and true class."""
-    return np.vstack([chosen[rows].T.astype(float) @ truth[rows] for rows in (fresh, ~fresh)])
-
-
-def wilson(hits: Any, count: int) -> Array:
-    """A sample's own share, and Wilson's 95% interval."""
-    z, share = 1.96, hits / count
-    middle = (hits + z**2 / 2) / (count + z**2)
-    margin = z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
-    return np.array([share, middle - margin, middle + margin]).clip(0, 1)
-
-
 def stratified(table: Array, sizes: Array) -> Array:
-    """Rows of shares, lows and highs. The predicted classes are strata of known `sizes`.
+    """The formula at the top, as rows of shares, lows and highs. `table` is c, and `sizes` is N_h.
 
-    `table` counts the checked documents, predicted by true. Each stratum has Jeffreys' prior on
-    being right or wrong, with the wrong half spread over the other classes, so that the prior's
-    mass does not grow with their number. A beta distribution is fitted to each share's moments.
-    Any further strata are those of learnt labels, which are right unless the checks say otherwise.
+    Each stratum has Jeffreys' prior on being right or wrong, with the wrong half spread over the
+    other classes, so that the prior's mass does not grow with their number. Any further strata are
+    those of learnt labels, which are right unless the checks say otherwise.
     """
     n_classes, total = table.shape[1], sizes.sum()
     prior = np.where(np.eye(n_classes, dtype=bool), 0.5, 0.5 / (n_classes - 1))
@@ -239,9 +157,129 @@ def stratified(table: Array, sizes: Array) -> Array:
     mean = (table + unchecked * p).sum(axis=0) / total
     spread = unchecked * p * (1 - p) * (weight + unchecked) / (weight + 1)  # a beta-binomial's
     variance = spread.sum(axis=0) / total**2
+    # The interval is that of a beta distribution with this mean and variance.
     strength = np.maximum(mean * (1 - mean) / (variance + 1e-300) - 1, 1e-6).clip(max=1e12)
     low, high = special.betaincinv(mean * strength, (1 - mean) * strength, [[TAIL], [1 - TAIL]])
     return np.where(variance > 0, [mean, np.minimum(low, mean), np.maximum(high, mean)], mean)
+
+
+def wilson(hits: Any, count: int) -> Array:
+    """A sample's own share, and Wilson's 95% interval."""
+    z, share = 1.96, hits / count
+    middle = (hits + z**2 / 2) / (count + z**2)
+    margin = z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
+    return np.array([share, middle - margin, middle + margin]).clip(0, 1)
+
+
+class Tally:
+    """Counts a collection's strata batch by batch, and finds the checked rows in it."""
+
+    def __init__(self, model: Model, checked: Checked) -> None:
+        self.model, number = model, class_numbers(model.classes)
+        checked = list(checked)
+        answered = filled(checked)
+        if len(answered) < 0.9 * len(checked):
+            skipped = f"{len(checked) - len(answered):,} of {len(checked):,} rows have no label"
+            risk = "if the hard ones were skipped, the sample is no longer random"
+            hint = f"; for no class, write {NONE}" if model.multi_label else ""
+            warn(f"{skipped}: {risk}, and the shares are biased{hint}")
+        self.texts = [text for text, _ in answered]
+        self.keys = text_keys(self.texts)
+        self.truth = np.zeros((len(answered), len(number)), bool)
+        for row, (_, label) in zip(self.truth, answered, strict=True):
+            row[list(numbers_in(label, number, model.multi_label))] = True
+        self.strata: dict[int, Array] = {}  # each checked text's predicted or learnt labels
+        self.copies = Counter[int]()  # of each checked text, among the documents
+        self.predicted = _Counts(len(number))
+        # A document that the model learnt from says nothing of its errors, so those stand apart.
+        self.fresh, self.learnt = _Counts(len(number)), _Counts(len(number))
+
+    def add(self, texts: list[str], scored: Scored) -> None:
+        labels = scored.chosen()[~scored.blank]
+        self.predicted.add(labels)
+        if not len(self.keys):
+            return
+        keys = text_keys(texts)[~scored.blank]
+        places = self.model.learnt.places(keys)
+        is_learnt = places >= 0
+        labels[is_learnt] = self.model.learnt.labels(places[is_learnt], labels.shape[1])
+        self.fresh.add(labels[~is_learnt])
+        self.learnt.add(labels[is_learnt])
+        for i in np.flatnonzero(np.isin(keys, self.keys)):
+            self.strata.setdefault(keys[i], labels[i].copy())
+            self.copies[keys[i]] += 1
+
+    def shares(self) -> Shares:
+        rows, total = self._rows_found(), self.predicted.documents
+        truth, chosen = self.truth[rows], np.array([self.strata[key] for key in self.keys[rows]])
+        is_fresh = self.model.learnt.places(self.keys[rows]) < 0
+        estimates = self._estimates(chosen, truth, is_fresh)
+
+        truth, chosen = truth[is_fresh], chosen[is_fresh]
+        n_chosen, n_true = chosen.sum(axis=0), truth.sum(axis=0)
+        precision, recall, _ = metrics.from_counts((chosen & truth).sum(axis=0), n_chosen, n_true)
+        unknown = np.array(None)
+        figures = [
+            *estimates,
+            self.predicted.sizes / total,
+            np.where(n_chosen, precision, unknown),
+            np.where(n_true, recall, unknown),
+        ]
+        of_classes = map(Share._make, np.transpose(figures).tolist())
+        classes = dict(zip(self.model.classes, of_classes, strict=True))
+        right = (chosen == truth).all(axis=1).sum()
+        accuracy = tuple(wilson(right, len(truth)).tolist()) if len(truth) else None
+        return Shares(classes, accuracy, total, len(truth), len(rows) - len(truth))
+
+    def _estimates(self, chosen: Array, truth: Array, is_fresh: Array) -> Array:
+        # If the model has learnt from most of the sample, then the sample speaks alone.
+        if 3 * is_fresh.sum() < len(truth):
+            return wilson(truth.sum(axis=0), len(truth))
+        if not self.model.multi_label:
+            sizes = np.append(self.fresh.sizes, self.learnt.sizes)
+            return stratified(_crossed(chosen, truth, is_fresh), sizes)
+        each = []
+        for y in range(truth.shape[1]):  # one class against its absence
+            guessed, true = (labels[:, [y]] == [True, False] for labels in (chosen, truth))
+            sizes = np.append(self.fresh.with_and_without(y), self.learnt.with_and_without(y))
+            each.append(stratified(_crossed(guessed, true, is_fresh), sizes)[:, 0])
+        return np.column_stack(each)
+
+    def _rows_found(self) -> Array:
+        """The checked rows that are documents, each document once."""
+        seen: Counter[int] = Counter()
+        rows = []
+        for row, key in enumerate(self.keys):
+            seen[key] += 1
+            if seen[key] <= self.copies[key]:
+                rows.append(row)
+        if not rows:
+            raise InputError("no checked text is among the documents", "give the sampled ones")
+        if lost := len(self.keys) - len(rows):
+            cause = "their texts are not among the documents, or are repeated"
+            first = self.texts[min(set(range(len(self.keys))).difference(rows))]
+            left_out = f"{lost:,} checked rows, such as {first[:50]!r}, are left out"
+            warn(f"{left_out}: {cause}")
+        return np.array(rows)
+
+
+class _Counts:
+    """Some documents, and how many of them have each label."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.documents, self.sizes = 0, np.zeros(n_classes, int)
+
+    def add(self, labels: Array) -> None:
+        self.documents += len(labels)
+        self.sizes += labels.sum(axis=0)
+
+    def with_and_without(self, y: int) -> list[int]:
+        return [self.sizes[y], self.documents - self.sizes[y]]
+
+
+def _crossed(chosen: Array, truth: Array, fresh: Array) -> Array:
+    """Checked documents, by stratum and true class."""
+    return np.vstack([chosen[rows].T.astype(float) @ truth[rows] for rows in (fresh, ~fresh)])
 
 
 def in_words(estimate: Shares) -> Iterator[str]:
@@ -254,3 +292,107 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"Estimated accuracy {accuracy:.3f}, from {low:.3f} to {high:.3f}."
     else:
         yield "To estimate its accuracy, check a new sample, drawn with --exclude."
+
+
+# Scores against true labels, for gefl evaluate
+
+FOREIGN = 100  # labels that the model lacks; more mean that the column is the wrong one
+Rows = Iterator[tuple[Any, ...]]
+
+
+class Evaluation:
+    """Counts of right and wrong labels. Of two rows, one is the model's and one the keywords'."""
+
+    def __init__(self, model: Model, documents: Iterable[Document], source: str, seed: int) -> None:
+        self.model, self.source, self.seed = model, source, seed
+        self.names = list(model.classes)  # and then any others among the labels
+        self.number = class_numbers(map(str, model.classes))
+        width = len(self.names) + FOREIGN
+        self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
+        self.hits, self.predicted = np.zeros((2, 2, width), int)
+        self.right = np.zeros(2, int)  # documents
+        self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
+        self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
+        self.total = self.scored = self.checked = self.learnt = 0
+        for batch in in_batches(d for d in documents if d.text.strip()):
+            self.total += len(batch)
+            self._add([document for document in batch if document.label])
+        self._check()
+
+    def _add(self, labeled: list[Document]) -> None:
+        model, texts = self.model, [document.text for document in labeled]
+        scored = model.score(texts)
+        fresh = ~scored.checked
+        truth = self._truth(labeled)[fresh]
+        guesses = np.array([scored.chosen(), model.voted(scored.present, self.seed)])
+        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, FOREIGN)])
+        self.true += truth.sum(axis=0)
+        self.predicted += guesses.sum(axis=1)
+        self.hits += (guesses & truth).sum(axis=1)
+        self.right += (guesses == truth).all(axis=2).sum(axis=1)
+        self.confusion += sparse.csr_array(truth.T, dtype=int) @ guesses[0]
+        p = scored.probabilities() * model.has_grounds(scored)[:, None]
+        given = guesses[0].nonzero()
+        is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
+        self.kept += is_kept.sum(axis=1)
+        self.kept_right += (is_kept & truth[given]).sum(axis=1)
+        self.scored += len(truth)
+        self.checked += int(scored.checked.sum())
+        if len(model.learnt.keys):
+            self.learnt += int((model.learnt.places(text_keys(texts)) >= 0).sum())
+
+    def _truth(self, labeled: list[Document]) -> Array:
+        truth = np.zeros((len(labeled), len(self.true)), bool)
+        for row, document in zip(truth, labeled, strict=True):
+            for name in names_in(document.label, self.number, self.model.multi_label):
+                y = self.number.setdefault(class_key(name), len(self.names))
+                if y == len(row):
+                    raise self._wrong_column(f"it has over {FOREIGN} labels that the model lacks")
+                if y == len(self.names):
+                    self.names.append(name)
+                row[y] = True
+        return truth
+
+    def _check(self) -> None:
+        classes, foreign = self.model.classes, self.names[len(self.model.classes) :]
+        if self.checked and not self.scored:
+            problem = f"the model learnt from all of {self.source}"
+            raise InputError(problem, "check a new sample to score it")
+        if not self.true[: len(classes)].any():
+            found = f"found: {foreign[:5] or 'none'}"
+            raise self._wrong_column(f"no document has one of the labels {classes} ({found})")
+        if self.checked:
+            warn(f"{self.checked:,} rows that the model learnt from are left out")
+        if seen := self.learnt - self.checked:
+            warn(f"the model learnt from {seen:,} of these labels, so its scores are too high")
+        total = self.total - self.checked
+        if unlabeled := total - self.scored:
+            warn(f"{unlabeled:,} of {total:,} documents have no label and are left out")
+        if foreign:
+            warn(f"the model has no class {foreign}; those count as errors")
+
+    def _wrong_column(self, problem: str) -> InputError:
+        option = files.Option("name the labels' column with", "label_column")
+        remedy = "put the files in a folder for each class"
+        return InputError(problem, remedy, self.source, option=option)
+
+    def score_rows(self) -> Rows:
+        precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)
+        scores = np.column_stack([precision[0], recall[0], *f1])
+        yield "class", "documents", "precision", "recall", "F1", "keyword vote F1"
+        for name, size, row in zip(self.names, self.true, scores, strict=False):
+            yield name, size, *map("{:.3f}".format, row)
+        means = scores[self.true > 0].mean(axis=0)
+        yield "macro average", self.scored, *map("{:.3f}".format, means)
+
+    def threshold_rows(self) -> Rows:
+        measure = "precision" if self.model.multi_label else "accuracy"
+        yield "--min-confidence", "share kept", f"their {measure}"
+        labels = max(self.predicted[0].sum(), 1)
+        for threshold, kept, right in zip(self.thresholds, self.kept, self.kept_right, strict=True):
+            yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
+
+    def confusion_rows(self) -> Rows:
+        yield "", *range(1, len(self.names) + 1)
+        for y, name in enumerate(self.names):
+            yield f"{y + 1} {name}", *self.confusion[y, : len(self.names)]

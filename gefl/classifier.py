@@ -1,20 +1,51 @@
-"""Texts and words in, labels out."""
+"""Texts and words in, labels out: TextClassifier, and then `train`, with the steps of a fit."""
 
-import os
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import partial
-from itertools import compress
-from typing import Any
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 import gefl
-from gefl import Array, counting, entries, reasons, saved, terms, training
-from gefl.encoders import Encode, Encoder
-from gefl.model import Scored
-from gefl.progress import Progress
-from gefl.reasons import Explanation
+from gefl import Array, Sparse, kernels
+
+from . import model, recipe, views
+from .constraints import (
+    NONE,
+    Constraints,
+    Lexicon,
+    Presence,
+    class_key,
+    class_numbers,
+    classes_of,
+    constraints_of,
+    filled,
+    letters,
+    names_in,
+    near_spellings,
+    numbers_in,
+    parse_entry,
+    presence_of,
+    stated_sizes,
+    word_list,
+)
+from .encoders import Encoder, Source
+from .files import InputError, PathLike, Progress, warn
+from .model import Explanation, Learnt, Model, Scored, Stored, Summary, Unseen, Weights
+from .recipe import Settings, Supervision
+from .text import (
+    STOP_WORDS,
+    Counted,
+    Reader,
+    Tokenizer,
+    document_frequencies,
+    find_footers,
+    numbered,
+    within_limits,
+)
 
 __all__ = ["Explanation", "TextClassifier"]
 
@@ -36,11 +67,11 @@ class TextClassifier(gefl.Estimator):
         *,
         paper: bool = False,
         proportions: Mapping[Any, float] | None = None,
-        tokenizer: terms.Tokenizer | None = None,
+        tokenizer: Tokenizer | None = None,
         seed: int = 0,
         verbose: bool = False,
         flat_decision: bool = False,
-        encoder: str | os.PathLike[str] | Encode | None = None,
+        encoder: Source | None = None,
         multi_label: bool = False,
     ) -> None:
         self.words, self.paper, self.proportions = words, paper, proportions
@@ -63,32 +94,22 @@ class TextClassifier(gefl.Estimator):
         sample as (text, class): it also tells the class sizes, and its texts keep their classes.
         With `multi_label`, a label is a list of classes, and `labels` may be an array of 0 and 1.
         """
-        if self.paper and (features is not None or self.encoder is not None):
-            raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
-        if self.multi_label and (self.paper or self.proportions is not None):
-            raise ValueError("several labels go with neither the paper's recipe nor proportions")
-        if self.multi_label and labels is not None:
-            labels = _listed(labels, entries.classes_of(list(self.words)))
-        progress = Progress(self.verbose)
-        n_classes = len(self.words) if isinstance(self.words, Mapping) else 1
-        texts = list(progress.of(counting.within_limits(texts, n_classes)))
-        known = gefl.known_labels(labels, len(texts))
-        known = {row: label for row, label in known.items() if str(label).strip()}
-        encoder = self.encoder
-        if encoder is not None and not isinstance(encoder, Encoder):
-            encoder = Encoder(encoder, verbose=self.verbose)
-        settings = self.words, self.paper, self.proportions, self.tokenizer, encoder
-        work = training.Training(*settings, self.multi_label, self.seed, progress)
-        self.model_, summary = work.run(texts, known, entries.filled(checked), features)
-        self.classes_ = np.array(self.model_.classes)
-        self.matches_, self.forms_, self.sizes_, self._new_words, self.n_documents_ = summary
+        self._adopt(train(self, texts, labels, checked, features))
         self._remember_columns(features)
         return self
 
-    def _score(self, texts: Iterable[Any], features: Any = None) -> Scored:
+    def _adopt(self, fitted: Model) -> "TextClassifier":
+        self.model_, self.classes_ = fitted, np.array(fitted.classes)
+        self.matches_, self.forms_, self.sizes_, _, self.n_documents_ = fitted.summary
+        return self
+
+    def _fitted(self) -> Model:
         self._check_fitted()
+        return self.model_
+
+    def _score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         self._check_columns(features)
-        return self.model_.score(texts, features)
+        return self._fitted().score(texts, features)
 
     def decision_function(self, texts: Iterable[Any], features: Any = None) -> Array:
         """The scores, (n, L). `predict` and `predict_proba` take `features` too."""
@@ -96,28 +117,24 @@ class TextClassifier(gefl.Estimator):
         return scores if self.model_.multi_label else self._flattened(scores)
 
     def predict_proba(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
-        scores = self._score(X, features).scores
-        return self.model_.probabilities(scores)
+        return self._score(X, features).probabilities()
 
     def predict(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
-        scores = self._score(X, features).scores
-        return self._labels(self.model_.chosen(scores))
+        return self._labels(self._score(X, features).chosen())
 
     def _labels(self, chosen: Array) -> Array:
-        return (
-            chosen.astype(int) if self.model_.multi_label else self.classes_[chosen.argmax(axis=1)]
-        )
+        if self.model_.multi_label:
+            return chosen.astype(int)
+        return self.classes_[chosen.argmax(axis=1)]
 
     def known_words(self, texts: Iterable[Any]) -> Array:
         """How many of the model's words each text has. With none, its label is only the bias."""
-        self._check_fitted()
-        reading = self.model_.terms.read(counting.within_limits(texts))
-        return np.diff(self.model_.inputs(reading)[0].indptr)
+        reading = self._fitted().reader.read(within_limits(texts))
+        return np.diff(self.model_.weights.inputs(reading)[0].indptr)
 
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
         """The baseline: each text's class by the user's words alone, with ties broken at random."""
-        self._check_fitted()
-        present = self.model_.terms.read(counting.within_limits(texts)).written > 0
+        present = self._fitted().reader.read(within_limits(texts)).written > 0
         return self._labels(self.model_.voted(present, self.seed))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
@@ -129,66 +146,124 @@ class TextClassifier(gefl.Estimator):
             one = None if features is None else np.reshape(features, (1, -1))
             return self.explain([texts], one)[0]
         scored = self._score(texts, features)
-        found = reasons.explain(self.model_, scored)
+        found = model.explain(self.model_, scored)
         return found if self.model_.multi_label else [only for (only,) in found]
 
     def new_words(self, count: int = 10) -> dict[Any, list[str]]:
         """For each class, the strongest words learnt beyond the user's own; 50 at most."""
-        self._check_fitted()
-        learnt = zip(self.classes_.tolist(), self._new_words, strict=True)
+        learnt = zip(self._fitted().classes, self.model_.summary.new_words, strict=True)
         return {name: words[:count] for name, words in learnt}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one .npz file, whole or not at all."""
-        self._check_fitted()
-        header, arrays = saved.parts(self.model_)
-        header["options"] = {"seed": self.seed, "flat_decision": self.flat_decision}
-        header["proportions"] = [] if self.proportions is None else [*self.proportions.items()]
-        header["words"] = [(name, entries.entries_of(own)) for name, own in self.words.items()]
-        header["sizes"], header["new_words"] = list(self.sizes_.items()), self._new_words
-        header["matches"], header["forms"] = self.matches_, self.forms_
-        header["documents"] = self.n_documents_
-        saved.write(path, header, arrays)
+        options = {"seed": self.seed, "flat_decision": self.flat_decision}
+        model.write(path, model.classifier_contents(self._fitted(), **options))
 
     @classmethod
     def load(
-        cls,
-        path: str | os.PathLike[str],
-        tokenizer: terms.Tokenizer | None = None,
-        encoder: str | os.PathLike[str] | Encode | None = None,
+        cls, path: PathLike, tokenizer: Tokenizer | None = None, encoder: Source | None = None
     ) -> "TextClassifier":
         """A saved model. A function cannot be saved safely, so give again any that `fit` had.
 
         `encoder` may also say where the model's own encoder is now.
         """
-        fitted, header = saved.read(path, partial(cls._restore, tokenizer, encoder))
-        for what, had, given in (
-            ("tokenizer", header["tokenizer"], tokenizer is not None),
-            ("encoder", "encoder" in header, fitted.encoder is not None),
-        ):
-            if had != given:
-                was = f"{path} was fitted {'with' if had else 'without'} your own {what}"
-                raise ValueError(f"{was}: give TextClassifier.load the same {what} as fit had")
-        return fitted
+        return cls._of(model.read(path), tokenizer, encoder)
 
     @classmethod
-    def _restore(
-        cls, tokenizer: Any, encoder: Any, header: saved.Header, arrays: saved.Arrays
-    ) -> Any:
-        encoder = header.get("encoder") if encoder is None else encoder
-        fitted = cls(
-            dict(header["words"]), paper=header["paper"], tokenizer=tokenizer, encoder=encoder
-        )
-        fitted.set_params(proportions=dict(header["proportions"]) or None, **header["options"])
-        fitted.matches_, fitted.sizes_ = header["matches"], dict(header["sizes"])
-        fitted.forms_, fitted._new_words = header.get("forms", {}), header["new_words"]
-        fitted.model_ = saved.model(header, arrays, tokenizer, encoder)
-        fitted.classes_, fitted.multi_label = (
-            np.array(fitted.model_.classes),
-            "multi_label" in header,
-        )
-        fitted.n_documents_ = header.get("documents", sum(fitted.sizes_.values()))
-        return fitted, header
+    def _of(cls, stored: Stored, tokenizer: Any, encoder: Any) -> "TextClassifier":
+        fitted = stored.classifier(tokenizer, encoder)
+        restored = cls(fitted.words, paper=fitted.reader.paper, multi_label=fitted.multi_label)
+        restored.proportions, restored.tokenizer = fitted.proportions, tokenizer
+        restored.encoder = encoder or (fitted.encoder and fitted.encoder.name)
+        restored.seed = stored.header["options"].get("seed")
+        restored.flat_decision = stored.header["options"].get("flat_decision", False)
+        return restored._adopt(fitted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a file does, and the user's functions; so it names no other class."""
+        state = dict(vars(self))
+        if fitted := state.get("model_"):
+            source = fitted.encoder and (fitted.encoder.name or fitted.encoder.function)
+            state["model_"] = model.classifier_contents(fitted), fitted.reader.tokenizer, source
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "model_" in state:
+            contents, tokenizer, source = state["model_"]
+            self.model_ = Stored(contents).classifier(tokenizer, source)
+
+
+# The steps of a fit
+
+ALL_WORDS = 20_000  # short documents, up to which a word that only one of them has is kept
+MOST_WITH_VECTORS = 100_000  # distinct documents that the recipe is given, if they have vectors
+
+
+def train(
+    options: TextClassifier,
+    texts: Iterable[Any],
+    labels: Iterable[Any] | None = None,
+    checked: Iterable[tuple[str, Any]] = (),
+    features: Any = None,
+    settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+) -> Model:
+    """The model for a classifier's parameters, which are only read. The rest are as in `fit`."""
+    if options.paper and (features is not None or options.encoder is not None):
+        raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
+    if options.multi_label and (options.paper or options.proportions is not None):
+        raise ValueError("several labels go with neither the paper's recipe nor proportions")
+    words, encoder, say = word_list(options.words), options.encoder, Progress(options.verbose)
+    if encoder is not None and not isinstance(encoder, Encoder):
+        encoder = Encoder(encoder, verbose=options.verbose)
+    texts = list(say.of(within_limits(texts, len(words))))
+
+    # 1. Words become constraints, and labels become numbers.
+    named = _named_labels(labels, len(texts), words, options.multi_label)
+    constraints = constraints_of(words, dict.fromkeys(y for own in named.values() for y in own))
+    examples = _examples(texts, named, checked, constraints.classes, options.multi_label)
+
+    # 2. Texts become counts, and the constraints find their documents.
+    say(f"counting the words of {len(texts):,} documents")
+    reader, counted = _count(texts, constraints, options)
+    presence = _presence(counted, constraints, options, settings)
+    blank = counted.reading.blank
+    given = _supervision(constraints, presence, examples, blank, options)
+    heard = np.ones(len(constraints.words), bool) if encoder else _heard(counted, presence, given)
+    _check_classes(given, heard)
+
+    # 3. A recipe gives the weights.
+    vectors = model.vectors_of(texts, encoder, features)
+    if options.paper:
+        theta = gefl.train_or_warn(counted.X, recipe.ge_fl_term(given), len(constraints.classes))
+        weights = Weights(numbered(counted.terms), None, np.zeros(0), theta)
+    else:
+        of_classes = _class_vectors(words, given, encoder) if encoder else None
+        embedded = recipe.Vectors(vectors[~blank] if blank.any() else vectors, of_classes)
+        weights = _by_default(counted, presence, embedded, given, options, settings, say)
+
+    # 4. The bias meets the class sizes, which are those of all the rows, copies included.
+    scored = examples.learnt.overrule(weights.score(counted.reading, vectors), texts)
+    if not options.paper and not options.multi_label:
+        biases = recipe.size_biases(scored.scores[~blank], given)
+        theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
+        weights = weights._replace(theta=theta)
+        scored = scored._replace(scores=scored.scores + biases)
+
+    summary = _summary(counted, presence, given, weights, scored)
+    proportions = None if options.proportions is None else dict(options.proportions)
+    said = words, proportions, constraints.classes, constraints.votes
+    return Model(*said, reader, encoder, weights, examples.learnt, summary)
+
+
+def _named_labels(
+    labels: Any, n_texts: int, words: Mapping[Any, Any], several: bool
+) -> dict[int, list[Any]]:
+    """The names of the classes of each row that has a label."""
+    if several and labels is not None:
+        labels = _listed(labels, classes_of(list(words)))
+    known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
+    return {row: names_in(y, number, several) for row, y in known.items() if str(y).strip()}
 
 
 def _listed(labels: Any, classes: list[Any]) -> Any:
@@ -208,3 +283,257 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
     if table.shape[1] != len(classes):
         raise ValueError(f"an array of labels needs a column for each of {classes}")
     return [[*compress(classes, row)] if (row >= 0).all() else None for row in table]
+
+
+class _Examples(NamedTuple):
+    of_rows: dict[int, tuple[int, ...]]  # the classes of each row that is labelled or checked
+    learnt: Learnt  # the same, by each text's key, for the model to keep
+    sampled: Array | None  # the checked texts of each class
+
+
+def _examples(
+    texts: list[str], named: dict[int, list[Any]], checked: Any, classes: list[Any], several: bool
+) -> _Examples:
+    """The labelled and the checked texts. Where a text is both, the check wins."""
+    if several:
+        _check_names_for_several(classes)
+    number, checked = class_numbers(classes), filled(checked)
+    answers = [numbers_in(label, number, several) for _, label in checked]
+    pairs = list(zip(model.text_keys(text for text, _ in checked).tolist(), answers, strict=True))
+    by_person = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
+    if outvoted := [i for i, (key, answer) in enumerate(pairs) if by_person[key] != answer]:
+        conflict = f"copies of {checked[outvoted[0]][0][:60]!r} are checked in conflict"
+        warn(f"{conflict}; their commonest label is used")
+    keys = model.text_keys(texts if named or checked else []).tolist()
+    if lost := len(by_person.keys() - keys):
+        problem = f"{lost:,} checked texts are not among the documents"
+        warn(f"{problem}, so they teach only the class sizes")
+
+    of_rows = {row: numbers_in(names, number, multi_label=True) for row, names in named.items()}
+    of_rows |= {row: by_person[key] for row, key in enumerate(keys) if key in by_person}
+    of_keys = {keys[row]: own for row, own in of_rows.items()} | by_person
+    ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
+    sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
+    learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
+    in_sample = [y for answer in answers for y in answer]
+    sampled = np.bincount(in_sample, minlength=len(classes)) if checked else None
+    return _Examples(of_rows, learnt, sampled)
+
+
+def _count(
+    texts: list[str], constraints: Constraints, options: TextClassifier
+) -> tuple[Reader, Counted]:
+    """The counts, without any footers, and the reader that made them."""
+    passages = [] if options.paper or options.tokenizer else find_footers(texts)
+    for footers in passages, []:
+        reader = Reader(constraints.words, options.paper, options.tokenizer, footers=footers)
+        counted = reader.count(texts)
+        # Passages that hold nearly all of a class's matches are no footers, but its templates.
+        reading, favouring = counted.reading, constraints.votes > 0
+        outside = reading.matches.sign().sum(axis=0) @ favouring
+        if (outside >= 0.05 * reading.written.sign().sum(axis=0) @ favouring).all():
+            break
+    gefl.check_memory(counted.X.shape, len(constraints.classes))
+    return reader, counted
+
+
+def _presence(
+    counted: Counted, constraints: Constraints, options: TextClassifier, settings: Settings
+) -> Presence:
+    X, terms, reading = counted
+    matches = reading.matches[~reading.blank]
+    if options.paper:
+        return Presence(matches.sign(), {}, set())
+    lexicon, form = Lexicon(terms, document_frequencies(X)), settings.form_degree(X)
+    found = presence_of(constraints, matches.sign(), X, lexicon, form, settings.enough)
+    if options.multi_label:
+        return found._replace(degrees=recipe.mentions(matches, found.degrees))
+    return found
+
+
+def _supervision(
+    constraints: Constraints,
+    presence: Presence,
+    examples: _Examples,
+    blank: Array,
+    options: TextClassifier,
+) -> Supervision:
+    targets = np.zeros((len(blank), len(constraints.classes)))
+    for row, classes in examples.of_rows.items():
+        targets[row] = -1 if options.multi_label else 0
+        targets[row, list(classes)] = 1
+    catch_all = None if options.multi_label else constraints.catch_all
+    sizes = stated_sizes(options.proportions, constraints.classes), examples.sampled
+    return Supervision(constraints, presence.degrees, targets[~blank], catch_all, *sizes)
+
+
+def _by_default(
+    counted: Counted,
+    presence: Presence,
+    vectors: recipe.Vectors,
+    given: Supervision,
+    options: TextClassifier,
+    settings: Settings,
+    say: recipe.Say,
+) -> Weights:
+    """The default recipe's weights, from the documents and the terms that are worth training on."""
+    rows = _distinct_rows(counted.X, counted.terms, given.targets, vectors.of_texts)
+    if has_vectors := vectors.of_texts.shape[1] > 0:
+        rows = rows[(np.arange(len(rows)) < MOST_WITH_VECTORS) | given.targets[rows].any(axis=1)]
+    X, of_texts = counted.X[rows], vectors.of_texts[rows]
+    given = given._replace(present=given.present[rows], targets=given.targets[rows])
+
+    # The user's words stay, however common or rare.
+    own, sizes = presence.parts.union(counted.reading.names), document_frequencies(X)
+    is_own = np.array([term in own for term in counted.terms], bool)
+    is_stop = views.stop_words(X, given.votes + given.targets, settings.stop) & ~is_own
+    is_short = recipe.text_length(X) < settings.short_text
+    is_useful = sizes >= (1 if len(rows) < 200 else 2)
+    if is_short and len(rows) <= ALL_WORDS:  # a lone word is still related to others by spelling
+        is_useful |= np.array([len(letters(term)) > 3 for term in counted.terms], bool)
+    is_kept = is_own | (~is_stop & is_useful & (sizes > 0))
+    terms = list(compress(counted.terms, is_kept))
+    words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, related=is_short)
+
+    center, centred = of_texts.mean(axis=0, dtype=float), None
+    if has_vectors:
+        directions = views.unit_rows(of_texts - center.astype(of_texts.dtype))
+        centred = recipe.Vectors(directions, vectors.of_classes)
+    if options.multi_label:
+        theta = recipe.train_several(words, centred, given, settings, options.seed)
+    else:
+        theta = recipe.train(words, centred, given, settings, options.seed, say)
+
+    # A term's runs of letters are folded into its own weights, so predicting needs no more.
+    of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
+    theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
+    unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
+    return Weights(numbered(terms), words.idf, center, theta, unseen, options.multi_label)
+
+
+def _distinct_rows(X: Sparse, terms: list[str], targets: Array, vectors: Array) -> Array:
+    """One row of each set of copies, in the order of a hash, so that the given order is lost."""
+    checksums = np.array([zlib.crc32(term.encode(errors="replace")) for term in terms], np.uint64)
+    # Integers wrap around, so these sums are the same in any order.
+    parts = _scrambled(checksums)[X.indices] * X.data.astype(np.uint64)
+    keys = np.diff(np.append(np.uint64(0), np.cumsum(parts))[X.indptr])
+    keys += np.where(targets.any(axis=1), targets.argmax(axis=1) + 1, 0).astype(np.uint64)
+    if vectors.shape[1]:
+        keys += np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.uint64)
+    return np.unique(_scrambled(keys), return_index=True)[1]
+
+
+def _scrambled(keys: Array) -> Array:
+    for _ in range(2):
+        keys = (keys ^ keys >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    return keys
+
+
+def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Encoder) -> Array:
+    """The mean of the vectors of a class's name and words, plus that of all of them as one text."""
+    number, catch_all = class_numbers(given.constraints.classes), given.catch_all
+    phrases: dict[int, dict[str, None]] = {}
+    for name, listed in words.items():
+        own = phrases.setdefault(number[class_key(name)], {})
+        if isinstance(name, str) and any(map(str.isalpha, name)):
+            own[name.replace("_", " ")] = None
+        for entry in map(parse_entry, listed):
+            if not entry.against:
+                own[entry.written.replace("*", "")] = None
+    described = {y: [*own, ", ".join(own)] for y, own in phrases.items() if own and y != catch_all}
+    found = iter(encoder([text for texts in described.values() for text in texts]))
+    assert encoder.probe is not None
+    vectors = np.zeros((len(number), encoder.probe.shape[1]))
+    for y, texts in described.items():
+        *each, together = (next(found) for _ in texts)
+        vectors[y] = views.unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
+    return vectors
+
+
+# What a fit tells its user: words that matched nothing, classes that are amiss, and words learnt
+
+
+def _heard(counted: Counted, presence: Presence, given: Supervision) -> Array:
+    """True for each word that a document has, in some form. It warns of the others."""
+    words, written = given.constraints.words, counted.reading.written.sum(axis=0)
+    is_heard = given.present.sum(axis=0) + written > 0
+    # A word that is no part of any of its forms is more likely a typo of them.
+    typos = []
+    for k in np.flatnonzero(written == 0):
+        forms = presence.forms.get(words[k])
+        if not is_heard[k] or (forms and not any(words[k] in form for form in forms)):
+            typos.append(k)
+    unmatched = {name for k in typos for name in (words[k], f" {words[k]}")}
+    others = list(set(counted.terms) - unmatched) if typos else []
+    for i, k in enumerate(typos):
+        near = near_spellings(words[k].strip("*"), others) if i < 20 else []  # each search is slow
+        hint = f"; near spellings: {', '.join(near)}" if near else ""
+        warn(f"{words[k]!r} matches no document{hint}")
+    if not is_heard.any() and not given.targets.any():
+        read = f"they were read as {words[:3]}, for classes {given.constraints.classes[:3]}"
+        remedy = "check their spelling, the list's form ('hockey: puck, ice') and the text column"
+        raise InputError(f"none of the words occurs in the documents; {read}", remedy)
+    is_heard[typos] = False
+    return is_heard
+
+
+def _check_classes(given: Supervision, heard: Array) -> None:
+    """Warns of classes that the word list does not name, and of those that nothing teaches."""
+    classes, votes = given.constraints.classes, given.constraints.votes
+    if extra := [name for y, name in enumerate(classes) if y not in given.constraints.listed]:
+        remedy = "if one means 'unknown', leave it empty instead"
+        warn(f"the labels add classes that the word list lacks, {extra!r:.200}: {remedy}")
+    is_taught = (votes[heard] > 0).any(axis=0) | (given.targets > 0).any(axis=0)
+    for y in np.flatnonzero(~is_taught):
+        if y != given.catch_all:
+            problem = f"class {classes[y]!r} has no word that matches a document"
+            warn(f"{problem}, so it may get few or none: add words for it")
+
+
+def _check_names_for_several(classes: list[Any]) -> None:
+    for name in classes:
+        if ";" in str(name) or class_key(name) == NONE:
+            rule = f"with several labels, ; parts the classes and {NONE!r} means no class"
+            raise InputError(rule, f"rename the class {name!r}")
+
+
+def _summary(
+    counted: Counted, presence: Presence, given: Supervision, weights: Weights, scored: Scored
+) -> Summary:
+    """The training report. It warns if one class has taken nearly all the documents."""
+    constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
+    sizes = chosen.sum(axis=0)
+    top = sizes.argmax()
+    is_expected = given.proportions is not None and given.proportions[top] >= 0.9
+    if not weights.multi_label and not is_expected and (share := sizes[top] / len(chosen)) >= 0.95:
+        warn(
+            f"nearly everything ({share:.0%}) lands in one class, {constraints.classes[top]!r}: "
+            "remove its words that are common everywhere, add words for the others, or state the "
+            "proportions"
+        )
+    own = set(counted.reading.names).union(*presence.forms.values())
+    return Summary(
+        dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True)),
+        presence.forms,
+        dict(zip(constraints.classes, sizes.tolist(), strict=True)),
+        _new_words(scored.inputs[~scored.blank], chosen, weights, own),
+        len(chosen),
+    )
+
+
+def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> list[list[str]]:
+    """Each class's words, by their weight's lead over the next class times log(their documents)."""
+    words = list(weights.vocabulary)
+    theta = weights.theta[: len(words)]
+    best, top_two = theta.argmax(axis=1), np.partition(theta, -2, axis=1)[:, -2:]
+    X = X[:, : len(words)] if X.shape[1] > len(words) else X
+    owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
+    strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
+    learnt: list[list[str]] = [[] for _ in theta.T]
+    ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
+    for y, found in enumerate(learnt):
+        of_class = (words[j] for j in ranked[best[ranked] == y])
+        new = (w for w in of_class if w not in own and w not in STOP_WORDS and "0" not in w)
+        found += islice(new, 50)
+    return learnt

@@ -1,279 +1,29 @@
-"""The `gefl` command."""
+"""The `gefl` command: its arguments, and how errors and warnings reach the user."""
 
+import argparse
 import errno
 import gc
 import os
-import re
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import gefl
 
-from gefl import (
-    advice,
-    arguments,
-    checking,
-    counting,
-    demo,
-    documents,
-    entries,
-    evaluation,
-    files,
-    identity,
-    inputs,
-    metrics,
-    output,
-    predictions,
-    report,
-    saved,
-    terminal,
-)
-from gefl.classifier import TextClassifier
-from gefl.documents import Document
-from gefl.inputs import Options
-from gefl.labeling import Labeling
-from gefl.terminal import say
+from . import commands, documents
+from .files import InputError, say
 
 __all__ = ["main"]
 
-
-def run_demo(options: Options) -> None:
-    texts, labels = demo.docstrings()
-    print(f"{len(texts):,} of SciPy's docstrings. Their true class, the subpackage, is hidden.")
-    print("(The first run compiles the kernels, which takes a few seconds.)\n", flush=True)
-    model = TextClassifier(demo.WORDS).fit(texts)
-    rows = [("class", "words given", "strongest words learnt")]
-    for name, learnt in model.new_words(5).items():
-        rows.append((name, ", ".join(demo.WORDS[name]), ", ".join(learnt)))
-    terminal.table(rows)
-    answers = np.array([labels, model.predict(texts), model.keyword_vote(texts)])
-    truth, *guesses = model.classes_.searchsorted(answers)
-    ours, vote = (metrics.macro_f1(truth, guess) for guess in guesses)
-    print(f"\nmacro-F1 {ours:.3f}, against {vote:.3f} for a vote of the same keywords")
-
-
-def train(options: Options) -> None:
-    inputs.check_output(options)
-    words = inputs.with_catch_all(inputs.words_or_names(options), options)
-    if any(re.match(r"/.*[\\[]", entry) for own in words.values() for entry in own):
-        say("warning: a /regular expression/ is read as plain words, except with --spans")
-    model = TextClassifier(words, paper=options.paper, seed=options.seed, verbose=True)
-    model.set_params(proportions=options.proportions, encoder=options.encoder)
-    model.set_params(multi_label=options.multi_label)
-    texts, labels = _texts_and_labels(options, len(words))
-    number = entries.numbers(words)
-    more = (entries.names_in(label, number, options.multi_label) for label in {*labels} if label)
-    checked = inputs.checked_rows(options, [*chain(*more), *words], options.multi_label)
-    labels += [None] * (len(texts) - len(labels))
-    model.fit(texts, labels=labels, checked=checked).save(options.output)
-    say(*_training_report(model))
-    learnt = model.model_.learnt
-    labeled = np.isin(identity.keys(texts), learnt.keys).sum() if learnt else 0
-    trained = f"Trained on {model.n_documents_:,} documents, {labeled:,} of them labelled."
-    say(f"{trained} Saved {options.output}.")
-
-
-def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list[str | None]]:
-    uses_labels = options.use_labels or options.label_column
-    labels: list[str | None] = []
-
-    def noting_labels(found: Iterable[Document]) -> Iterator[str]:
-        for document in found:
-            if not labels and predictions.is_own_output(name for name, _ in document.columns):
-                _warn_of_own_labels(options)
-            labels.append(document.label)
-            yield document.text
-
-    checked = inputs.checked_texts(options)
-    found = inputs.to_train_on(options, lambda document: uses_labels and document.label, checked)
-    texts = noting_labels(found) if uses_labels else (document.text for document in found)
-    held = list(counting.within_limits(texts, n_classes))
-    if uses_labels and not any(labels):
-        raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    return held, labels
-
-
-def _warn_of_own_labels(options: Options) -> None:
-    if (options.label_column or "label").casefold() == "label":
-        risk = f"{options.docs} looks like gefl's own output, and its predictions pass for truth"
-        say(f"warning: {risk}; to teach your corrections, use gefl sample and --checked")
-
-
-def _training_report(model: TextClassifier) -> Iterator[str]:
-    total, learnt = model.n_documents_, model.new_words(8)
-    listed = {entries.class_key(name): own for name, own in reversed(dict(model.words).items())}
-    for name, size in model.sizes_.items():
-        own = listed.get(entries.class_key(name), [])
-        matched = [f"{entry} {model.matches_[entries.parse_entry(entry).word]:,}" for entry in own]
-        yield f"{name}: {size:,} documents predicted ({size / total:.0%})"
-        yield f"  documents matched: {', '.join(matched) or 'it has no words'}"
-        forms = [model.forms_.get(entries.parse_entry(entry).word, []) for entry in own]
-        if taken := [form for found in forms for form in found[:5]]:
-            more = sum(map(len, forms)) - len(taken)
-            yield f"  other forms taken: {', '.join(taken)}" + (f" and {more} more" if more else "")
-        yield f"  strongest new words: {', '.join(learnt[name]) or 'none'}"
-
-
-def predict(options: Options) -> None:
-    inputs.check_output(options)
-    model = _load(options).model_
-    if options.table:
-        raise ValueError("--table is for a model of spans, and this one labels whole documents")
-    layout = predictions.Layout(*(getattr(options, name) for name in predictions.Layout._fields))
-    with output.table(options.output) as write:
-        batches = predictions.batches(inputs.documents_of(options, required=False))
-        first = next(batches, [])
-        table = predictions.Table(model, layout, first)
-        write([table.header, *table.rows(first)])
-        for batch in batches:
-            write(table.rows(batch))
-    if table.unknown:
-        unknown = f"{table.unknown:,} of {table.total:,} documents"
-        say(f"warning: {unknown} have no word that the model knows; their confidence is 0")
-
-
-def evaluate(options: Options) -> None:
-    fitted, found = _load(options), inputs.documents_of(options)
-    counts = evaluation.Evaluation(fitted.model_, found, options.docs, fitted.seed)
-    terminal.table(counts.score_rows())
-    ours, vote = counts.right / counts.scored
-    print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
-    terminal.table(counts.threshold_rows())
-    if not fitted.multi_label:
-        print("\nconfusion matrix: true classes in rows, predicted in columns")
-        terminal.table(counts.confusion_rows())
-
-
-def sample(options: Options) -> None:
-    inputs.check_output(options)
-    if options.output and _may_have_labels(options.output):
-        risk = "may have labels that would be lost"
-        raise ValueError(f"-o {options.output} {risk}: choose another name")
-    model = _load(options)
-    with inputs.as_sampled():
-        earlier = [row for path in options.exclude for row in documents.read_documents(path)]
-    found = inputs.documents_of(options)
-    drawn = checking.sample_documents(found, options.count, options.seed, earlier)
-    if not drawn:
-        raise ValueError(f"no document of {options.docs} is left to draw")
-    rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
-    if options.suggest:
-        scores = model.model_.score([row.text for row in drawn]).scores
-        labels = predictions.joined(model.model_, model.model_.chosen(scores))
-        suggested = ["suggested", *(label or entries.NONE for label in labels)]
-        rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
-    with output.table(options.output, for_excel=True) as write:
-        write(rows)
-    classes = ", ".join(map(str, model.classes_))
-    rule = (
-        f"its classes, parted by ; or else {entries.NONE}"
-        if model.multi_label
-        else "a label, one of"
-    )
-    say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
-
-
-def _may_have_labels(path: str) -> bool:
-    try:
-        return os.path.isfile(path) and any(row.label for row in documents.read_documents(path))
-    except ValueError:
-        return True
-
-
-def shares(options: Options) -> None:
-    model = _load(options)
-    checked = inputs.checked_rows(options, model.model_.classes, model.multi_label)
-    estimate = checking.shares(model, inputs.texts_of(options), checked)
-    with output.table(None) as write:
-        write([["class", *checking.Share._fields]])
-        for name, figures in estimate.classes.items():
-            write([[name, *("" if x is None else output.Number(f"{x:.4f}") for x in figures)]])
-    say(*checking.in_words(estimate))
-
-
-def write_report(options: Options) -> None:
-    if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
-        raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
-    inputs.check_output(options)
-    model = _load(options)
-    checked = inputs.checked_rows(options, model.model_.classes, model.multi_label)
-    page = report.page(model, inputs.texts_of(options), checked, title=Path(options.docs).name)
-    with files.replacing(options.output) as unfinished:
-        unfinished.write_text(page, "utf-8")
-
-
-def suggest(options: Options) -> None:
-    words = inputs.word_list(options) if options.words else None
-    adviser = advice.Adviser(inputs.texts_of(options), options.seed)
-    with output.table(None) as write:
-        write([["word", "class", "documents"]])
-        for word, name in islice(adviser.suggestions(words), options.count):
-            write([[word, name, adviser.sizes[adviser.number[word]]]])
-
-
-def label(options: Options) -> None:
-    if options.docs == "-":
-        raise ValueError("gefl label reads keys from standard input: give the documents as a file")
-    next(inputs.documents_of(options))  # before any file is made
-    path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
-    with files.sole_writer(path):
-        _start_word_list(path, options)
-        work = Labeling(
-            options.docs, inputs.reading(options), path, log, options.words_encoding, options.seed
-        )
-        terminal.ask(work)
-    labeled = sum(answer.label is not None for answer in work.answers)
-    say(f"{labeled} words labelled, in {path}. Run again to go on.")
-
-
-def _start_word_list(path: Path, options: Options) -> None:
-    classes = [name.strip() for name in options.classes.split(",") if name.strip()]
-    if not path.exists() or not path.stat().st_size:
-        if len(classes) < 2 or re.search('[:"#]', options.classes):
-            remedy = 'name two or more, without : " or #, as in --classes hockey,baseball'
-            raise ValueError(f"{path} has no classes yet: {remedy}")
-        path.write_text(
-            "".join(f"{name}: {name.lstrip('-')}\n" for name in classes), options.words_encoding
-        )
-    listed = entries.numbers(inputs.word_list(options))
-    if missing := [name for name in classes if entries.class_key(name) not in listed]:
-        remedy = "add it there, and leave out --classes"
-        raise ValueError(f"{path} exists and has no class {missing[0]!r}: {remedy}")
-
-
-COMMANDS = {"demo": run_demo, "report": write_report}
-COMMANDS |= {
-    run.__name__: run for run in (train, predict, evaluate, sample, shares, suggest, label)
-}
-
-
-def _load(options: Options) -> TextClassifier:
-    fitted = TextClassifier.load(options.model, encoder=options.encoder)
-    if fitted.model_.encoder:
-        fitted.model_.encoder.verbose = True
-    return fitted
-
-
-def _run(options: Options) -> None:
-    try:
-        if not getattr(options, "spans", False):
-            COMMANDS[options.command](options)
-            return
-    except saved.OtherKind:  # raised as the model is loaded, before anything is read or written
-        if options.command not in ("predict", "evaluate"):
-            raise
-    from gefl import span_commands  # SciPy's optimiser is slow to import
-
-    span_commands.run(options)
+DESCRIPTION = "Train a text classifier from a few labelled words and unlabelled documents."
+Add = Any  # a parser's add_argument
 
 
 def main(argv: list[str] | None = None) -> int:
-    options = arguments.parser().parse_args(argv)
+    options = _parser().parse_args(argv)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # A batch of rows has no cycles, and searching it for them takes a third longer.
     gc.set_threshold(200_000)
@@ -282,8 +32,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-            _run(options)
+            warnings.showwarning = lambda what, *_, **__: say(f"warning: {_shown(what, options)}")
+            options.run(options)
         sys.stdout.flush()
     except OSError as error:
         # A closed pipe, as after `| head`, is EINVAL on Windows.
@@ -293,15 +43,177 @@ def main(argv: list[str] | None = None) -> int:
             return 1
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would complain
     except (ValueError, MemoryError) as error:
-        message = str(error) or "out of memory: use fewer documents"
-        if options.command == "train":
-            message = message.replace("use fewer documents", "use fewer documents with --sample N")
-        say(f"error: {message}")
+        say(f"error: {_shown(error, options)}")
         return 1
     except KeyboardInterrupt:
         say("interrupted")
         return 130
     return 0
+
+
+def _shown(error: Any, options: argparse.Namespace) -> str:
+    """An error's or a warning's message, with the flag that would mend it, if there is one."""
+    if isinstance(error, InputError):
+        return error.message(_flag(error, options))
+    if isinstance(error, gefl.TooLarge | MemoryError):
+        hint = "; --sample N trains on N documents" if options.command == "train" else ""
+        return (str(error) or "out of memory: use fewer documents") + hint
+    return str(error)
+
+
+def _flag(error: InputError, options: argparse.Namespace) -> str:
+    """The flag for a reader's option. Only the documents and the word list have such flags."""
+    given, path = vars(options), Path(error.path)
+    if not error.option or error.path in [*given.get("checked", []), *given.get("exclude", [])]:
+        return ""
+    flag = f"{error.option.name.replace('_', '-')} {error.option.value}".strip()
+    if given.get("words") and path == Path(options.words):
+        return f"--words-{flag}" if f"words_{error.option.name}" in options else ""
+    return f"--{flag}" if path.is_relative_to(options.docs) else ""
+
+
+# Each command's arguments
+
+
+def _parser() -> argparse.ArgumentParser:
+    main = argparse.ArgumentParser(prog="gefl", description=DESCRIPTION, epilog="Try gefl demo.")
+    subparsers = main.add_subparsers(required=True, metavar="COMMAND", dest="command")
+
+    def command(name: str, run: Any, about: str) -> Add:
+        parser = subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
+        parser.set_defaults(run=run)
+        return parser.add_argument
+
+    about = "train on SciPy's docstrings, offline, from three words a class"
+    command("demo", commands.run_demo, about)
+
+    add = command("train", commands.train, "learn a model from documents and a word list")
+    _documents(add, labeled=True)
+    _words(add, required=False)
+    add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
+    add("--encoder", metavar="NAME", help="a sentence-transformers model, by name or folder")
+    add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
+    add("--paper", action="store_true", help="use exactly the paper's recipe")
+    add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
+    add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
+    add("--multi-label", action="store_true", help="give a document several classes, or none")
+    add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
+    add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
+    add("--use-labels", action="store_true", help="learn from the documents' labels too")
+    _checked(add)
+
+    add = command("predict", commands.predict, "label documents, as CSV")
+    _model(add)
+    _documents(add)
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add("--probabilities", action="store_true", help="add a column for each class")
+    add("--explain", action="store_true", help="add the words behind each label")
+    add("--keep-columns", action="store_true", help="add the input's own columns")
+    add("--min-confidence", type=_chance, default=0, metavar="P", help="drop labels below it")
+    add("--table", action="store_true", help="of spans: a column for each field, not JSON Lines")
+
+    about = "score a model against true labels, beside the keyword vote"
+    add = command("evaluate", commands.evaluate, about)
+    _model(add)
+    _documents(add, labeled=True)
+
+    add = command("sample", commands.sample, "draw documents at random, for a person to check")
+    _model(add)
+    _documents(add)
+    add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
+    add("--seed", type=_natural, default=0)
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add("--suggest", action="store_true", help="show the model's label, which sways the checker")
+    add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
+
+    about = "estimate each class's share, with an interval, from a checked sample"
+    add = command("shares", commands.shares, about)
+    _model(add)
+    _documents(add)
+    _checked(add, required=True)
+
+    about = "write one page of HTML: shares, words and examples"
+    add = command("report", commands.write_report, about)
+    _model(add)
+    _documents(add)
+    _checked(add)
+    add("-o", "--output", required=True, metavar="FILE", help="the .html file to write")
+
+    add = command("suggest", commands.suggest, "list words worth labelling, as CSV")
+    _documents(add)
+    _words(add, required=False)
+    add("-n", "--count", type=_natural, default=50, help="how many words (default: 50)")
+
+    add = command("label", commands.label, "label words one key at a time, in the terminal")
+    _documents(add, labeled=True)
+    _words(add, required=True)
+    add("--classes", default="", metavar="A,B", help="the classes, to start a new word list")
+    add("--log", metavar="FILE", help="default: WORDS.log.jsonl")
+    return main
+
+
+# Arguments that commands share
+
+
+def _model(add: Add) -> None:
+    add("model", metavar="MODEL", help="a file from gefl train")
+    add("--encoder", metavar="NAME", help="only if the model's own encoder has moved")
+
+
+def _checked(add: Add, required: bool = False) -> None:
+    about = "a filled file from gefl sample; repeat it for several"
+    add("--checked", action="append", default=[], required=required, metavar="FILE", help=about)
+
+
+def _documents(add: Add, labeled: bool = False) -> None:
+    add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
+    add("--text-column", action="append", metavar="NAME", help="default: text; repeat it to join")
+    add("--id-column", metavar="NAME", help="default: id, or else the row's number")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add("--encoding", default="utf-8", help="of the documents (default: utf-8)")
+    add("--format", choices=documents.FORMATS, help="default: by the file's name")
+    if labeled:
+        add("--label-column", metavar="NAME", help="of true labels (default: label)")
+
+
+def _words(add: Add, required: bool) -> None:
+    add("--words", required=required, help="the word list: lines such as 'hockey: puck, goalie'")
+    add("--words-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
+    add("--words-sheet", metavar="NAME", help="of a workbook that has several")
+    add("--seed", type=_natural, default=0)
+
+
+def _proportions(text: str) -> dict[str, float]:
+    try:
+        pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
+        shares = {name.strip(): _share(share) for name, share in pairs}
+    except ValueError:
+        shares = {}
+    if not shares or len(shares) < len(pairs):
+        raise argparse.ArgumentTypeError("name each class once, as in spam=0.1,ham=0.9")
+    return shares
+
+
+def _share(text: str) -> float:
+    return float(text.strip("% ")) / 100 if "%" in text else float(text)
+
+
+def _chance(text: str) -> float:
+    if not 0 <= (chance := _share(text)) <= 1:
+        raise argparse.ArgumentTypeError("give a number from 0 to 1, such as 0.7")
+    return chance
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("give a whole number, 0 or more")
+    return int(text)
+
+
+def _size(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a number of documents in digits, such as 200000")
+    return int(text)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,17 @@
 
 import csv
 import json
-import warnings
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gefl import headers, output, tables
-from gefl.files import PathLike
-from gefl.tables import Row, key
+from . import files
+from .files import InputError, InputWarning, Option, PathLike, Row, column_key, warn
+from .text import batches
 
 __all__ = ["Document", "read_documents"]
 
@@ -27,7 +29,7 @@ class Document(NamedTuple):
 
 
 class _Columns(NamedTuple):
-    """Those that the user named."""
+    """The columns that the user named."""
 
     texts: Sequence[str]
     label: str | None
@@ -54,39 +56,55 @@ def read_documents(
     """
     texts = [text_column] if isinstance(text_column, str) else text_column or []
     named = _Columns([text for text in texts if text.strip()], label_column, id_column)
-    name = tables.name_of(source)
-    tables.check_sheet(source, sheet, "--sheet")
+    files.check_sheet(source, sheet)
     if source != "-" and Path(source).is_dir():
         yield from _folder(Path(source), encoding)
-    elif tables.is_workbook(source):
-        rows = tables.workbook_rows(source, sheet, "--sheet")
-        top = list(islice(rows, tables.HEAD))
-        if found := headers.find({"": top}, named.texts, name):
-            yield from _documents(_records(chain(top, rows), found[1], name), named, name)
+    elif files.is_workbook(source):
+        rows = files.workbook_rows(source, sheet)
+        top = list(islice(rows, files.HEAD))
+        with files.located(source):
+            if found := _find_header({"": top}, named.texts, source):
+                yield from _documents(_records(chain(top, rows), found[1], source), named, source)
     else:
-        with tables.opened(source, encoding) as file:
+        with files.opened(source, encoding) as file:
             if on_open:
                 on_open(file.buffer)
-            lines = tables.lines_of(file, name)
-            head = list(islice(lines, tables.HEAD))
+            lines = files.lines_of(file)
+            head = list(islice(lines, files.HEAD))
             chosen = format or _SUFFIXES.get(Path(source).suffix.lower()) or _format(head, named)
             lines = chain(head, lines)
             if chosen == "lines":
                 yield from _lines(lines)
             elif chosen == "jsonl":
-                yield from _documents(_json_records(lines, named, name), named, name, True)
-            elif found := headers.find(headers.readings(head), named.texts, name):
-                rows = _rows(lines, head, *found, format, name)
-                yield from _documents(_records(rows, found[1], name), named, name)
+                yield from _documents(_json_records(lines, named), named, source, ragged=True)
+            elif found := _find_header(_cut_every_way(head), named.texts, source):
+                rows = _rows(lines, head, *found, format, source)
+                yield from _documents(_records(rows, found[1], source), named, source)
+
+
+def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """A small batch first, so that output starts at once. Larger ones share more of their words."""
+    batched = partial(batches, iter(documents), characters=8_000_000, size_of=_size)
+    return chain(islice(batched(1000), 1), batched(20_000))
+
+
+def _size(document: Document) -> int:
+    size = 0
+    for _, value in document.columns:
+        size += len(value)
+    return size
+
+
+# The formats
 
 
 def _format(head: list[str], named: _Columns) -> str:
-    """That of a stream, or of a file whose name does not tell."""
-    first = next(filter(tables.holds_something, head), "").strip()
+    """The format of a stream, or of a file whose name does not tell it."""
+    first = next(filter(files.holds_something, head), "").strip()
     braced = first.startswith("{") and first.endswith("}") and '":' in first
     if braced or first.startswith('[{"'):  # an array is refused there, and is not one document
         return "jsonl"
-    return "csv" if any(named) or headers.opens_a_table(head) else "lines"
+    return "csv" if any(named) or _opens_a_table(head) else "lines"
 
 
 def _lines(lines: Iterable[str]) -> Iterator[Document]:
@@ -106,30 +124,31 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 def _folder(folder: Path, encoding: str) -> Iterator[Document]:
     for path in files_in(folder):
-        if path.suffix.lower() in _SUFFIXES or tables.is_workbook(path):
-            problem = f"{path} is a table, but each file of a folder is one document"
-            raise ValueError(f"{problem}: give that file instead of the folder, or move it out")
-        parts, text = path.relative_to(folder).parts, tables.read_text(path, encoding)
+        if path.suffix.lower() in _SUFFIXES or files.is_workbook(path):
+            problem = "it is a table, but each file of a folder is one document"
+            raise InputError(problem, "give that file instead of the folder, or move it out", path)
+        parts, text = path.relative_to(folder).parts, files.read_text(path, encoding)
         yield Document("/".join(parts), text, parts[0] if parts[1:] else None, [("text", text)])
 
 
-def _json_records(lines: Iterable[str], named: _Columns, name: str) -> Records:
-    text_keys = set(map(key, named.texts or ["text"]))
+def _json_records(lines: Iterable[str], named: _Columns) -> Records:
+    text_keys = set(map(column_key, named.texts or ["text"]))
     remedy = (
         'write one JSON object on each line, as in {"text": "..."}; with pandas, use '
         'to_json(orient="records", lines=True)'
     )
     for number, line in enumerate(lines, 1):
-        if not tables.holds_something(line):
+        if not files.holds_something(line):
             continue
         try:
             record = json.loads(line, parse_constant=lambda _: None).items()  # NaN is no value
         except (ValueError, AttributeError, RecursionError):
             problem = f"{line.strip()!r:.40} is not one valid JSON object"
-            raise ValueError(f"{name}, line {number}: {problem}; {remedy}") from None
+            raise InputError(problem, remedy, place=number) from None
         for column, value in record:
-            if isinstance(value, dict | list) and (key(column) in text_keys or len(record) == 1):
-                raise ValueError(f"{name}, line {number}: {column!r} is not one text; {remedy}")
+            is_nested = isinstance(value, dict | list)
+            if is_nested and (column_key(column) in text_keys or len(record) == 1):
+                raise InputError(f"{column!r} is not one text", remedy, place=number)
         yield number, [column for column, _ in record], [_json_text(value) for _, value in record]
 
 
@@ -145,7 +164,7 @@ def _rows(
     separator: str,
     header: Row,
     format: str | None,
-    name: str,
+    path: PathLike,
 ) -> Iterator[Row]:
     """The rows from the header down. A title above it need not be good CSV."""
     line = head[header.number - 1].strip()
@@ -153,30 +172,24 @@ def _rows(
         "quoting": csv.QUOTE_NONE if format == "plain-tsv" else csv.QUOTE_MINIMAL,
         "skipinitialspace": line.count(f"{separator} ") == line.count(separator) > 0,
     }
-    quotes_may_be_text = separator == "\t" and not format and not name.lower().endswith(".csv")
+    quotes_may_be_text = separator == "\t" and not format and not str(path).lower().endswith(".csv")
     untitled = chain(["\n"] * (header.number - 1), islice(lines, header.number - 1, None))
-    try:
-        for row in tables.rows_of(untitled, separator, strict=True, **dialect):
-            if quotes_may_be_text and _swallows_rows(row):
-                raise ValueError(
-                    f"line {row.number}: a stray quote seems to join several rows; use --format "
-                    "plain-tsv if quotes are ordinary text, or --format csv if this is one cell"
-                )
-            yield row
-    except UnicodeError:
-        raise
-    except ValueError as error:
-        raise ValueError(f"{name}, {str(error).removeprefix(f'{name}, ')}") from None
+    for row in files.rows_of(untitled, separator, strict=True, **dialect):
+        if quotes_may_be_text and _swallows_rows(row):
+            problem = "a stray quote seems to join several rows"
+            remedy = "if this is one cell, name the file .csv"
+            raise InputError(problem, remedy, path, row.number, files.QUOTES_AS_TEXT)
+        yield row
 
 
 def _swallows_rows(row: Row) -> bool:
-    """Without its quotes, each of the row's lines would be a whole row."""
+    """Whether each of the row's lines would be a whole row, without the quotes."""
     lines = "\t".join(row.cells).split("\n")
     whole = (line.count("\t") == len(row.cells) - 1 and line[:1].strip() for line in lines)
     return len(lines) > 1 and all(whole)
 
 
-def _records(rows: Iterator[Row], header: Row, name: str) -> Records:
+def _records(rows: Iterator[Row], header: Row, path: PathLike) -> Records:
     names = [column.strip() for column in header.cells]
     while not names[-1]:
         names.pop()
@@ -190,67 +203,226 @@ def _records(rows: Iterator[Row], header: Row, name: str) -> Records:
             if any(map(str.strip, cells[len(names) :])):
                 problem = f"{len(cells)} cells under {len(names)} column names"
                 remedy = "name every column, and put text that has the separator in double quotes"
-                raise ValueError(f"{name}, line {number}: {problem}; {remedy}")
+                raise InputError(problem, remedy, place=number)
             cells = (cells + [""] * len(names))[: len(names)]
         if len(names) > 1 and cells[-1].strip() == names[-1] and [*map(str.strip, cells)] == names:
-            warnings.warn(
-                f"{name}, line {number} repeats the header, and is left out", stacklevel=2
-            )
+            warn(f"{path}, line {number} repeats the header, and is left out")
         else:
             yield number, names, cells
 
 
+# From a record's columns to a document
+
+
 def _documents(
-    records: Records, named: _Columns, name: str, ragged: bool = False
+    records: Records, named: _Columns, path: PathLike, ragged: bool = False
 ) -> Iterator[Document]:
     """In `ragged` records, each has names of its own, and may lack the label or the id."""
     known: Sequence[str] = ()
-    ids = _Ids(name)
+    ids = _Ids(path)
     for count, (number, names, values) in enumerate(records, 1):
         if names != known:
             if count == 1 and len(names) == 1 and not named.texts:
                 named = named._replace(texts=names)
-            known, where = names, f"{name}, line {number}" if ragged else name
-            texts = [_place(names, text, where, "text") for text in named.texts or ["text"]]
-            label_at = _optional_place(names, named.label, where, "label", ragged)
-            id_at = _optional_place(names, named.id, where, "id", ragged and count > 1)
+            known, line = names, number if ragged else ""
+            texts = [_place(names, text, line, "text") for text in named.texts or ["text"]]
+            label_at = _optional_place(names, named.label, line, "label", ragged)
+            id_at = _optional_place(names, named.id, line, "id", ragged and count > 1)
         text = "\n".join([values[at] for at in texts if values[at]])
-        label = None if label_at is None else output.unguarded(values[label_at].strip())
-        given = "" if id_at is None else output.unguarded(values[id_at].strip())
+        label = None if label_at is None else files.unguarded(values[label_at].strip())
+        given = "" if id_at is None else files.unguarded(values[id_at].strip())
         if id_at is not None and text.strip():
             ids.check(given, number)
         yield Document(given or str(count), text, label or None, [*zip(names, values, strict=True)])
 
 
-def _place(names: Sequence[str], column: str, where: str, role: str) -> int:
-    places = [at for at, name in enumerate(names) if key(name) == key(column)]
+def _place(names: Sequence[str], column: str, line: int | str, role: str) -> int:
+    places = [at for at, name in enumerate(names) if column_key(name) == column_key(column)]
     if len(places) != 1:
         problem = f"{len(places) or 'no'} columns are named {column!r}"
-        raise ValueError(f"{where}: {problem}; choose one of {names} with --{role}-column")
+        remedy = f"give exactly one column the name {column!r}"
+        if role == "text" and (is_own_output(names) or list(names) == ["id", "spans"]):
+            remedy = "have gefl predict keep the input's columns"
+        option = Option(f"choose one of {names} with", f"{role}_column")
+        raise InputError(problem, remedy, place=line, option=option)
     return places[0]
 
 
 def _optional_place(
-    names: Sequence[str], column: str | None, where: str, role: str, may_lack: bool
+    names: Sequence[str], column: str | None, line: int | str, role: str, may_lack: bool
 ) -> int | None:
-    keys = list(map(key, names))
-    if key(column or role) in keys:
-        return keys.index(key(column or role))
-    return None if may_lack or not column else _place(names, column, where, role)
+    keys = list(map(column_key, names))
+    if column_key(column or role) in keys:
+        return keys.index(column_key(column or role))
+    return None if may_lack or not column else _place(names, column, line, role)
 
 
 class _Ids:
     """Warns once if the ids cannot tell the documents apart."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.seen, self.done = name, {""}, False
+    def __init__(self, path: PathLike) -> None:
+        self.path, self.seen, self.done = path, {""}, False
 
     def check(self, id: str, number: int) -> None:
         if self.done:
             return
         if id in self.seen:
             problem = f"the id {id!r:.40} is repeated" if id else "the id is blank"
-            remedy = "choose another column with --id-column"
-            warnings.warn(f"{self.name}, line {number}: {problem}; {remedy}", stacklevel=2)
+            option = Option("choose another column with", "id_column")
+            warn(InputWarning(problem, "give each row its own", self.path, number, option))
         self.done = id in self.seen or len(self.seen) > IDS_COMPARED
         self.seen.add(id)
+
+
+# Which row of a table is its header. docs/files.md states these rules.
+
+SEPARATORS = ",;\t|"
+NO_SEPARATOR = "\x1f"  # for a table of one column
+Cuts = dict[str, list[Row]]  # a table's first rows, as each separator cuts them
+
+
+def _cut_every_way(head: list[str]) -> Cuts:
+    short = [line[:10_000] for line in head]
+    separators = [*SEPARATORS, NO_SEPARATOR]
+    return {mark: list(files.rows_of(short, mark, skipinitialspace=True)) for mark in separators}
+
+
+def _opens_a_table(head: list[str]) -> bool:
+    """Whether the first row has short names, `text` or `id` among them, that the next rows fit."""
+    for rows in filter(None, _cut_every_way(head).values()):
+        names = list(map(column_key, rows[0].cells))
+        short = all(len(name.split()) < 4 for name in names)
+        if short and len(names) > 1 and {"text", "id"} & {*names} and _fits_below(rows, 0):
+            return True
+    return False
+
+
+def _find_header(cut: Cuts, named: Sequence[str], path: PathLike) -> tuple[str, Row] | None:
+    """The separator and the header: the first row that names the text column, or else the first."""
+    wanted = column_key(named[0] if named else "text")
+    found = [
+        (row.number, -len(row.cells), mark, row)
+        for mark, rows in cut.items()
+        for i, row in enumerate(rows[:20])
+        if wanted in map(column_key, row.cells) and _may_be_header(rows, i, bool(named))
+    ]
+    if found:
+        _, _, mark, header = min(found)
+        # A spreadsheet quotes only its own separator, so a lone column may hold any of the others.
+        return (mark if len(header.cells) > 1 else NO_SEPARATOR), header
+    for mark, rows in cut.items():
+        if first := _first_wide_row(rows):
+            return mark, first
+    mark, rows = list(cut.items())[-1]
+    rows = [row for row in rows if row.filled]
+    if rows and not named:
+        _check_lone_column(rows, path)
+    return (mark, rows[0]) if rows else None
+
+
+def _first_wide_row(rows: list[Row]) -> Row | None:
+    """The top row if it has several cells. Below a title, the first of the usual width."""
+    wide = [row for row in rows if row.filled > 1]
+    if not wide:
+        return None
+    if wide[0] is rows[0]:
+        return rows[0]
+    [(width, count)] = Counter(len(row.cells) for row in wide).most_common(1)
+    if count < max(3, len(rows) - 3):
+        return None
+    return next(row for row in wide if len(row.cells) == width)
+
+
+def _fits_below(rows: list[Row], i: int) -> bool:
+    """Whether at least half of the rows below row i are as wide as it is."""
+    below = rows[i + 1 :]
+    return 2 * sum(len(row.cells) >= len(rows[i].cells) for row in below) >= len(below)
+
+
+def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
+    """Whether row i, which has the text column's name, is the header. It may be just a document."""
+    row = rows[i]
+    above = [other for other in rows[:i] if other.filled and not _is_preamble(other)]
+    names_others = len(row.cells) > 1 and {"id", "label"} & set(map(column_key, row.cells))
+    if not above or names_others:
+        return True
+    return _fits_below(rows, i) and (named or (row is not rows[-1] and _is_title(above, row)))
+
+
+def _is_title(above: list[Row], header: Row) -> bool:
+    spans_lines = any("\n" in cell for cell in above[-1].cells)
+    after_a_gap = above[-1].number < header.number - 1 and not spans_lines
+    if after_a_gap and len(above) == 1:
+        return True
+    if header.filled == 1:  # a first line of one word is a likelier name than a title
+        return len(above[0].cells[0].split()) > 1 and (after_a_gap or len(above) == 1)
+    return all(other.filled < header.filled for other in above)
+
+
+def _is_preamble(row: Row) -> bool:
+    """Whether it is an export's comment, or the line that tells Excel the separator."""
+    return row.cells[0].startswith(("# ", "sep="))
+
+
+def _check_lone_column(rows: list[Row], path: PathLike) -> None:
+    """The first line of a lone column is its name, unless it looks like a document or a title."""
+    first = rows[0].cells[0]
+    below, n_words = [column_key(row.cells[0]) for row in rows[1:8]], len(first.split())
+    remedy = "put a line 'text' above the documents"
+    option = Option("if it is a document, use", "format", "lines")
+    if "text" in below:
+        remedy, option = "delete it", Option("if it is a title, use", "text_column", "text")
+    if n_words > 3:
+        raise InputError("the first line is no column name", remedy, path, option=option)
+    if n_words > 1 or below[:1] == ["text"]:
+        warn(InputWarning(f"{first!r} is taken as the column's name", remedy, path, option=option))
+
+
+# The input's own columns, in the output of gefl predict
+
+Column = tuple[str, int]  # a name and its occurrence, since a spreadsheet may repeat a name
+
+
+class KeptColumns:
+    """The columns that the first documents have, under names that `header` lacks."""
+
+    def __init__(self, first: list[Document], header: list[str]) -> None:
+        self.columns = list(dict.fromkeys(column for one in first for column in _cells(one)))
+        self.names = _kept_names([name for name, _ in self.columns], header)
+
+    def cells(self, document: Document) -> list[str]:
+        cells = _cells(document)
+        kept = [cells.pop(column, "") for column in self.columns]
+        for name, _ in cells:
+            warn(f"column {name!r} first appears too late to be kept")
+        return kept
+
+
+def _cells(document: Document) -> dict[Column, str]:
+    cells: dict[Column, str] = {}
+    for name, value in document.columns:
+        occurrence = 0
+        while (name, occurrence) in cells:
+            occurrence += 1
+        cells[name, occurrence] = value
+    return cells
+
+
+def is_own_output(names: Iterable[str]) -> bool:
+    return {"id", "label", "confidence"} <= set(map(column_key, names))
+
+
+def _kept_names(names: list[str], header: list[str]) -> list[str]:
+    """The names, with input_ before one that is taken, or could pass for a column of ours."""
+    ours, kept = set(map(column_key, header)), []
+    taken = ours | set(map(column_key, names))
+    earlier = is_own_output(names)
+    for name in names:
+        is_old = earlier and re.fullmatch(r"p\(.*\)|words", column_key(name), re.DOTALL)
+        if is_old or column_key(name) in ours:
+            while column_key(name) in taken:
+                name = f"input_{name}"
+        taken.add(column_key(name))
+        ours.add(column_key(name))
+        kept.append(name)
+    return kept

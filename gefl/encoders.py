@@ -4,7 +4,6 @@ import hashlib
 import os
 import sqlite3
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,35 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from gefl import Array, extras, kernels
-from gefl.progress import Progress
+from gefl import Array, kernels
+
+from .files import InputError, Progress, import_extra, warn
 
 __all__: list[str] = []
 
 Encode = Callable[[list[str]], Any]
+Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
 BATCH = 256
 
 
 class Encoder:
-    """`probe` holds its vectors for PROBES, by which another encoder of the same name is told."""
+    """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed."""
 
-    def __init__(
-        self,
-        source: str | os.PathLike[str] | Encode,
-        probe: Array | None = None,
-        verbose: bool = False,
-    ) -> None:
+    def __init__(self, source: Source, probe: Array | None = None, verbose: bool = False) -> None:
         self.function = source if callable(source) else None
         self.name = None if callable(source) else _lasting_name(source)
         self.probe, self.verified, self.verbose = probe, False, verbose
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A named model stays out of a pickle, and is loaded again where it is needed."""
-        return vars(self) | {"function": None, "verified": False} if self.name else vars(self)
-
     def __call__(self, texts: Sequence[str]) -> Array:
-        """A row of length 1 for each text."""
+        """A vector of length 1 for each text."""
         if self.probe is None or not self.name or os.path.isdir(self.name):
             self._verify()  # a model from the hub is spared loading while the cache has every text
         assert self.probe is not None
@@ -69,24 +61,17 @@ class Encoder:
         if self.probe is None:
             self.probe = found
         elif found.shape != self.probe.shape or abs(found - self.probe).max() > 0.01:
-            changed = (
-                f"the encoder {self.name or 'function'} now gives other vectors than in training"
-            )
-            raise ValueError(f"{changed}: restore it, or train again")
+            problem = "now gives other vectors than in training: restore it, or train again"
+            raise ValueError(f"the encoder {self.name or 'function'} {problem}")
         self.verified = True
 
     def _encode(self, texts: list[str]) -> Array:
         assert self.function
         readable = [text.encode(errors="replace").decode() for text in texts]
         vectors = np.asarray(self.function(readable), np.float32)
-        width = (
-            vectors.shape[-1:] if self.probe is None or texts is PROBES else self.probe.shape[1:]
-        )
-        if (
-            vectors.shape != (len(texts), *width)
-            or not vectors.size
-            or not np.isfinite(vectors).all()
-        ):
+        like = vectors if self.probe is None or texts is PROBES else self.probe
+        has_shape = vectors.shape == (len(texts), *like.shape[-1:]) and vectors.size > 0
+        if not has_shape or not np.isfinite(vectors).all():
             raise ValueError("the encoder must give each text a finite vector, of one length")
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 
@@ -97,14 +82,14 @@ def _lasting_name(source: str | os.PathLike[str]) -> str:
 
 def _load(name: str) -> Encode:
     with _without_checkout():
-        library = extras.load("sentence_transformers", "encoder", "an encoder")
-        extras.load("transformers", "encoder", "an encoder").logging.disable_progress_bar()
+        library = import_extra("sentence_transformers", "encoder", "an encoder")
+        import_extra("transformers", "encoder", "an encoder").logging.disable_progress_bar()
         try:
             model = library.SentenceTransformer(name, trust_remote_code=False)
         except Exception as error:  # the hub, the files and PyTorch each have their own kinds
             cause = str(error).partition("\n")[0]
             remedy = "give a sentence-transformers model's folder, or its name on the hub"
-            raise ValueError(f"cannot load the encoder {name} ({cause:.200}): {remedy}") from None
+            raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy) from None
     return lambda texts: model.encode(texts, batch_size=64, show_progress_bar=False)
 
 
@@ -140,10 +125,10 @@ class _Cache:
         except (OSError, ValueError, sqlite3.Error) as error:
             self.close()
             remedy = "delete gefl/vectors in your cache folder, or set GEFL_NO_CACHE=1"
-            warnings.warn(f"the vectors' cache is not used ({error}): {remedy}", stacklevel=1)
+            warn(f"the vectors' cache is not used ({error}): {remedy}")
 
     def fill(self, texts: list[str], vectors: Array) -> list[int]:
-        """Returns the rows that it could not fill."""
+        """Fills `vectors` from the cache, and returns the rows that it could not fill."""
         found = np.zeros(len(texts), bool)
         if self.database:
             with self._optional():

@@ -1,16 +1,281 @@
-"""Writing that loses nothing: a file appears whole or not at all, and has one writer."""
+"""Users' files and screen: errors that name a remedy, reading text and tables, and writing them."""
 
+import codecs
+import csv
+import importlib
+import io
+import json
 import os
+import re
 import shutil
 import sqlite3
+import sys
 import tempfile
-from collections.abc import Iterator
+import time
+import warnings
+import zipfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from itertools import chain, filterfalse
 from pathlib import Path
+from typing import IO, Any, NamedTuple, TextIO
 
 __all__: list[str] = []
 
 PathLike = str | os.PathLike[str]
+
+
+# Errors and warnings
+
+
+class Option(NamedTuple):
+    """A reader's argument that would mend a problem. Python and the command spell it their way."""
+
+    advice: str  # the words that lead up to it
+    name: str
+    value: str = ""
+
+
+@dataclass(eq=False)
+class InputError(ValueError):
+    """What is wrong with a user's input, and what to do about it. Every reader raises this."""
+
+    problem: str
+    remedy: str
+    path: PathLike = ""
+    place: int | str = ""  # a line's number, or words such as "the row with id 7"
+    option: Option | None = None  # another remedy, for a caller who has that argument
+
+    def message(self, argument: str = "") -> str:
+        """The whole message. It offers the option only if `argument` says how to write that."""
+        remedy = self.remedy
+        if self.option and argument:
+            remedy = f"{self.option.advice} {argument}, or {remedy}"
+        path = "standard input" if self.path == "-" else str(self.path)
+        place = f"line {self.place}" if isinstance(self.place, int) else self.place
+        where = ", ".join(filter(None, [path, place]))
+        return f"{where}: {self.problem}; {remedy}" if where else f"{self.problem}: {remedy}"
+
+    def __str__(self) -> str:
+        _, name, value = self.option or Option("", "")
+        return self.message(f"{name}={value!r}" if value else f"{name}=")
+
+
+class InputWarning(InputError, UserWarning):
+    """The same, for input that is read in spite of the problem."""
+
+
+@contextmanager
+def located(path: PathLike = "", place: int | str = "") -> Iterator[None]:
+    """Tells an InputError where it arose, unless it knows."""
+    try:
+        yield
+    except InputError as error:
+        error.path, error.place = error.path or path, error.place or place
+        raise
+
+
+def warn(message: str | Warning) -> None:
+    """A warning that points at the line of the user's program, however deep in gefl it arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """An optional package, which is imported when it is first used."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        remedy = f'in gefl\'s folder, run pip install ".[{extra}]"'
+        raise InputError(f"{purpose} needs the package {error.name}", remedy) from None
+
+
+# Reading text
+
+MAX_CHARACTERS = 10_000_000  # in one document or one word list
+FENCE = re.compile(r"\s*```\w*\s*")  # the line around what is copied from a chat or a README
+_NOT_TEXT = {  # a file's first bytes: what it is, and the remedy
+    b"%PDF-": ("a PDF", "extract its text first, for example with pdftotext"),
+    b"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
+    b"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
+    b"\x1f\x8b": ("compressed", "unpack it first"),
+    b"PAR1": ("a Parquet file", "save it as CSV, or read it in Python"),
+    b"\x89PNG": ("an image", "keep it apart from the documents"),
+    b"\xff\xd8\xff": ("an image", "keep it apart from the documents"),
+}
+
+
+@contextmanager
+def opened(path: PathLike, encoding: str) -> Iterator[io.TextIOWrapper]:
+    """A text file, or standard input for "-". An InputError inside the block gets its name."""
+    option = Option("name its encoding, such as cp1252 or utf-16, with", "encoding")
+    refusal = partial(InputError, remedy="save it as UTF-8", path=path, option=option)
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        "".encode(codec)
+    except LookupError:
+        raise refusal(f"unknown encoding {encoding!r}") from None
+    source = sys.stdin.fileno() if path == "-" else path
+    with open(source, "rb", closefd=path != "-") as raw, located(path):
+        start = raw.peek(8)[:8]
+        for magic, (what, remedy) in _NOT_TEXT.items():
+            if start.startswith(magic):
+                raise InputError(f"it is {what}", remedy)
+        if codec == "utf-8-sig" and b"\0" in start:  # UTF-16 can pass for UTF-8
+            raise refusal(f"it is not {encoding} text")
+        try:
+            yield io.TextIOWrapper(raw, codec, newline="")
+        except UnicodeError:
+            raise refusal(f"it is not {encoding} text") from None
+
+
+def read_text(path: PathLike, encoding: str = "utf-8") -> str:
+    with opened(path, encoding) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+        _check_length(text)
+    return text
+
+
+def lines_of(file: io.TextIOWrapper) -> Iterator[str]:
+    def blocks() -> Iterator[list[str]]:
+        size = (1 << 15) if file.seekable() else 0  # a pipe may never fill a block
+        number = 0
+        while block := file.read(size) + file.readline(MAX_CHARACTERS + 1):
+            lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
+            number += len(lines)
+            _check_length(lines[-1], number)
+            yield lines
+
+    return chain.from_iterable(blocks())
+
+
+def _check_length(text: str, place: int | str = "") -> None:
+    if len(text) > MAX_CHARACTERS:
+        problem = f"it is longer than the limit of {MAX_CHARACTERS:,} characters"
+        raise InputError(problem, "split it", place=place)
+
+
+def holds_something(line: str) -> bool:
+    return bool(line.strip()) and not FENCE.fullmatch(line)
+
+
+# Reading tables
+
+HEAD = 50  # lines in which a header is looked for
+MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its packed size
+MAX_SHEET_ROWS, MAX_CELL = 1_048_576, 32_767  # Excel's limits
+QUOTES_AS_TEXT = Option("if quotes are ordinary text, use", "format", "plain-tsv")
+
+
+class Row(NamedTuple):
+    number: int  # of its first line
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def column_key(name: str) -> str:
+    """A column's name without its letter case and spacing, which do not matter."""
+    return " ".join(name.split()).casefold()
+
+
+def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Row]:
+    """CSV's rows. An empty line is no row, nor is a code fence, but a line with "" is one."""
+    last: deque[str] = deque(maxlen=1)
+    remembered = filterfalse(last.append, lines)  # every line passes, and the last is kept
+    csv.field_size_limit(MAX_CHARACTERS)
+    reader, number = csv.reader(remembered, delimiter=separator, **dialect), 1
+    try:
+        for cells in reader:
+            if len(cells) > 1 or holds_something(last[0]):
+                yield Row(number, cells)
+            number = reader.line_num + 1
+    except csv.Error as error:
+        remedy = "close the cell's quotes and double those inside it"
+        raise InputError(str(error), remedy, place=number, option=QUOTES_AS_TEXT) from None
+
+
+def is_workbook(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".xlsx", ".xlsm")
+
+
+def check_sheet(path: PathLike, sheet: str | None) -> None:
+    if sheet and not is_workbook(path):
+        problem = "it is no workbook, so it has no sheets"
+        raise InputError(problem, "name a workbook", path, option=Option("leave out", "sheet"))
+
+
+def workbook_rows(path: PathLike, sheet: str | None) -> Iterator[Row]:
+    """Cells as text, with a formula's last value. Empty rows count only between others."""
+    openpyxl = import_extra("openpyxl", "files", "a workbook")
+    with open(path, "rb") as file, located(path):
+        with _as_workbook():
+            unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            if unpacked > min(max(2e7, 100 * Path(path).stat().st_size), MAX_UNPACKED):
+                raise ValueError(f"it unpacks to {unpacked / 1e6:,.0f} MB, which is too much")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of styles and other things that are not read
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                for each in book.worksheets:
+                    each.reset_dimensions()  # some programs record wrong ones
+                in_use = list(filter(_is_in_use, book.worksheets))
+        with closing(book):
+            chosen = _sheet(book.worksheets, in_use, sheet)
+            with _as_workbook():
+                yield from _filled_rows(chosen.iter_rows(values_only=True))
+
+
+@contextmanager
+def _as_workbook() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # zipfile, XML and openpyxl have many ways to refuse a file
+        remedy = "save it again as .xlsx, or as CSV (UTF-8)"
+        raise InputError(f"it cannot be read as a workbook ({error!s:.80})", remedy) from None
+
+
+def _is_in_use(sheet: Any) -> bool:
+    top = sheet.iter_rows(max_row=HEAD, values_only=True)
+    return sheet.sheet_state == "visible" and any(map(any, top))
+
+
+def _sheet(sheets: list[Any], in_use: list[Any], name: str | None) -> Any:
+    if name is None:
+        found = in_use or [sheet for sheet in sheets if sheet.sheet_state == "visible"][:1]
+    else:
+        found = [sheet for sheet in sheets if column_key(sheet.title) == column_key(name)]
+    if len(found) != 1:
+        problem = "it has several sheets" if name is None else f"it has no sheet {name!r}"
+        option = Option(f"choose one of {[sheet.title for sheet in sheets]} with", "sheet")
+        raise InputError(problem, "keep only the sheet that is meant", option=option)
+    return found[0]
+
+
+def _filled_rows(values: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
+    last = 0
+    for number, cells in enumerate(values, 1):
+        if number > MAX_SHEET_ROWS:
+            raise ValueError("it has more rows than Excel allows")
+        if any(cell is not None for cell in cells):
+            yield from (Row(empty, [""]) for empty in range(last + 1, number))
+            yield Row(number, ["" if cell is None else _cell_text(cell) for cell in cells])
+            last = number
+
+
+def _cell_text(cell: Any) -> str:
+    """Excel writes a carriage return as _x000D_."""
+    return str(cell).replace("_x000D_\n", "\n").replace("_x000D_", "\r")
+
+
+# Writing that loses nothing: a file appears whole or not at all, and has one writer
 
 
 def writable(path: PathLike) -> Path:
@@ -50,3 +315,146 @@ def sole_writer(path: PathLike) -> Iterator[None]:
         finally:
             with suppress(OSError):  # Windows cannot delete an open file
                 lock.unlink()
+
+
+@contextmanager
+def text_output(path: str | None, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that appears when it is whole; or standard output, if there is no path."""
+    if not path:
+        yield sys.stdout
+        return
+    with replacing(path) as unfinished, unfinished.open("w", encoding=encoding, newline="") as file:
+        yield file
+
+
+# Writing tables, in which users' text stays text
+
+Write = Callable[[Iterable[Sequence[Any]]], None]
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t)")
+
+
+class Number(str):
+    """A figure as it is printed. A workbook gets it as a number."""
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text, with an escape for what could control a terminal, reorder it, or not encode."""
+    if text.isprintable():
+        return text
+    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+
+
+def cell_text(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"), keep="\n\t")
+
+
+def guarded(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell. A signed number is harmless."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def json_line(record: Any) -> str:
+    line = json.dumps(record, ensure_ascii=False)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+
+
+@contextmanager
+def table_output(path: str | None, for_excel: bool = False) -> Iterator[Write]:
+    """A function that writes rows: to a workbook, to a CSV file, or as CSV to standard output."""
+    if path and is_workbook(path):
+        with replacing(path) as unfinished:
+            sheet = _Sheet()
+            try:
+                yield sheet.write
+            finally:  # saving also removes openpyxl's own temporary file
+                sheet.book.save(unfinished)
+    else:
+        encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
+        with text_output(path, encoding) as file:
+            yield partial(_write_csv, file)
+
+
+def _write_csv(file: Any, rows: Iterable[Sequence[Any]]) -> None:
+    safe = ([c if type(c) is Number else guarded(cell_text(str(c))) for c in row] for row in rows)
+    csv.writer(file, lineterminator="\n").writerows(safe)
+    file.flush()
+
+
+class _Sheet:
+    def __init__(self) -> None:
+        self.openpyxl = import_extra("openpyxl", "files", "a workbook")
+        self.book = self.openpyxl.Workbook(write_only=True)
+        self.sheet, self.rows = self.book.create_sheet("gefl"), 0
+        self.sheet.freeze_panes = "A2"
+
+    def write(self, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self.rows += 1
+            if self.rows > MAX_SHEET_ROWS:
+                raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows", "write a .csv file")
+            self.sheet.append(list(map(self._cell, row)))
+
+    def _cell(self, value: Any) -> Any:
+        if isinstance(value, Number):
+            return float(value)
+        if not (text := cell_text(str(value))):
+            return None
+        if len(text) > MAX_CELL:
+            limit = f"a workbook's cell holds {MAX_CELL:,} characters, so longer texts are cut"
+            warn(f"{limit}: write a .csv file to keep them whole")
+        cell = self.openpyxl.cell.WriteOnlyCell(self.sheet, text)
+        cell.data_type, cell.number_format = "s", "@"  # no formula, now or when it is edited
+        return cell
+
+
+# The screen
+
+
+def say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def print_table(rows: Iterable[Iterable[Any]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+class Progress:
+    """Says on standard error what is under way, but at most every other second."""
+
+    def __init__(self, shown: bool = True) -> None:
+        self.start = time.monotonic()
+        self.due = self.start + 2 if shown else float("inf")
+        self.file: IO[bytes] | None = None
+
+    def __call__(self, message: str) -> None:
+        if time.monotonic() > self.due:
+            say(f"... {message}")
+            self.due = time.monotonic() + 2
+
+    def part(self, what: str, done: float, total: float) -> None:
+        """Says how much is done, and the time left at the pace since this object was made."""
+        if done:
+            left = round((time.monotonic() - self.start) * (total - done) / done)
+            self(f"{what}: {done / total:.0%}, about {timedelta(seconds=max(left, 0))} left")
+
+    def follow(self, file: IO[bytes]) -> None:
+        """Notes the file that the documents come from, whose position tells how much is left."""
+        self.file = file if file.seekable() else None
+
+    def of(self, documents: Iterable[Any]) -> Iterator[Any]:
+        for i, document in enumerate(documents):
+            if not i % 100 and time.monotonic() > self.due:
+                read = f"{i:,} documents read"
+                if self.file and (size := os.fstat(self.file.fileno()).st_size):
+                    self.part(read, self.file.tell(), size)
+                else:
+                    self(read)
+            yield document

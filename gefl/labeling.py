@@ -1,14 +1,276 @@
-"""Section 6 with a person: a round of labelling words, apart from any keys or screen."""
+"""Section 6 with a person: which words are worth labelling, the answers' log, and the dialogue."""
 
 import codecs
+import json
 import os
+import re
+import sys
+import time
+import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import repeat, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from gefl import advice, documents, entries, files, logs, tables, wordlists
+import numpy as np
+from scipy import sparse
+
+import gefl
+from gefl import Array, kernels
+
+from . import files, recipe, views, wordlists
+from .checking import drawn
+from .constraints import (
+    Constraints,
+    Lexicon,
+    class_key,
+    constraints_of,
+    entries_of,
+    from_names,
+    parse_entry,
+    presence_of,
+)
+from .documents import read_documents
+from .files import InputError, PathLike, say
+from .text import (
+    LETTERS,
+    STOP_WORDS,
+    UNSPACED,
+    Matcher,
+    Reader,
+    Stream,
+    cut,
+    document_frequencies,
+    normalize,
+    numbered,
+)
 
 __all__: list[str] = []
+
+
+# Which words are worth labelling
+
+SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
+CHARACTERS = 1500  # of each
+# The recipe's EM alone, on the words' votes: quick enough to run between two keys.
+QUICK = recipe.Settings(rounds=4, bayes=(2, 2), sizes=(0, 0), smoothing=(0.1, 0.1))
+# A word's merit is a product, and these are the powers of its factors. They were tuned on the tasks
+# of docs/checking.md.
+PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
+APARTNESS, TOPICALITY = 8, 3  # for the classes whose words match next to nothing
+
+
+class Adviser:
+    """Words and phrases worth labelling, in a sample of the documents."""
+
+    def __init__(self, texts: Iterable[str], seed: int = 0) -> None:
+        sample, self.seed = drawn(filter(str.strip, texts), SAMPLE, seed), seed
+        self.texts = list(dict.fromkeys(text[:CHARACTERS] for text in sample))
+        self.stream = cut(map(normalize, self.texts))
+        X, terms, self.reading = Reader().count(self.texts)
+        sizes = document_frequencies(X)
+        kept = np.flatnonzero(sizes >= min(2, len(self.texts) // 100))
+        self.columns = [terms[j] for j in kept]
+        self.X, self.lexicon = X[:, kept], Lexicon(self.columns)
+        self.view = views.WordView(self.X, self.columns, recipe.text_length(X) < QUICK.short_text)
+        # The candidates: words that a person can judge, and then phrases.
+        is_askable = ~_function_words(self.columns, sizes[kept])
+        is_askable &= np.array(list(map(_is_worth_asking, self.columns)), bool)
+        words = [self.columns[j] for j in np.flatnonzero(is_askable)]
+        phrases = _phrases(self.stream, set(words))
+        self.counts = self.X[:, np.flatnonzero(is_askable)]
+        self.candidates = words + phrases
+        self.occurs = sparse.hstack([self.counts.sign(), self._written(phrases)], "csr")
+        self.number = numbered(self.candidates)
+        self.sizes = document_frequencies(self.occurs)
+
+    def _written(self, words: list[str]) -> gefl.Sparse:
+        found = Matcher(words).find(self.stream)
+        return found.counts((len(self.texts), len(words)))[~self.reading.blank].sign()
+
+    @cached_property
+    def _word_topic(self) -> Array:
+        """LDA, as in Section 4.1, on about half a million tokens."""
+        X = self.counts[:: int(self.counts.sum() // 500_000) + 1]
+        return gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)[0]
+
+    @cached_property
+    def _cohesion(self) -> Array:
+        """The mean cosine between a candidate's documents, shrunk if they are few."""
+        sums = kernels.transposed_product(self.occurs, views.latent(self.view.T, 30, self.seed))
+        of_pairs = (sums**2).sum(axis=1) - self.sizes
+        return (of_pairs / (self.sizes + 1) ** 2).clip(0.001)
+
+    def _topicality(self) -> Array:
+        """How far each word keeps to one topic. A phrase is asked once its class has a word."""
+        share = self._word_topic.max(axis=1) / (self._word_topic.sum(axis=1) + 2)
+        return np.append(share, np.full(len(self.candidates) - len(share), 0.1))
+
+    def suggestions(
+        self, words: Mapping[str, Any] | None = None, misses: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[str, str]]:
+        """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
+
+        `misses` counts the suggestions for each class that went elsewhere; it then waits longer.
+        Classes whose words match nothing come first, with the words that LDA finds most topical.
+        """
+        queues: list[Iterable[tuple[int, str]]] = []
+        offered = set()
+        if words:
+            constraints = constraints_of(words)
+            offered = set(map(normalize, constraints.words))
+            queues = self._queues(constraints, misses or {})
+        queues = queues or [zip(gefl.lda_features(self._word_topic, 5000), repeat(""))]
+        for turn in zip_longest(*queues):
+            for j, name in filter(None, turn):
+                if self.candidates[j] not in offered:
+                    offered.add(self.candidates[j])
+                    yield self.candidates[j], name
+
+    def unheard(self, words: Mapping[str, Any]) -> list[str]:
+        """The classes whose words match next to nothing. A typed word helps those the most."""
+        constraints = constraints_of(words)
+        is_taught = _is_taught(self._supervision(constraints).votes.clip(0, 1))
+        return [
+            constraints.classes[y]
+            for y in np.flatnonzero(~is_taught & constraints.votes.any(axis=0))
+        ]
+
+    def _supervision(self, constraints: Constraints) -> recipe.Supervision:
+        written, form = self._written(constraints.words), QUICK.form_degree(self.X)
+        presence = presence_of(constraints, written, self.X, self.lexicon, form, QUICK.enough)
+        no_labels = np.zeros((self.X.shape[0], len(constraints.classes)))
+        return recipe.Supervision(constraints, presence.degrees, no_labels)
+
+    def _queues(self, constraints: Constraints, misses: Mapping[str, int]) -> list[Any]:
+        """For each class, from the weakest, its candidates in order of merit."""
+        given = self._supervision(constraints)
+        votes, anchor = given.votes.clip(0, 1), QUICK.vote * given.votes.clip(-2, 2)
+        reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
+        scores = recipe.spread(anchor, anchor, self.view, None, given, QUICK, say=lambda _: None)
+        q, _ = kernels.class_probabilities(scores)
+        # The classes whose words match next to nothing are sought together, as one more class.
+        is_taught = _is_taught(votes)
+        q = np.column_stack([q[:, is_taught], q[:, ~is_taught].sum(axis=1)])
+        names = [*(constraints.classes[y] for y in np.flatnonzero(is_taught)), ""]
+        # A good word is mostly of one class, keeps to one topic, and reaches doubtful documents
+        # that no word has reached yet.
+        by_class = kernels.transposed_product(self.occurs, q)
+        purity = by_class / (self.sizes[:, None] + 3)
+        doubt = 1 - 0.9 * q.max(axis=1, keepdims=True)
+        unreached = kernels.transposed_product(self.occurs, q * is_new)
+        needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
+        merit = purity**PURITY * self._cohesion[:, None] ** COHESION * needed**NEED
+        merit *= by_class == by_class.max(axis=1, keepdims=True)
+        if not is_taught.all():
+            # EM gives every document to some class, so look for words far from the listed ones.
+            apart = unreached.sum(axis=1)
+            apartness = apart / (self.sizes + 1)
+            merit[:, -1] = apart * apartness**APARTNESS * self._topicality() ** TOPICALITY
+        merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already
+
+        # A class is weak if its words are few and reach few documents.
+        n_words = np.append((constraints.votes > 0).sum(axis=0)[is_taught], 0)
+        waits = np.array([misses.get(name, 0) for name in names])
+        strength = (np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
+        strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9
+        queues = []
+        for y in np.argsort(strength, kind="stable"):
+            best = np.argsort(-merit[:, y], kind="stable")[: np.count_nonzero(merit[:, y])]
+            queues.append(zip(best, repeat(names[y])))
+        return queues
+
+    def examples(self, word: str, count: int = 3) -> Iterator[str]:
+        rows = self.occurs[:, [self.number[word]]].nonzero()[0]
+        texts, first = np.flatnonzero(~self.reading.blank), word.split()[0]
+        for row in rows[:: max(len(rows) // count, 1)][:count]:
+            text = " ".join(self.texts[texts[row]].split())
+            found = re.search(rf"\b{re.escape(word)}\b", text, re.IGNORECASE)
+            at = found.start() if found else max(normalize(text).find(first), 0)
+            end = at + len(word)
+            yield f"{text[max(at - 28, 0) : at]:>28}[{text[at:end]}]{text[end : end + 28]}"
+
+
+def _is_worth_asking(term: str) -> bool:
+    """A person can judge a word, but not a lone letter or the shape of a number."""
+    return len(term) > 1 and term.translate(LETTERS) == term and " " not in term
+
+
+def _is_taught(votes: Array) -> Array:
+    """True for a class whose words reach a fiftieth of an even share of the documents."""
+    n, n_classes = votes.shape
+    return votes.sum(axis=0) >= max(1, 0.02 * n / n_classes)
+
+
+def _function_words(words: list[str], sizes: Array) -> Array:
+    """True for English stop words, and for short, frequent words of any script with spaces."""
+    lengths = np.array([np.inf if UNSPACED.match(word) else len(word) for word in words])
+    is_english = np.array([word in STOP_WORDS for word in words], bool)
+    share = sizes / max(sizes.sum(), 1)
+    is_rich = len(words) > 500  # in a vocabulary of a few words, all are frequent
+    longest = 3 + (share > 0.002) + (share > 0.004)  # a commoner word may be longer
+    return is_english | (is_rich & (share > 0.001) & (lengths <= longest))
+
+
+def _phrases(stream: Stream, words: set[str]) -> list[str]:
+    """Pairs of words that mostly stand together."""
+    ids, _, distinct = stream
+    is_word = np.array([piece in words for piece in distinct], bool)[ids]
+    firsts = np.flatnonzero(is_word[:-1] & is_word[1:])
+    pairs = ids[firsts] * np.int64(len(distinct)) + ids[firsts + 1]
+    keys, counts = np.unique(pairs, return_counts=True)
+    first, second = np.divmod(keys, max(len(distinct), 1))
+    sizes = np.bincount(ids, minlength=len(distinct))
+    is_phrase = (counts >= 5) & (counts > 0.3 * np.minimum(sizes[first], sizes[second]))
+    best = np.flatnonzero(is_phrase)[np.argsort(-counts[is_phrase], kind="stable")[:2000]]
+    return [f"{distinct[first[k]]} {distinct[second[k]]}" for k in best]
+
+
+# The log, in JSON Lines. Each run opens with a "start" record, and every answer adds a "label",
+# "skip" or "undo".
+
+LOG_VERSION = 1
+
+
+def _append(path: Path, event: str, fields: dict[str, Any]) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps({"event": event, **fields}) + "\n")
+
+
+class Answer(NamedTuple):
+    word: str
+    label: str | None  # None for a skip
+    seconds: float  # of labelling so far, with the time of undone answers
+
+
+def read_log(path: PathLike) -> tuple[dict[str, Any], list[Answer]]:
+    """The first "start" record, and the answers that stand."""
+    start: dict[str, Any] = {}
+    answers: list[Answer] = []
+    clock = 0.0
+    for number, line in enumerate(files.read_text(path).split("\n"), 1):
+        try:
+            record: Any = json.loads(line) if line.strip() else {"event": None}
+            newer = record["event"] == "start" and record["version"] > LOG_VERSION
+            clock += record.get("seconds", 0)
+            if record["event"] == "start":
+                start = start or {key: record[key] for key in ("docs", "options", "words")}
+            elif record["event"] == "undo":
+                answers.pop()
+            elif record["event"]:
+                answers.append(Answer(str(record["word"]), record["class"], clock))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            remedy = "delete that line, or name another log"
+            raise InputError("not a record of gefl label", remedy, path, number) from None
+        if newer:
+            raise InputError("its format is newer than this gefl's", "upgrade gefl", path, number)
+    return start, answers
+
+
+# A round of labelling, apart from any keys or screen
 
 
 class Labeling:
@@ -19,18 +281,18 @@ class Labeling:
     ) -> None:
         self.path, self.log, self.encoding = path, log, encoding
         self.words = wordlists.read_words(path, encoding)
-        if tables.is_workbook(path):
+        if files.is_workbook(path):
             raise wordlists.cannot_add(path)
-        wordlists.with_word(tables.read_text(path, encoding), "trial", [*self.words][0], path)
+        wordlists.with_word(files.read_text(path, encoding), "trial", [*self.words][0], path)
         self._name_the_wordless()
-        self.answers = logs.read_log(log)[1] if log.exists() else []
-        texts = (document.text for document in documents.read_documents(docs, **reading))
-        self.adviser = advice.Adviser(texts, seed)
+        self.answers = read_log(log)[1] if log.exists() else []
+        texts = (document.text for document in read_documents(docs, **reading))
+        self.adviser = Adviser(texts, seed)
         self.likely = ""  # the class suggested for the word that is asked
         self.misses = Counter[str]()  # how often each class's suggestion went elsewhere
         self._undone: str | None = None
         start = {"docs": os.path.abspath(docs), "options": reading, "words": self.words}
-        logs.append(log, "start", {"version": logs.VERSION, **start})
+        _append(log, "start", {"version": LOG_VERSION, **start})
 
     def question(self) -> str | None:
         """The word to ask about, if any is left."""
@@ -44,39 +306,142 @@ class Labeling:
 
     def answer(self, word: str, label: str | None, seconds: float) -> None:
         """A label of None skips the word."""
-        answer = logs.Answer(word, label, seconds)
+        answer = Answer(word, label, seconds)
         self._record("skip" if label is None else "label", answer, wordlists.with_word)
         self.answers.append(answer)
         if label != self.likely:
             self.misses[self.likely] += 1
         self._undone = None
 
-    def undo(self, seconds: float) -> logs.Answer:
+    def undo(self, seconds: float) -> Answer:
         answer = self.answers.pop()
         self._record("undo", answer._replace(seconds=seconds), wordlists.without_word)
         self._undone = answer.word
         return answer
 
     def _name_the_wordless(self) -> None:
-        """Or quitting early would leave a catch-all. Among classes with words, one may be meant."""
+        """Gives each class with no words its own name as one, or it would be taken for a catch-all.
+
+        A class that is meant as the catch-all is left alone: the only such one, or a last "other".
+        """
         wordless = [name for name, words in self.words.items() if not words]
-        if len(wordless) > 1 and entries.class_key(wordless[-1]) in ("other", "others", "none"):
+        if len(wordless) > 1 and class_key(wordless[-1]) in ("other", "others", "none"):
             wordless.pop()
         elif len(wordless) == 1:
             return
-        for name, (word,) in entries.from_names(wordless).items():
+        for name, (word,) in from_names(wordless).items():
             self._edit(wordlists.with_word, word, name)
 
-    def _record(self, event: str, answer: logs.Answer, change: Any) -> None:
+    def _record(self, event: str, answer: Answer, change: Any) -> None:
         if answer.label is not None:
             self._edit(change, answer.word, answer.label)
         fields = {"word": answer.word, "seconds": answer.seconds, "class": answer.label}
-        logs.append(self.log, event, fields)
+        _append(self.log, event, fields)
 
     def _edit(self, change: Any, word: str, name: str) -> None:
         # Read again, in case the user changed the list meanwhile.
-        text = change(tables.read_text(self.path, self.encoding), word, name, self.path)
+        text = change(files.read_text(self.path, self.encoding), word, name, self.path)
         marked = self.path.read_bytes().startswith(codecs.BOM_UTF8)
         with files.replacing(self.path) as partial:
             partial.write_text(text, "utf-8-sig" if marked else self.encoding, newline="")
             self.words = wordlists.read_words(partial, self.encoding)  # or the good list stays
+
+
+# The dialogue of gefl label
+
+KEYS = "123456789abcdefghijklmnoprtvwxyz"  # s, u and q are taken
+MENU = "[/] type a class  [=] type a word  [s]kip  [u]ndo  [q]uit"
+
+
+def ask(labeling: Labeling) -> None:
+    """Asks about one word at a time, until the user quits."""
+    names = list(labeling.words)
+    keys = dict(zip(KEYS, names, strict=False)) if len(names) <= len(KEYS) else {}
+    warnings.simplefilter("ignore")  # the list's warnings were shown, and would repeat at each key
+    if unheard := labeling.adviser.unheard(labeling.words):
+        say(f"Hardly any document has a word of: {', '.join(unheard)}")
+        say("Press = and type one word for each. That helps more than any other answer.")
+    with _keyboard() as pressed:
+        while word := labeling.question():
+            choices = keys | ({"+": labeling.likely} if labeling.likely else {})
+            _show(word, labeling)
+            say("  ".join([*(f"[{key}] {name}" for key, name in choices.items()), MENU]))
+            shown = time.monotonic()
+            allowed = [*choices, *("/=squ" if labeling.answers else "/=sq")]
+            key = next((key for key in map(str.lower, pressed) if key in allowed), "q")
+            if key == "q":
+                return
+            if key == "=":
+                word = _typed_word(pressed)
+            name = _typed_class(pressed, names) if word and key in "/=" else choices.get(key)
+            seconds = round(time.monotonic() - shown, 3)
+            if key == "u":
+                say(f"undo: {labeling.undo(seconds).word}")
+            elif name or key == "s":
+                labeling.answer(word, name, seconds)
+                say(f"label: {word} -> {name}" if name else f"skip: {word}")
+    say("No more words to ask about.")
+
+
+def _typed(prompt: str, pressed: Iterator[str]) -> str:
+    """A typed line. A terminal that gives keys one by one neither shows nor erases them."""
+    line = ""
+    while True:
+        if sys.stderr.isatty() or not line:
+            start = "\r\x1b[K" if sys.stderr.isatty() else ""
+            print(f"{start}{prompt}{files.printable(line)}", end="", file=sys.stderr, flush=True)
+        key = next(pressed, "\n")
+        if key in "\r\n":
+            say("")
+            return line.strip()
+        line = line[:-1] if key in "\b\x7f" else line + key
+
+
+def _typed_word(pressed: Iterator[str]) -> str:
+    word = _typed("your word: ", pressed)
+    try:
+        if word and (entries_of(word) != [word] or ":" in word or " #" in word):
+            raise ValueError("type one word or phrase")
+        return word and parse_entry(word) and word
+    except ValueError as error:
+        say(f"error: {error}")
+        return ""
+
+
+def _typed_class(pressed: Iterator[str], names: list[str]) -> str | None:
+    typed = class_key(_typed("its class, or a part of the name: ", pressed))
+    found = [name for name in names if class_key(name) == typed]
+    found = found or [name for name in names if typed in class_key(name)]
+    if len(found) != 1:
+        say(f"That names {len(found)} classes. Choose from: {', '.join(found or names)}")
+    return found[0] if len(found) == 1 else None
+
+
+def _show(word: str, labeling: Labeling) -> None:
+    adviser = labeling.adviser
+    say("")
+    if word not in adviser.number:  # an undone word may have been typed
+        say(word)
+        return
+    size = adviser.sizes[adviser.number[word]]
+    say(f"{word}   (in {size:,} of {len(adviser.texts):,} documents)", *adviser.examples(word))
+
+
+@contextmanager
+def _keyboard() -> Iterator[Iterator[str]]:
+    """Keys as they are pressed. From a pipe, or on Windows, they come a line at a time."""
+    if not sys.stdin.isatty() or sys.platform == "win32":
+        yield (key for line in sys.stdin for key in line)
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    try:
+        tty.setcbreak(sys.stdin)
+        bursts = iter(partial(os.read, sys.stdin.fileno(), 64), b"")
+        typed = (burst.decode(errors="ignore").replace("\x04", "q") for burst in bursts)
+        # An arrow key is an escape that ends in a letter.
+        yield (key for keys in typed for key in keys.partition("\x1b")[0])
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)

@@ -1,5 +1,7 @@
 """Scores for predictions. Classes are numbers from 0."""
 
+from typing import Any
+
 import numpy as np
 
 from gefl import Array
@@ -21,13 +23,17 @@ def confusion(truth: Array, predicted: Array, n_classes: int) -> Array:
     return cells.reshape(n_classes, n_classes)
 
 
-def precision_recall_f1(table: Array) -> tuple[Array, Array, Array]:
-    """For each class of a confusion matrix. 0/0 counts as 0."""
-    right, true, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
+def from_counts(right: Any, predicted: Any, true: Any) -> tuple[Array, Array, Array]:
+    """Precision, recall and F1, from how many labels were right, predicted and true. 0/0 is 0."""
     precision = right / np.maximum(predicted, 1)
     recall = right / np.maximum(true, 1)
     f1 = 2 * right / np.maximum(true + predicted, 1)
     return precision, recall, f1
+
+
+def precision_recall_f1(table: Array) -> tuple[Array, Array, Array]:
+    """The three scores of each class of a confusion matrix."""
+    return from_counts(table.diagonal(), table.sum(axis=0), table.sum(axis=1))
 
 
 def binary_scores(truth: Array, predicted: Array) -> tuple[float, float, float]:

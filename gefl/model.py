@@ -1,49 +1,57 @@
-"""A fitted model: its terms and weights, and what they say of a batch of texts."""
+"""A fitted model: its weights, the label that they give a text and why, and the model's file."""
 
+import hashlib
+import json
+import os
+import re
+import unicodedata
+import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 import gefl
-from gefl import Array, Sparse, counting, dense, identity, kernels, terms, views
-from gefl.encoders import Encoder
-from gefl.terms import Reading
+from gefl import Array, Sparse, kernels
+
+from . import files, views
+from .encoders import Encoder, Source
+from .files import InputError, PathLike
+from .text import Reader, Reading, Tokenizer, numbered, selection, within_limits
 
 __all__: list[str] = []
 
 CERTAIN = 50  # a lead in the scores that makes the probability 1
 
 
-@dataclass
-class Unseen:
-    """Weights for a word that training never met, from its runs of letters."""
-
-    spellings: views.Spellings
-    theta: Array  # (runs, L)
-    stop_words: list[str]
-
-    def weights(self, words: list[str]) -> tuple[list[str], Array]:
-        """For those of the words of which a good part is known."""
-        runs = self.spellings.of(words)
-        lengths = np.fromiter(map(len, words), int, len(words))
-        known = np.flatnonzero(np.diff(runs.indptr) >= np.maximum(lengths / 3, 2))
-        return [words[j] for j in known], kernels.product(runs[known], self.theta)
+# From texts to scores, and from scores to labels
 
 
 class Scored(NamedTuple):
     """Texts, read once. All that the commands print of them follows from this."""
 
-    scores: Array
-    inputs: Sparse  # texts by words
+    scores: Array  # (n, L)
+    multi_label: bool
+    inputs: Sparse  # texts by terms
     new_words: list[str]  # the columns past the vocabulary's
     new_weights: Array
-    of_vectors: Array  # their part of the scores
+    of_vectors: Array  # the vectors' part of the scores
     present: Sparse  # texts by the user's words
     blank: Array
     checked: Array  # true where the label is a person's
+
+    def chosen(self) -> Array:
+        """The decision, (n, L): true for the top score, or with several labels for any above 0."""
+        if self.multi_label:
+            return self.scores > 0
+        return self.scores.argmax(axis=1)[:, None] == np.arange(self.scores.shape[1])
+
+    def probabilities(self) -> Array:
+        if self.multi_label:
+            return special.expit(self.scores)
+        return kernels.class_probabilities(self.scores)[0]
 
     @property
     def known(self) -> Array:
@@ -51,28 +59,99 @@ class Scored(NamedTuple):
         return np.diff(self.inputs.indptr)
 
 
-@dataclass
-class Model:
-    classes: list[Any]
-    terms: terms.Terms
+class Unseen(NamedTuple):
+    """Weights for a word that training never met, from its runs of letters."""
+
+    spellings: views.Spellings
+    theta: Array  # (runs, L)
+    stop_words: list[str]
+
+    def weights(self, words: list[str]) -> tuple[list[str], Array]:
+        """The words of which a good part is known, and their weights."""
+        runs = self.spellings.of(words)
+        lengths = np.fromiter(map(len, words), int, len(words))
+        known = np.flatnonzero(np.diff(runs.indptr) >= np.maximum(lengths / 3, 2))
+        return [words[j] for j in known], kernels.product(runs[known], self.theta)
+
+
+class Weights(NamedTuple):
+    """The linear model: scores = [tf-idf, the centred vector, 1] · θ."""
+
     vocabulary: dict[str, int]
-    idf: Array  # (V,)
+    idf: Array | None  # (V,); the paper's recipe has none, and takes the counts as they are
     center: Array  # (D,): the mean of the texts' vectors
-    votes: Array  # (K, L)
     theta: Array  # (V + D + 1, L)
     unseen: Unseen | None = None
-    encoder: Encoder | None = None
-    learnt: identity.Learnt | None = None
     multi_label: bool = False
 
-    def probabilities(self, scores: Array) -> Array:
-        return special.expit(scores) if self.multi_label else kernels.class_probabilities(scores)[0]
+    def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
+        """The texts' counts or tf-idf; the new words among its columns; and their weights."""
+        X, idf = reading.matrix(self.vocabulary), self.idf
+        new_words: list[str] = []
+        new_weights = self.theta[:0]
+        if idf is None:
+            return X, new_words, new_weights
+        if self.unseen and len(self.unseen.theta):
+            unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
+            new_words, new_weights = self.unseen.weights(sorted(unknown))
+        if new_words:
+            more = reading.counts @ selection(reading.tokens, numbered(new_words), len(new_words))
+            X = sparse.csr_array(sparse.hstack([X, more], "csr"))
+            idf = np.append(idf, np.full(len(new_words), idf.max()))
+        return views.tf_idf(X, idf), new_words, new_weights
 
-    def chosen(self, scores: Array) -> Array:
-        """(n, L): true for each text's labels."""
+    def score(self, reading: Reading, vectors: Array) -> Scored:
+        if vectors.shape[1] != len(self.center):
+            fitted = f"the model was fitted with {len(self.center)} dense features"
+            raise ValueError(f"{fitted}, not {vectors.shape[1]}: pass the same kind as features=")
+        inputs, new_words, new_weights = self.inputs(reading)
+        of_terms, of_axes, bias = np.split(self.theta, [len(self.vocabulary), -1])
+        if new_words:
+            of_terms = np.vstack([of_terms, new_weights])
+        of_vectors = np.zeros((len(vectors), 1))
+        if len(self.center):
+            blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
+            directions = (views.unit_rows(block - self.center) for block in blocks)
+            of_vectors = np.vstack([views.inner_products(block, of_axes.T) for block in directions])
+        scores = gefl.scores_of(inputs, of_terms) + of_vectors + bias
         if self.multi_label:
-            return scores > 0
-        return scores.argmax(axis=1)[:, None] == np.arange(len(self.classes))
+            scores[reading.blank] = -CERTAIN
+        parts = inputs, new_words, new_weights, of_vectors
+        present, checked = reading.written > 0, np.zeros(len(scores), bool)
+        return Scored(scores, self.multi_label, *parts, present, reading.blank, checked)
+
+
+class Summary(NamedTuple):
+    """What the training report says."""
+
+    matches: dict[str, int]  # documents for each word, as written
+    forms: dict[str, list[str]]  # the other forms taken for each word
+    sizes: dict[Any, int]  # documents for each class
+    new_words: list[list[str]]  # for each class
+    documents: int
+
+
+class Model(NamedTuple):
+    """All that a TextClassifier knows once it is fitted."""
+
+    words: dict[Any, list[str]]
+    proportions: dict[Any, float] | None
+    classes: list[Any]
+    votes: Array  # (K, L)
+    reader: Reader
+    encoder: Encoder | None
+    weights: Weights
+    learnt: "Learnt"
+    summary: Summary
+
+    @property
+    def multi_label(self) -> bool:
+        return self.weights.multi_label
+
+    def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
+        texts = list(within_limits(texts, len(self.classes)))
+        reading, vectors = self.reader.read(texts), vectors_of(texts, self.encoder, features)
+        return self.learnt.overrule(self.weights.score(reading, vectors), texts)
 
     def voted(self, present: Sparse, seed: int) -> Array:
         """(n, L): the labels by the user's words alone. With one label, ties fall at random."""
@@ -83,65 +162,6 @@ class Model:
     def has_grounds(self, scored: Scored) -> Array:
         """False for a text whose scores are only the bias."""
         return (scored.known > 0) | scored.checked | bool(self.encoder)
-
-    def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
-        texts = list(counting.within_limits(texts, len(self.classes)))
-        reading = self.terms.read(texts)
-        return self.score_reading(texts, reading, vectors_of(texts, self.encoder, features))
-
-    def score_reading(self, texts: list[str], reading: Reading, vectors: Array) -> Scored:
-        if vectors.shape[1] != len(self.center):
-            fitted = f"the model was fitted with {len(self.center)} dense features"
-            raise ValueError(
-                f"{fitted}, but got {vectors.shape[1]}: pass the same kind as features="
-            )
-        inputs, new_words, new_weights = self.inputs(reading)
-        n_words = len(self.vocabulary)
-        of_vectors = np.zeros((len(vectors), 1))
-        if len(self.center):
-            blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
-            directions = (dense.unit_rows(block - self.center) for block in blocks)
-            axes = self.theta[n_words:-1].T
-            of_vectors = np.vstack([dense.inner_products(block, axes) for block in directions])
-        weights = self.theta[:n_words]
-        if new_words:
-            weights = np.vstack([weights, new_weights])
-        scores = gefl.scores_of(inputs, weights) + of_vectors + self.theta[-1]
-        if self.multi_label:
-            scores[reading.blank] = -CERTAIN
-        checked = self._overrule(texts, scores)
-        words = inputs, new_words, new_weights
-        return Scored(scores, *words, of_vectors, reading.written > 0, reading.blank, checked)
-
-    def _overrule(self, texts: list[str], scores: Array) -> Array:
-        """Gives the texts that a person checked that person's labels, and says which they are."""
-        if not self.learnt or not self.learnt.checked.any():
-            return np.zeros(len(texts), bool)
-        places = self.learnt.places(identity.keys(texts))
-        rows = (places >= 0) & self.learnt.checked[places]
-        given = self.learnt.labels(places[rows], len(self.classes))
-        if self.multi_label:
-            scores[rows] = np.where(given, CERTAIN, -CERTAIN)
-        else:
-            scores[rows] = np.where(
-                given, scores[rows].max(axis=1)[:, None] + CERTAIN, scores[rows]
-            )
-        return rows
-
-    def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
-        """The paper's counts or else tf-idf; and the new words in it, with their weights."""
-        X, idf = self.terms.matrix(reading, self.vocabulary), self.idf
-        new_words: list[str] = []
-        new_weights = self.theta[:0]
-        if self.unseen and len(self.unseen.theta):
-            unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
-            new_words, new_weights = self.unseen.weights(sorted(unknown))
-        if new_words:
-            number = {word: j for j, word in enumerate(new_words)}
-            more = reading.counts @ terms.selection(reading.tokens, number, len(number))
-            X = sparse.csr_array(sparse.hstack([X, more], "csr"))
-            idf = np.append(idf, np.full(len(new_words), idf.max()))
-        return X if self.terms.paper else views.tf_idf(X, idf), new_words, new_weights
 
 
 def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Array:
@@ -155,3 +175,352 @@ def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Arra
         rule = f"a dense array of finite numbers, with a row for each of the {len(texts)} texts"
         raise ValueError(f"features must be {rule}")
     return vectors.astype(float)
+
+
+# The labelled documents that a model learnt from. One is recognised by its text, even after a trip
+# through a spreadsheet.
+
+# White space, apostrophes, control characters and the escapes that they are written as.
+_CHANGEABLE = re.compile(
+    r"(?:\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|[\s'\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
+    r"\ud800-\udfff\ufffe\uffff])+"
+)
+
+
+def text_keys(texts: Iterable[str]) -> Array:
+    """A number for each text. A workbook's cell may have cut a long one, so its start decides."""
+    lasting = (_CHANGEABLE.sub("", text[:30_000])[:10_000] for text in texts)
+    spelt = (unicodedata.normalize("NFC", text).encode() for text in lasting)
+    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in spelt)
+    return np.frombuffer(digests, "<i8")
+
+
+class Learnt(NamedTuple):
+    keys: Array  # in order; repeated for each class of a document that has several
+    classes: Array  # -1 for none
+    checked: Array  # a checked document keeps its label, whatever the weights say
+
+    def places(self, keys: Array) -> Array:
+        """Where each of these keys stands among ours, or -1."""
+        return np.where(np.isin(keys, self.keys), np.searchsorted(self.keys, keys), -1)
+
+    def labels(self, places: Array, n_classes: int) -> Array:
+        """True for the classes of the document at each place."""
+        cells = np.searchsorted(self.keys, self.keys), self.classes + 1
+        shape = len(self.keys), n_classes + 1
+        table = sparse.csr_array((np.ones(len(self.keys), bool), cells), shape)
+        return table[places].toarray()[:, 1:]
+
+    def overrule(self, scored: Scored, texts: list[str]) -> Scored:
+        """The scores, changed so that each text that a person checked gets that person's labels."""
+        if not self.checked.any():
+            return scored
+        places, scores = self.places(text_keys(texts)), scored.scores.copy()
+        rows = (places >= 0) & self.checked[places]
+        given = self.labels(places[rows], scores.shape[1])
+        if scored.multi_label:
+            scores[rows] = np.where(given, CERTAIN, -CERTAIN)
+        else:
+            top = scores[rows].max(axis=1, keepdims=True)
+            scores[rows] = np.where(given, top + CERTAIN, scores[rows])
+        return scored._replace(scores=scores, checked=rows)
+
+
+# Why a text got its label: each word's part of the score
+
+ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's part
+
+
+class Explanation(NamedTuple):
+    """Why a text got `label`. Its parts and `baseline` sum to the log-odds against `runner_up`.
+
+    Where a text may have several labels, each has its own Explanation, and `runner_up` is None.
+    """
+
+    label: Any
+    runner_up: Any
+    words: list[tuple[str, float]]  # every known word of the text, the most favourable first
+    baseline: float  # the bias, and the dense features if there are any
+
+
+def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[Explanation]]:
+    """For each text, an Explanation of each label, with the `most` favourable words or all."""
+    chosen, classes, weights = scored.chosen(), [*model.classes, None], model.weights
+    rows, best = np.nonzero(chosen)
+    second = np.full(len(rows), -1)
+    if not model.multi_label:
+        second = np.where(chosen, -np.inf, scored.scores).argmax(axis=1)
+
+    def leads(table: Array) -> Array:
+        table = np.broadcast_to(table, scored.scores.shape)
+        return table[rows, best] - np.where(second < 0, 0, table[rows, second])
+
+    # No word is the reason for a person's label.
+    sizes = np.where(scored.checked, 0, np.minimum(scored.known, most or 1 << 30))[rows]
+    starts = np.append(0, np.cumsum(sizes))
+    columns, parts = np.zeros(starts[-1], int), np.full(starts[-1], -np.inf)
+    of_terms = weights.theta[: len(weights.vocabulary)], scored.new_weights
+    pairs = np.column_stack([rows, best, second])
+    _strongest(kernels.rows_of(scored.inputs), *of_terms, pairs, starts, columns, parts)
+    names = [*weights.vocabulary, *scored.new_words]
+    words = [*zip([names[j].strip() for j in columns.tolist()], parts.tolist(), strict=True)]
+
+    of_vectors, checked = leads(scored.of_vectors), scored.checked[rows]
+    baselines = leads(weights.theta[-1]) + (0 if model.encoder else of_vectors)
+    baselines = np.where(checked, leads(scored.scores), baselines).tolist()
+    found: list[list[Explanation]] = [[] for _ in chosen]
+    spans = pairwise(starts.tolist())
+    for i, ((row, y, rival), (first, last)) in enumerate(zip(pairs.tolist(), spans, strict=True)):
+        own = words[first:last]
+        if model.encoder and not checked[i]:
+            own = sorted([*own, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])[:most]
+        found[row].append(Explanation(classes[y], classes[rival], own, baselines[i]))
+    return found
+
+
+@kernels.kernel
+def _strongest(
+    matrix: kernels.Rows,
+    weights: Array,
+    new_weights: Array,
+    pairs: Array,
+    starts: Array,
+    columns: Array,
+    parts: Array,
+) -> None:
+    """For each (text, class, rival or -1), fills its stretch with the largest parts, in order.
+
+    Sorting every part in NumPy would take longer than predicting does.
+    """
+    text_starts, words, x = matrix
+    for i in range(len(pairs)):
+        text, y, rival = pairs[i, 0], pairs[i, 1], pairs[i, 2]
+        first, last = starts[i], starts[i + 1]
+        for e in range(text_starts[text], text_starts[text + 1] if first < last else 0):
+            j = np.int64(words[e])
+            of_word = weights[j] if j < len(weights) else new_weights[j - len(weights)]
+            part = x[e] * (of_word[y] - (of_word[rival] if rival >= 0 else 0))
+            at = min(first + e - text_starts[text], last)  # an insertion sort, which drops the rest
+            while at > first and parts[at - 1] < part:
+                if at < last:
+                    columns[at], parts[at] = columns[at - 1], parts[at - 1]
+                at -= 1
+            if at < last:
+                columns[at], parts[at] = j, part
+
+
+# The file: an .npz of plain arrays and a JSON header. docs/reference.md describes it.
+
+VERSION = 2
+# A model lists in "needs" the parts that a reader must understand, so the version need not rise.
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans"}
+Arrays = dict[str, Array]
+
+# Each field of a header has a form: a type, [a list's items], (a pair) or {str: a mapping's values}
+_NAME = str | int | float
+_TAGGER = {"fields": [_NAME], "matches": [(_NAME, {str: int})], "features": [str]}
+_CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool, "vocabulary": [str]}
+_GIVEN = {"words": [(_NAME, [str])], "proportions": [(_NAME, object)], "options": dict}
+_SUMMARY = {"matches": {str: int}, "sizes": [(_NAME, int)], "new_words": [[str]]}
+_OPTIONAL = {"footers": [str], "unseen": {str: [str]}, "encoder": str | None, "learnt": int}
+_OPTIONAL |= {"forms": {str: [str]}, "documents": int}  # which version 1 lacks
+
+
+class SpanModel(NamedTuple):
+    """All that a Tagger knows once it is fitted."""
+
+    fields: list[Any]  # the CRF's labels, the catch-all among them
+    matches: dict[Any, dict[str, int]]  # for each field, its rules and the tokens that they cover
+    features: list[str]
+    theta: Array  # as a CRF of sequences.py has it
+    learnt: Array  # the keys of the labelled examples
+
+
+def classifier_contents(model: Model, **options: Any) -> Arrays:
+    """What a classifier's file holds. `options` are the parameters that act on predicting."""
+    reader, weights, summary = model.reader, model.weights, model.summary
+    header: dict[str, Any] = {
+        "paper": reader.paper,
+        "tokens": reader.version,
+        "tokenizer": bool(reader.tokenizer),
+        "vocabulary": list(weights.vocabulary),
+        "options": options,
+        "proportions": list((model.proportions or {}).items()),
+        "words": list(model.words.items()),
+        **summary._asdict(),
+        "sizes": list(summary.sizes.items()),  # as pairs, because JSON's keys must be strings
+    }
+    arrays: Any = {"center": weights.center, "votes": model.votes, "theta": weights.theta}
+    arrays["idf"] = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
+    if reader.footers:
+        header["footers"] = reader.footers
+    if unseen := weights.unseen:
+        header["unseen"] = {"stop_words": unseen.stop_words}
+        arrays["runs"], arrays["run_idf"] = unseen.spellings
+        arrays["run_theta"] = unseen.theta
+    if model.encoder:
+        header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
+    if len(model.learnt.keys):
+        header["learnt"] = len(model.learnt.keys)
+        arrays["learnt"] = np.array(model.learnt, np.int64)
+    if model.multi_label:
+        header["multi_label"] = True
+    return _contents(header | {"needs": sorted(UNDERSTOOD.intersection(header))}, arrays)
+
+
+def tagger_contents(model: SpanModel) -> Arrays:
+    header = {"needs": ["spans"], "fields": model.fields, "features": model.features}
+    header["matches"] = list(model.matches.items())
+    return _contents(header, {"theta": model.theta, "learnt": model.learnt})
+
+
+def _contents(header: dict[str, Any], arrays: Arrays) -> Arrays:
+    header = {"format": "gefl", "version": VERSION, **header}
+    encoded = json.dumps(header, default=lambda number: number.item()).encode()
+    return {"header": np.frombuffer(encoded, np.uint8), **arrays}
+
+
+def write(path: PathLike, contents: Any) -> None:
+    with files.replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **contents)
+
+
+def read(path: PathLike) -> "Stored":
+    with open(path, "rb") as file:
+        try:
+            unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            if unpacked > 50 * os.path.getsize(path):
+                raise ValueError("it unpacks to far more than its size")
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                contents = dict(archive)
+        except zipfile.BadZipFile:
+            raise _damaged(path, "it is cut short or no .npz file") from None
+        except Exception as error:  # only zipfile and NumPy run here, and they have a dozen kinds
+            raise _damaged(path, f"{error!s:.80}") from None
+    return Stored(contents, path)
+
+
+def _damaged(path: PathLike, cause: str) -> InputError:
+    remedy = "copy it again, or make one with gefl train"
+    return InputError(f"{path} is not a whole gefl model ({cause})", remedy)
+
+
+class Stored:
+    """A file's contents, of any version. A model is built of them only once they are checked."""
+
+    def __init__(self, contents: Arrays, path: PathLike = "the pickle") -> None:
+        self.path = path
+        self.arrays: Any = {name: np.asarray(part) for name, part in contents.items()}
+        for array in self.arrays.values():
+            is_finite = array.dtype.kind in "biuf" and np.isfinite(array).all()
+            self._require(is_finite, "it has numbers that are not finite")
+        try:
+            header = json.loads(self.arrays["header"].tobytes())
+        except (KeyError, ValueError, RecursionError):
+            header = None
+        self._require(isinstance(header, dict) and header.get("format") == "gefl", "another format")
+        if header.get("version") == 1:
+            header |= {"tokens": 1, "options": {"seed": header.get("seed")}}
+        self.header = {"needs": []} | header
+        self._check_header({"version": int, "needs": [str]})
+        if self.header["version"] > VERSION or set(self.header["needs"]) - UNDERSTOOD:
+            raise InputError(f"{path} has a format newer than this gefl's", "upgrade gefl")
+        self.finds_spans = "spans" in self.header["needs"]
+
+    def classifier(self, tokenizer: Tokenizer | None, source: Source | None) -> Model:
+        """A function is not stored, so the caller gives the tokenizer and any encoder's source."""
+        if self.finds_spans:
+            remedy = "only gefl predict, gefl evaluate and Tagger.load take it"
+            raise InputError(f"{self.path} finds spans", remedy)
+        self._check_classifier()
+        header = self.header
+        source = header.get("encoder") if source is None else source
+        self._check_given("tokenizer", header["tokenizer"], tokenizer)
+        self._check_given("encoder", "encoder" in header, source)
+        sizes, matches = dict(header["sizes"]), header["matches"]
+        footers = header.get("footers", [])
+        forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
+        table = self.arrays["learnt"] if header.get("learnt") else np.zeros((3, 0))
+        keys, numbers, checked = table.astype(np.int64)
+        return Model(
+            words=dict(header["words"]),
+            proportions=dict(header["proportions"]) or None,
+            classes=list(sizes),
+            votes=self._floats("votes"),
+            reader=Reader(matches, header["paper"], tokenizer, header["tokens"], footers),
+            encoder=None if source is None else Encoder(source, self.arrays["probe"]),
+            weights=self._weights(),
+            learnt=Learnt(keys, numbers.clip(-1, len(sizes) - 1), checked > 0),
+            summary=Summary(matches, forms, sizes, header["new_words"], documents),
+        )
+
+    def _weights(self) -> Weights:
+        header, floats, unseen = self.header, self._floats, None
+        if "unseen" in header:
+            spellings = views.Spellings(self.arrays["runs"].astype(np.int64), floats("run_idf"))
+            unseen = Unseen(spellings, floats("run_theta"), header["unseen"].get("stop_words", []))
+        vocabulary, several = numbered(header["vocabulary"]), "multi_label" in header
+        idf = None if header["paper"] else floats("idf")
+        return Weights(vocabulary, idf, floats("center"), floats("theta"), unseen, several)
+
+    def tagger(self) -> SpanModel:
+        if not self.finds_spans:
+            raise InputError(f"{self.path} labels whole documents", "load it as a TextClassifier")
+        self._check_header(_TAGGER)
+        fields, features = self.header["fields"], self.header["features"]
+        V, L = self._count("features"), self._count("fields")
+        self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
+        matches = dict(self.header["matches"])
+        return SpanModel(fields, matches, features, self._floats("theta"), self.arrays["learnt"])
+
+    def _check_classifier(self) -> None:
+        header = self.header
+        optional = {name: form for name, form in _OPTIONAL.items() if name in header}
+        self._check_header(_CLASSIFIER | _GIVEN | _SUMMARY | optional)
+        V, K, L = self._count("vocabulary"), len(header["matches"]), len(dict(header["sizes"]))
+        D, R = (np.size(self.arrays.get(name)) for name in ("center", "runs"))
+        self._require(len(header["new_words"]) == L, "its classes do not fit together")
+        self._check_shapes(L, idf=(V,), center=(D,), votes=(K, L), theta=(V + D + 1, L))
+        if "unseen" in header:
+            self._check_shapes(L, runs=(R,), run_idf=(R,), run_theta=(R, L))
+        if "encoder" in header:
+            self._check_shapes(L, probe=(3, D))
+        if header.get("learnt"):
+            self._check_shapes(L, learnt=(3, header["learnt"]))
+
+    def _check_header(self, forms: dict[str, Any]) -> None:
+        for name, form in forms.items():
+            is_sound = name in self.header and _has_form(self.header[name], form)
+            self._require(is_sound, f"its header's {name!r} is missing or wrong")
+
+    def _check_shapes(self, n_classes: int, **shapes: tuple[int, ...]) -> None:
+        fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
+        self._require(fit and n_classes > 1, "its arrays do not fit together")
+
+    def _check_given(self, what: str, had: bool, given: Any) -> None:
+        if had != (given is not None):
+            problem = f"{self.path} was fitted {'with' if had else 'without'} your own {what}"
+            raise InputError(problem, f"give TextClassifier.load the same {what} as fit had")
+
+    def _count(self, name: str) -> int:
+        """The length of a list in the header, whose items must all differ."""
+        items = self.header[name]
+        self._require(len(set(items)) == len(items), f"its header's {name!r} has repeats")
+        return len(items)
+
+    def _floats(self, name: str) -> Array:
+        return np.ascontiguousarray(self.arrays[name], float)
+
+    def _require(self, condition: Any, cause: str) -> None:
+        if not condition:
+            raise _damaged(self.path, cause)
+
+
+def _has_form(value: Any, form: Any) -> bool:
+    if isinstance(form, dict):
+        return isinstance(value, dict) and _has_form(list(value.values()), [form[str]])
+    if isinstance(form, list):
+        return isinstance(value, list) and all(_has_form(item, form[0]) for item in value)
+    if isinstance(form, tuple):
+        return isinstance(value, list) and len(value) == 2 and all(map(_has_form, value, form))
+    return isinstance(value, form)

@@ -1,75 +1,96 @@
 """The default recipe, which is ours and not the paper's. Matrices in, θ out.
 
-    1. GE-FL is fitted to views of the documents, and its scores are added to the words' votes.
-    2. Rounds of EM spread those scores to documents that use other words, or have like vectors.
-    3. One linear model learns the result, so that it alone is saved, predicts and explains.
+Every table here has a row for each document and a column for each class:
 
-Some weights follow the documents' length, because naive Bayes overrates a long one's evidence.
-docs/few-words.md has the ablation that each part passed.
+    a = votes + GE-FL's scores (+ closeness to the class's words)                `_from_words`
+    repeat:  q ∝ exp(a/2 + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)    `spread`
+    θ = logistic regression on softmax(scores / T)                               `_one_model`
+
+Each view v is naive Bayes on the words, or a Gaussian or the neighbours among the vectors
+(views.py). π is the mean of q, and the biases b meet the class sizes that are stated or checked.
+The weights are in `Settings`. docs/few-words.md shows what is lost without each part.
 """
 
+import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 import gefl
-from gefl import Array, Sparse, dense, kernels, linear, meaning
-from gefl.views import Views
+from gefl import Array, Sparse, kernels
+from gefl.kernels import LANES, add_lanes
+
+from . import views
+from .constraints import Constraints
+from .views import Projection, VectorView, WordView
 
 __all__: list[str] = []
 
-ROUNDS = 12
-# The weight of each source of evidence. A pair is for short documents, then for long ones.
-VOTE = 3  # one of the user's words
-LABEL = 3  # a labelled document, in unlabelled ones
-OFF_TOPIC = 0.8  # of the documents that have no listed word, if there is a catch-all
-COUNTS, LATENT = True, True  # for the ablation to switch off
-BAYES, SIZES, SMOOTHING = (2, 1.6), (0.5, 1.25), (0.1, 0.3)
-CLOSENESS, GAUSSIANS, NEIGHBOURS = 2, 0.25, 4  # with vectors
 Say = Callable[[str], object]
 
 
-class Knowledge(NamedTuple):
-    """All that the user said."""
+def text_length(X: Sparse) -> float:
+    """The recipe's one measure of how long the texts are: their mean number of distinct terms."""
+    return X.nnz / X.shape[0]
 
-    present: Sparse  # (n, K)
-    reference: Array  # (K, L)
-    strengths: Array  # (K,)
-    votes: Array  # (K, L)
+
+@dataclass(frozen=True)
+class Settings:
+    """The recipe's weights. A pair has the weight for short texts, and then that for long ones."""
+
+    # Thresholds on `text_length`
+    short_text: float = 45  # below it, terms that are spelt alike share their evidence
+    topical_text: float = 50 * 0.2 ** (1 / 3)  # 29; above it, GE-FL has two more views
+    long_text: float = 50  # from it, a pair's second weight applies in full
+    # What a word speaks for
+    form: float = 0.5  # the degree of another form; less in long texts, which have many by chance
+    enough: float = 0.2  # of an even class: a phrase that matches more needs little from its parts
+    stop: float = 0.01  # of the most information about the class: with less, a word is a stop word
+    # a, in the first line. A prior variance of 0 leaves out GE-FL on that view.
+    vote: float = 3
+    tf_idf_variance: float = 100
+    counts_variance: float = 1
+    latent_variance: float = 20
+    closeness: float = 2
+    # The second line. Naive Bayes overrates a long text's evidence.
+    rounds: int = 12
+    bayes: tuple[float, float] = 2, 1.6
+    smoothing: tuple[float, float] = 0.1, 0.3
+    gaussians: float = 0.25
+    neighbours: float = 4
+    sizes: tuple[float, float] = 0.5, 1.25  # s
+    label: float = 3  # a labelled document, in unlabelled ones
+    dimensions: int = 160  # of the vectors
+    # The third line
+    temperature: float = 2.5  # T: the scores count the same evidence several times
+    prior_variance: float = 30
+
+    def longness(self, X: Sparse) -> float:
+        """Near 0 for documents of a few words, and 1 for articles."""
+        return min(1, text_length(X) / self.long_text) ** 3
+
+    def form_degree(self, X: Sparse) -> float:
+        return self.form * (1 - 0.7 * self.longness(X))
+
+
+class Supervision(NamedTuple):
+    """All that the user said of these documents."""
+
+    constraints: Constraints
+    present: Sparse  # (n, K): how far each word speaks for each document
     targets: Array  # (n, L): one-hot for a labelled document, else zero
-    proportions: Array | None  # (L,)
-    catch_all: int | None
+    catch_all: int | None = None
+    proportions: Array | None = None  # (L,)
     sampled: Array | None = None  # (L,): the checked documents of each class
 
-    def biases(self, scores: Array) -> Array:
-        """For the stated class sizes; or for the checked ones, blended with the scores' own."""
-        if self.proportions is not None or self.sampled is None:
-            return shift(scores, self.proportions)
-        own = kernels.class_probabilities(3 * scores)[0].mean(axis=0) + 1e-9
-        # The sample counts as far as it differs from them by more than chance: James and Stein.
-        n = self.sampled.sum()
-        surprise = 4 * ((np.sqrt(self.sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
-        trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
-        return shift(scores, own + trust * (self.sampled / n - own))
-
-    def term(self) -> gefl.Term:
-        """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""
-        n, n_classes = self.targets.shape
-        strength = self.strengths.sum()
-        terms = [gefl.ge_term(self.present, self.reference, self.strengths)]
-        if self.targets.any():
-            terms.append(gefl.likelihood_term(self.targets))
-        if self.proportions is not None:
-            terms.append(gefl.ge_term(np.ones((n, 1)), self.proportions[None], strength))
-        elif self.catch_all is not None:
-            favouring = (self.votes > 0).any(axis=1).astype(float)
-            unmatched = self.present @ favouring == 0
-            mostly_other = np.full((1, n_classes), (1 - OFF_TOPIC) / n_classes)
-            mostly_other[0, self.catch_all] += OFF_TOPIC
-            terms.append(gefl.ge_term(unmatched[:, None], mostly_other, strength / (n_classes - 1)))
-        return gefl.sum_terms(*terms)
+    @property
+    def votes(self) -> Array:
+        """(n, L): the sum of each document's words' votes."""
+        return self.present @ self.constraints.votes
 
 
 class Vectors(NamedTuple):
@@ -77,162 +98,336 @@ class Vectors(NamedTuple):
     of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
 
 
-def train(views: Views, known: Knowledge, vectors: Vectors | None, seed: int, say: Say) -> Array:
-    """θ for the columns of `views.spelt`, then for the vectors', then the bias."""
-    start = _from_words(views, known, seed, say)
+def train(
+    words: WordView,
+    vectors: Vectors | None,
+    given: Supervision,
+    settings: Settings,
+    seed: int,
+    say: Say,
+) -> Array:
+    """θ for the columns of `words.spelt`, then for the vectors', then the bias."""
+    # a = votes + GE-FL's scores (+ closeness to the class's words)
+    start = _from_words(words, given, settings, seed, say)
     anchor = start / 2
     if vectors and vectors.of_classes is not None:
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
-        close = CLOSENESS * meaning.closeness(vectors.of_texts, vectors.of_classes)
-        if known.catch_all is not None:
-            close[:, known.catch_all] = np.quantile(close.max(axis=1), 0.1)
+        close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
+        if given.catch_all is not None:
+            close[:, given.catch_all] = np.quantile(close.max(axis=1), 0.1)
         start, anchor = anchor + close, anchor + 0.3 * close
-    if known.catch_all is not None and known.proportions is None:
-        untaught = np.flatnonzero(~(known.votes > 0).any(axis=0) & ~known.targets.any(axis=0))
-        anchor[:, untaught[untaught != known.catch_all]] -= VOTE  # or they would share it
-        anchor[:, known.catch_all] += 2.5 * _strangeness(views, known) - 0.4
-    space = meaning.Space(vectors.of_texts, seed) if vectors else None
-    scores = _spread(views, space, start, anchor, known, say)
+    anchor += _for_catch_all(words, given, settings)
+
+    # repeat:  q ∝ exp(a/2 + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
+    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
+    space = VectorView(projection.points) if projection else None
+    scores = spread(start, anchor, words, space, given, settings, say)
+
+    # θ = logistic regression on softmax(scores / T)
     say("fitting the final model")
-    # Those scores count the same evidence several times. Scaled down, they can be believed.
-    return _linear_model(views, space, _posterior(scores / 2.5, known.targets))
+    q = _soft_labels(scores / settings.temperature, given.targets, settings)
+    return _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
 
 
-def _from_words(views: Views, known: Knowledge, seed: int, say: Say) -> Array:
+# a: what the words say
+
+OFF_TOPIC = 0.8  # of the documents that have no listed word, if there is a catch-all
+
+
+def _from_words(
+    words: WordView, given: Supervision, settings: Settings, seed: int, say: Say
+) -> Array:
+    votes = given.constraints.votes
+    n_favoured = np.maximum((votes > 0).sum(axis=1, keepdims=True), 1)
+    scores = settings.vote * np.clip(given.present @ (votes / n_favoured), -2, 2)
+
     # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
     # A word speaks for many documents, so a label counts for a tenth of one.
-    term = known._replace(proportions=None, targets=known.targets / 10).term()
-    n_favoured = np.maximum((known.votes > 0).sum(axis=1, keepdims=True), 1)
-    scores = VOTE * np.clip(known.present @ (known.votes / n_favoured), -2, 2)
+    term = ge_fl_term(given._replace(proportions=None, targets=given.targets / 10))
     n_classes = scores.shape[1]
 
-    def ge_fl(name: str, view: Array | Sparse, variance: float, bias: bool) -> Array:
+    def ge_fl(name: str, X: Array | Sparse, variance: float, bias: bool) -> Array:
         say(f"fitting GE-FL to the {name} view")
         options = {"prior_variance": variance, "bias": bias, "tol": 1e-2}
-        return gefl.scores_of(view, gefl.train_or_warn(view, term, n_classes, **options))
+        return gefl.scores_of(X, gefl.train_or_warn(X, term, n_classes, **options))
 
-    # Runs of letters double a document's squared length, so they halve the prior's variance.
-    scores += ge_fl("tf-idf", views.spelt, 100 if views.spelt is views.T else 50, bias=False)
+    if settings.tf_idf_variance:
+        # Runs of letters double a document's squared length, so they halve the prior's variance.
+        variance = settings.tf_idf_variance / (1 if words.spelt is words.T else 2)
+        scores += ge_fl("tf-idf", words.spelt, variance, bias=False)
     # The other two views help to tell a few classes' sizes. With many, or short texts, they harm.
-    if COUNTS and n_classes <= 15 and views.length > 0.2:
-        scores += ge_fl("counts", views.X, 1, bias=True)
-    if LATENT and n_classes <= 40 and views.length > 0.2:
-        topics = dense.latent(views.T, min(max(5 * n_classes, 30), 100), seed)
-        scores += views.length * ge_fl("latent", topics, 20, bias=True)
+    is_topical = text_length(words.X) > settings.topical_text
+    if settings.counts_variance and is_topical and n_classes <= 15:
+        scores += ge_fl("counts", words.X, settings.counts_variance, bias=True)
+    if settings.latent_variance and is_topical and n_classes <= 40:
+        topics = views.latent(words.T, min(max(5 * n_classes, 30), 100), seed)
+        of_topics = ge_fl("latent", topics, settings.latent_variance, bias=True)
+        scores += settings.longness(words.X) * of_topics
     return scores
 
 
-def _spread(
-    views: Views,
-    space: meaning.Space | None,
-    start: Array,
-    anchor: Array,
-    known: Knowledge,
-    say: Say,
-) -> Array:
-    """The anchor stays in every round, so that EM cannot drift to clusters that nobody meant."""
-    bayes, sizes, smoothing = (a + (b - a) * views.length for a, b in (BAYES, SIZES, SMOOTHING))
-    scores = start + known.biases(start)
-    for done in range(ROUNDS):
-        say(f"spreading the labels, round {done + 1} of {ROUNDS}")
-        q = _posterior(scores, known.targets)
-        scores = anchor + bayes * _naive_bayes(views, q, smoothing)
-        scores += sizes * np.log(q.mean(axis=0) + 1e-9)
-        if space:
-            scores += GAUSSIANS * space.gaussians(q.clip(max=1)) + NEIGHBOURS * space.neighbours(q)
-        scores += known.biases(scores)
+def ge_fl_term(given: Supervision) -> gefl.Term:
+    """The paper's objective. Class sizes and a catch-all constrain other sets of documents."""
+    constraints, (n, n_classes) = given.constraints, given.targets.shape
+    strength = constraints.strengths.sum()
+    terms = [gefl.ge_term(given.present, constraints.reference, constraints.strengths)]
+    if given.targets.any():
+        terms.append(gefl.likelihood_term(given.targets))
+    if given.proportions is not None:
+        terms.append(gefl.ge_term(np.ones((n, 1)), given.proportions[None], strength))
+    elif given.catch_all is not None:
+        favouring = (constraints.votes > 0).any(axis=1).astype(float)
+        unmatched = given.present @ favouring == 0
+        mostly_other = np.full((1, n_classes), (1 - OFF_TOPIC) / n_classes)
+        mostly_other[0, given.catch_all] += OFF_TOPIC
+        terms.append(gefl.ge_term(unmatched[:, None], mostly_other, strength / (n_classes - 1)))
+    return gefl.sum_terms(*terms)
+
+
+def _for_catch_all(words: WordView, given: Supervision, settings: Settings) -> Array:
+    """Scores that draw strange documents to a catch-all whose size is not stated."""
+    scores = np.zeros(given.targets.shape)
+    if given.catch_all is not None and given.proportions is None:
+        is_taught = (given.constraints.votes > 0).any(axis=0) | given.targets.any(axis=0)
+        scores[:, ~is_taught] = -settings.vote  # or other classes with no words would share them
+        scores[:, given.catch_all] = 2.5 * _strangeness(words, given.votes) - 0.4
     return scores
 
 
-def quick_labels(views: Views, votes: Array) -> Array:
-    """p(y|x) from the words' votes and a few rounds of EM: quick enough to run between two keys."""
-    anchor = scores = VOTE * np.clip(votes, -2, 2)
-    for _ in range(4):
-        scores = anchor + BAYES[0] * _naive_bayes(
-            views, kernels.class_probabilities(scores)[0], SMOOTHING[0]
-        )
-    return kernels.class_probabilities(scores)[0]
-
-
-def _linear_model(views: Views, space: meaning.Space | None, q: Array) -> Array:
-    inputs = views.spelt
-    if space:
-        inputs = sparse.hstack([inputs, sparse.csr_array(space.points)], "csr")
-    theta = linear.train(inputs, q, prior_variance=30)
-    if not space:
-        return theta
-    of_words, of_axes, bias = np.split(theta, [views.spelt.shape[1], -1])
-    return np.vstack([of_words, dense.inner_products(space.axes.T, of_axes.T), bias])
-
-
-def _strangeness(views: Views, known: Knowledge) -> Array:
+def _strangeness(words: WordView, votes: Array) -> Array:
     """How much rarer a document's words are than those of the documents that have a listed word.
 
     It counts only as far as the others' are rarer on the whole, as when some are off topic.
     """
-    occurs, is_matched = views.X.sign(), (known.present @ known.votes).max(axis=1) > 0.3
+    occurs, is_matched = words.X.sign(), votes.max(axis=1) > 0.3
     if not 1 < is_matched.sum() < len(is_matched):
         return np.zeros(len(is_matched))
-    rarity = (occurs @ views.idf) / np.maximum(occurs.sum(axis=1), 1)
+    rarity = (occurs @ words.idf) / np.maximum(occurs.sum(axis=1), 1)
     excess = (rarity - rarity[is_matched].mean()) / (rarity[is_matched].std() + 1e-9)
     return excess.clip(-3, 3) * excess[~is_matched].mean().clip(0, 1)
 
 
-def _posterior(scores: Array, targets: Array) -> Array:
+# q: rounds of EM
+
+
+def spread(
+    start: Array,
+    anchor: Array,
+    words: WordView,
+    space: VectorView | None,
+    given: Supervision,
+    settings: Settings,
+    say: Say,
+) -> Array:
+    """The last round's scores. The anchor keeps EM from drifting to clusters that nobody meant."""
+    longness = settings.longness(words.X)
+    pairs = settings.bayes, settings.sizes, settings.smoothing
+    bayes, sizes, smoothing = (short + (long - short) * longness for short, long in pairs)
+    scores = start + size_biases(start, given)
+    for done in range(settings.rounds):
+        say(f"spreading the labels, round {done + 1} of {settings.rounds}")
+        q = _soft_labels(scores, given.targets, settings)
+        scores = anchor + bayes * words.naive_bayes(q, smoothing)
+        scores += sizes * np.log(q.mean(axis=0) + 1e-9)
+        if space:
+            by_gaussians = settings.gaussians * space.gaussians(q.clip(max=1))
+            scores += by_gaussians + settings.neighbours * space.neighbours(q)
+        scores += size_biases(scores, given)
+    return scores
+
+
+def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:
     """p(y|x), except where the label is known. There it counts for several guesses."""
     p, _ = kernels.class_probabilities(scores)
-    return np.where(targets.any(axis=1, keepdims=True), LABEL * targets, p)
+    return np.where(targets.any(axis=1, keepdims=True), settings.label * targets, p)
 
 
-def shift(scores: Array, proportions: Array | None) -> Array:
-    """The biases that give each class its share of the labels, counted by sharp probabilities."""
-    biases = np.zeros(scores.shape[1])
-    if proportions is None:
-        return biases
+def size_biases(scores: Array, given: Supervision) -> Array:
+    """b, for the stated class sizes; or for the checked ones, blended with the scores' own."""
+    if given.proportions is not None:
+        return _biases_for(scores, given.proportions)
+    if given.sampled is None:
+        return np.zeros(scores.shape[1])
+    own = _sharp_shares(scores) + 1e-9
+    # The sample counts as far as it differs from those by more than chance: James and Stein.
+    n = given.sampled.sum()
+    surprise = 4 * ((np.sqrt(given.sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
+    trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
+    return _biases_for(scores, own + trust * (given.sampled / n - own))
+
+
+def _biases_for(scores: Array, proportions: Array) -> Array:
+    """The biases that give each class its share of the labels."""
     # Scores that lie close together are spread out first, or no probability would be sharp.
     leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
     scale = 1 / np.clip(np.median(leads), 0.01, 1)
+    biases = np.zeros(scores.shape[1])
     for _ in range(30):
-        shares = kernels.class_probabilities(3 * (scale * scores + biases))[0].mean(axis=0)
+        shares = _sharp_shares(scale * scores + biases)
         biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
     return biases / scale
 
 
-def _naive_bayes(views: Views, q: Array, smoothing: float) -> Array:
-    """log p(x|y) for each document, estimated from the soft labels q of all the others."""
-    T, lengths = views.T, views.lengths
-    counts = kernels.transposed_product(T, q, rough=kernels.COMPILED)
-    # Equal smoothing would blur a small class most, and each round would shrink it further.
-    mass = np.einsum("jy->y", counts, dtype=float) + 1e-9
-    counts += views.of_relatives(counts)
-    counts += (smoothing * mass / mass.mean() + 1e-9).astype(counts.dtype)
-    scores = kernels.product(T, np.log(counts), rough=kernels.COMPILED)
-    # A document that counted itself would confirm its own label through its rare words.
-    totals = np.einsum("jy->y", counts, dtype=float)
-    whole = np.ascontiguousarray(counts.T), totals, np.log(totals)
-    kernels.by_rows(_leave_out, T, q, lengths, scores, whole=whole, work=20 * T.nnz)
-    return scores
+def _sharp_shares(scores: Array) -> Array:
+    """Each class's share of the labels, counted smoothly, by sharpened probabilities."""
+    return kernels.class_probabilities(3 * scores)[0].mean(axis=0)
+
+
+# θ: one linear model learns the result, so that it alone is saved, predicts and explains
+
+BIAS = 0.25  # the bias's feature. At 1, each step would jolt every other document
+MAX_PASSES = 300
+
+
+def _one_model(
+    words: WordView, projection: Projection | None, fit: Callable[[Sparse], Array]
+) -> Array:
+    """`fit` on the words and the projected vectors, with θ mapped back to the whole vectors."""
+    if not projection:
+        return fit(words.spelt)
+    theta = fit(sparse.hstack([words.spelt, sparse.csr_array(projection.points)], "csr"))
+    of_words, of_axes, bias = np.split(theta, [words.spelt.shape[1], -1])
+    return np.vstack([of_words, views.inner_products(projection.axes.T, of_axes.T), bias])
+
+
+def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5e-4) -> Array:
+    """Logistic regression on soft labels, until under `tol` of the objective is left to gain.
+
+    The objective is that of `gefl.train` with `likelihood_term`, but the bias's feature is BIAS and
+    not 1, so the prior holds it tighter. At the minimum, θ = σ² Σ_x x (targets - weight · p(y|x)).
+    So each document keeps a guess at its own p(y|x), θ is kept equal to that sum, and a step moves
+    one guess toward the model's answer. This is dual coordinate ascent (Shalev-Shwartz and Zhang
+    2013), which on tf-idf is much faster than L-BFGS.
+    """
+    n_classes = targets.shape[1]
+    weights = targets.sum(axis=1)
+    guesses = targets / weights[:, None]
+    panels = -(-n_classes // LANES)
+    theta = kernels.zero_lanes((X.shape[1] + 1) * panels).reshape(-1, panels, LANES)
+    rows, random = kernels.rows_of(X.astype(np.float32)), np.random.default_rng(0)
+    for _ in range(MAX_PASSES):
+        order = random.permutation(len(targets))
+        gap, loss = _one_pass(rows, order, targets, prior_variance * weights, guesses, theta)
+        if gap <= tol * (loss + kernels.dot(theta, theta) / 2):
+            break
+    else:
+        warnings.warn("the final model did not converge", gefl.ConvergenceWarning, stacklevel=2)
+    theta = theta.reshape(len(theta), -1)[:, :n_classes].astype(float)
+    theta[-1] *= BIAS
+    return theta
 
 
 @kernels.kernel
-def _leave_out(
-    matrix: kernels.Rows, q: Array, lengths: Array, scores: Array, whole: tuple[Array, Array, Array]
-) -> None:
-    """From Σ_j x_j log counts[y, j] to Σ_j x_j log p(j|y), without the document's own q[y]·x_j."""
-    (starts, columns, x), (counts, totals, log_totals) = matrix, whole
-    for i in range(len(q)):
-        for y in range(q.shape[1]):
-            scores[i, y] -= lengths[i] * log_totals[y]
-            if q[i, y] > 0.02:  # the other classes took too little to be worth the logarithms
-                own = -lengths[i] * _log_rest(q[i, y] * lengths[i] / totals[y])
-                for e in range(starts[i], starts[i + 1]):
-                    own += x[e] * _log_rest(q[i, y] * x[e] / counts[y, columns[e]])
-                scores[i, y] += own
+def _one_pass(
+    matrix: kernels.Rows, order: Array, targets: Array, reach: Array, guesses: Array, theta: Array
+) -> tuple[float, float]:
+    """The duality gap and the loss, both times σ², as the pass found them. `reach` is σ²·weight."""
+    starts, columns, x = matrix
+    n_classes, panels = targets.shape[1], theta.shape[1]
+    lanes = np.zeros((panels, LANES), np.float32)
+    scores, p, bend = lanes.reshape(-1), np.empty(n_classes), np.empty(n_classes)
+    gap = loss = 0.0
+    for i in order:
+        entries, guess = range(np.uint64(starts[i]), np.uint64(starts[i + 1])), guesses[i]
+        # 1. The model's p(y|x).
+        length = BIAS**2
+        for y in range(len(scores)):
+            scores[y] = 0
+        for panel in range(panels):
+            add_lanes(lanes[panel], np.float32(BIAS), theta[-1, panel])
+        for e in entries:
+            length += x[e] ** 2
+            for panel in range(panels):
+                add_lanes(lanes[panel], x[e], theta[columns[e], panel])
+        top, z = scores[:n_classes].max(), 0.0
+        for y in range(n_classes):
+            p[y] = np.exp(scores[y] - top)
+            z += p[y]
+        # 2. Newton's step for the guess. Moving it moves θ, and so p, back by `stiffness`.
+        stiffness, log_z = reach[i] * length, top + np.log(z)
+        surplus = slack = 0.0
+        for y in range(n_classes):
+            p[y] /= z
+            bend[y] = (p[y] + abs(guess[y])) / 2 + 1e-12
+            surplus += (p[y] - guess[y]) / (1 + stiffness * bend[y])
+            slack += bend[y] / (1 + stiffness * bend[y])
+            gap += reach[i] * (p[y] - guess[y]) ** 2 / (2 * bend[y])  # about KL(guess ‖ p)
+        share = reach[i] / targets[i].sum()
+        for y in range(n_classes):
+            loss += share * targets[i, y] * (log_z - scores[y])
+            step = (p[y] - guess[y] - bend[y] * surplus / slack) / (1 + stiffness * bend[y])
+            guess[y] += step
+            scores[y] = -reach[i] * step
+        # 3. θ follows. `lanes` now holds its change for a feature of 1.
+        for panel in range(panels):
+            add_lanes(theta[-1, panel], np.float32(BIAS), lanes[panel])
+        for e in entries:
+            for panel in range(panels):
+                add_lanes(theta[columns[e], panel], x[e], lanes[panel])
+    return gap, loss
 
 
-@kernels.inlined
-def _log_rest(share: float) -> float:
-    """log(1 - share). Most shares are small, and for those a ratio is as good, to 1e-5."""
-    if share < 0.2:
-        return -share * (6 - share) / (6 - 4 * share)
-    return np.log(max(1 - share, 1e-7))
+# Several labels, or none: each class is decided on its own, and scores are log-odds.
+#
+# A document is about a class if it mentions the class's words, or is much like those that do. GE-FL
+# is not used here: with no rival class to take them, it spreads a class over too many documents.
+
+# The weight of a mention, and the likeness that a document needs at half a mention.
+BY_WORDS, BY_VECTORS = (1.3, 0.6), (0.4, 0.52)
+SHARPNESS = 5  # log-odds for a mention
+
+
+def mentions(counts: Sparse, present: Sparse) -> Sparse:
+    """How often each document mentions each word: once by another form, little by a part."""
+    return counts.maximum((present / 0.45).minimum(1).power(2))
+
+
+def train_several(
+    words: WordView, vectors: Vectors | None, given: Supervision, settings: Settings, seed: int
+) -> Array:
+    """θ, laid out as `train`'s. Here `given.targets` is 1 for yes, -1 for no, and 0 if unknown."""
+    # One mention is enough in a text of the usual length. A longer one needs more.
+    lengths = words.X.sum(axis=1)[:, None]
+    weight = np.sqrt(max(20, np.median(lengths) / 4) / (lengths + 1e-9)).clip(max=1)
+    mentioned = (weight * given.votes).clip(0, 1)
+    if vectors and vectors.of_classes is not None:  # a class hardly mentioned starts from meaning
+        close = views.closeness(vectors.of_texts, vectors.of_classes)
+        is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
+        mentioned = np.maximum(mentioned, is_near * ((mentioned > 0.5).sum(axis=0) < 3))
+
+    projection = views.project(vectors.of_texts, 384, seed) if vectors else None
+    points = projection.points if projection else views.latent(words.T, 100, seed)
+    is_labeled = given.targets.any(axis=1, keepdims=True)
+    members = np.where(is_labeled, given.targets > 0, mentioned)
+    likeness = views.likeness(points, members, shrinkage=0.9 if vectors else 0.1)
+
+    of_mention, needed = BY_VECTORS if vectors else BY_WORDS
+    scores = SHARPNESS * (mentioned - 0.5 + (likeness - needed) / of_mention)
+    if given.sampled is not None:
+        scores += _corrections(scores, [mentioned, likeness], given.targets)
+    q = np.where(is_labeled, given.targets > 0, special.expit(scores))
+    term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
+    fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)
+    return _one_model(words, projection, partial(fit, prior_variance=settings.prior_variance))
+
+
+def _corrections(scores: Array, sources: list[Array], targets: Array) -> Array:
+    """What a checked sample says of each class's threshold, and of each source's weight."""
+    rows, corrections = targets.any(axis=1), np.zeros_like(scores)
+    for y in range(scores.shape[1]):
+        X = np.column_stack([source[:, y] for source in sources])
+        term = _yes_or_no(targets[rows, y, None] > 0, 1, scores[rows, y, None])
+        theta = gefl.train_or_warn(X[rows], term, 1, prior_variance=5, tol=1e-2)
+        corrections[:, y] = gefl.scores_of(X, theta)[:, 0]
+    return corrections
+
+
+def _yes_or_no(q: Array, weights: Array | float, offsets: Array | float = 0.0) -> gefl.Term:
+    """The logistic loss of each class, for soft answers q."""
+
+    def term(scores: Array) -> tuple[float, Array]:
+        scores = scores + offsets
+        loss = np.logaddexp(0, scores) - q * scores
+        return (weights * loss).sum(), weights * (special.expit(scores) - q)
+
+    return term

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gefl import checking, counting, entries, output, pieces, reasons
-from gefl.classifier import TextClassifier
-from gefl.reasons import ENCODER, Explanation
+from . import checking, files
+from .classifier import TextClassifier
+from .constraints import entries_by_class, parse_entry
+from .model import ENCODER, Explanation, Model, explain
+from .text import LETTER, UNSPACED, batches, kind_of, normalize, strings
 
 __all__ = ["page"]
 
@@ -39,25 +41,23 @@ def page(
     title: str = "Labels",
 ) -> str:
     """The shares, with intervals if a random sample was `checked`; each class's words and texts."""
-    model._check_fitted()
-    fitted = model.model_
-    checked = list(checked or [])
+    fitted, checked = model._fitted(), list(checked or [])
     tally = checking.Tally(fitted, checked)
     examples: list[list[Example]] = [[] for _ in fitted.classes]
-    matched = np.zeros(len(fitted.terms.words), int)
-    for batch in counting.batches(texts):
+    matched = np.zeros(len(fitted.reader.words), int)
+    for batch in batches(strings(texts)):
         scored = fitted.score(batch)
-        p, chosen = fitted.probabilities(scored.scores), fitted.chosen(scored.scores)
-        tally.add(batch, chosen, scored.blank)
+        p, chosen = scored.probabilities(), scored.chosen()
+        tally.add(batch, scored)
         matched += scored.present.sum(axis=0)
         is_shown = chosen & ~(scored.blank | scored.checked)[:, None]
         for i, y, confidence in zip(*is_shown.nonzero(), p[is_shown].tolist(), strict=True):
             examples[y].append((confidence, batch[i]))
         examples = list(map(_extremes, examples))
-    sizes, total = tally.predicted, tally.total
+    sizes, total = tally.predicted.sizes, tally.predicted.documents
     if not total:
         raise ValueError("there are no documents to report on")
-    matches = dict(zip(fitted.terms.words, matched.tolist(), strict=True))
+    matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
     estimate = tally.shares() if checked else None
     largest_first = np.argsort(-sizes, kind="stable").tolist()
     parts = [
@@ -70,7 +70,7 @@ def page(
         *_chart(fitted.classes, sizes / total, estimate),
     ]
     for y in largest_first:
-        parts += _section(model, y, sizes[y], matches, examples[y])
+        parts += _section(fitted, y, sizes[y], matches, examples[y])
     return "\n".join([*parts, "</html>\n"])
 
 
@@ -80,11 +80,11 @@ def _extremes(examples: list[Example]) -> list[Example]:
 
 
 def _text(value: Any) -> str:
-    return escape(output.cell_text(str(value)))
+    return escape(files.cell_text(str(value)))
 
 
 def _isolated(value: Any) -> str:
-    """In its own direction of writing, whatever stands around it."""
+    """The value as text, in its own direction of writing, whatever stands around it."""
     return f"<bdi>{_text(value)}</bdi>"
 
 
@@ -120,22 +120,14 @@ def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None)
 
 
 def _section(
-    model: TextClassifier, y: int, size: int, matches: dict[str, int], examples: list[Example]
+    model: Model, y: int, size: int, matches: dict[str, int], examples: list[Example]
 ) -> Iterator[str]:
-    name = model.model_.classes[y]
-    own = [
-        listed
-        for key, listed in model.words.items()
-        if entries.class_key(key) == entries.class_key(name)
-    ]
-    given = [entry for listed in own for entry in entries.entries_of(listed)]
-    counted = [
-        f"{_isolated(e)} <small>({matches.get(entries.parse_entry(e).word, 0):,})</small>"
-        for e in given
-    ]
+    name, given = model.classes[y], entries_by_class(model.words, model.classes)[y]
+    counts = (matches.get(parse_entry(entry).word, 0) for entry in given)
+    counted = [f"{_isolated(e)} <small>({n:,})</small>" for e, n in zip(given, counts, strict=True)]
     yield f'<section id="class-{y}"><h2>{_isolated(name)} <small>{size:,} documents</small></h2>'
     yield f"<p><b>Words given</b>, with their documents: {', '.join(counted) or 'none'}</p>"
-    learnt = ", ".join(map(_isolated, model.new_words(12)[name]))
+    learnt = ", ".join(map(_isolated, model.summary.new_words[y][:12]))
     yield f"<p><b>Words learnt</b>: {learnt or 'none'}</p>"
     for heading, some in (
         ("Surest", examples[:EXAMPLES]),
@@ -143,8 +135,8 @@ def _section(
     ):
         if some:
             yield f"<h3>{heading}</h3><table>"
-            scored = model.model_.score([text for _, text in some])
-            explained = reasons.explain(model.model_, scored, 6)
+            scored = model.score([text for _, text in some])
+            explained = explain(model, scored, 6)
             for (confidence, text), whys in zip(some, explained, strict=True):
                 telling = [word for why in whys if why.label == name for word in _telling(why)]
                 cells = f'<td dir="auto">{_marked(text, telling)}</td>'
@@ -160,13 +152,13 @@ def _telling(why: Explanation) -> list[str]:
 
 def _marked(text: str, telling: list[str]) -> str:
     """The start of a text, with the telling words marked."""
-    parts = [part for word in telling for part in re.split(r"[\s_-]+", pieces.normalize(word))]
-    unspaced = "|".join(re.escape(part) for part in parts if pieces.UNSPACED.match(part))
-    excerpt = output.cell_text(text[:EXCERPT]) + ("…" if len(text) > EXCERPT else "")
+    parts = [part for word in telling for part in re.split(r"[\s_-]+", normalize(word))]
+    unspaced = "|".join(re.escape(part) for part in parts if UNSPACED.match(part))
+    excerpt = files.cell_text(text[:EXCERPT]) + ("…" if len(text) > EXCERPT else "")
     shown = []
     for i, stretch in enumerate(re.split(f"({unspaced or '(?!)'})", excerpt)):
-        for _, characters in groupby(stretch, lambda c: min(pieces.kind(c), pieces.LETTER)):
+        for _, characters in groupby(stretch, lambda c: min(kind_of(c), LETTER)):
             piece = "".join(characters)
-            is_telling = i % 2 or any(fnmatchcase(pieces.normalize(piece), part) for part in parts)
+            is_telling = i % 2 or any(fnmatchcase(normalize(piece), part) for part in parts)
             shown.append(f"<mark>{escape(piece)}</mark>" if is_telling else escape(piece))
     return "".join(shown)

@@ -1,18 +1,16 @@
-"""Texts as tokens with offsets; from spans to a label for each token and back; and their scores."""
+"""Spans of a text: from a label for each token to spans and back, and their scores."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple, SupportsIndex
 
-from gefl import pieces
+from . import metrics
+from .files import InputError
+from .text import Tokens
 
 __all__ = ["Scores", "Span"]
 
-_UNSPACED = pieces.UNSPACED.pattern[2:-3]
-# What stands between spaces. In a script without spaces: a character, with the marks after it.
-_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
 Labels = Sequence[Any]  # for each token; None outside any field
 
 
@@ -21,21 +19,6 @@ class Span(NamedTuple):
     end: int
     label: Any
     text: str
-
-
-class Tokens(NamedTuple):
-    words: list[str]  # the last of a line ends in \n
-    places: list[tuple[int, int]]
-
-
-def tokens_of(text: str) -> Tokens:
-    places = [match.span() for match in _TOKEN.finditer(text)]
-    nexts = [start for start, _ in places[1:]] + [0]
-    words = [
-        text[start:end] + "\n" * ("\n" in text[end:following])
-        for (start, end), following in zip(places, nexts, strict=False)
-    ]
-    return Tokens(words, places)
 
 
 def from_labels(text: str, tokens: Tokens, labels: Labels) -> list[Span]:
@@ -57,30 +40,35 @@ def _runs(labels: Labels) -> Iterable[tuple[int, int, Any]]:
 
 def validated(text: str, given: Any) -> list[Span]:
     """A person's spans, as mappings or as (start, end, label), in the text's order."""
-    found = []
-    try:
-        for span in given:
-            start, end, label, *said = _fields(span) if isinstance(span, Mapping) else span
-            if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
-                raise ValueError(
-                    f"the span {span!r:.80} has no one label, or lies outside its text"
-                )
-            if said and said[0] != text[start:end]:
-                problem = f"characters {start} to {end} are {text[start:end]!r:.40}"
-                raise ValueError(f"{problem}, not {said[0]!r:.40}: correct the span's offsets")
-            found.append(Span(start, end, label, text[start:end]))
-    except (TypeError, KeyError):
-        example = '[{"start": 0, "end": 8, "label": "author"}]'
-        raise ValueError(f"spans must be a list such as {example}, not {given!r:.60}") from None
-    found.sort(key=lambda span: span.start)
-    for one, other in zip(found, found[1:], strict=False):
+    if not isinstance(given, Iterable):
+        raise _not_spans(given)
+    found = sorted((_span(text, span) for span in given), key=lambda span: span.start)
+    for one, other in pairwise(found):
         if other.start < one.end:
-            raise ValueError(f"the spans {one.text!r:.40} and {other.text!r:.40} overlap: cut one")
+            problem = f"the spans {one.text!r:.40} and {other.text!r:.40} overlap"
+            raise InputError(problem, "cut one")
     return found
 
 
-def _fields(span: Mapping[str, Any]) -> list[Any]:
-    return [span[name] for name in Span._fields if name != "text" or name in span]
+def _span(text: str, given: Any) -> Span:
+    fields = list(given) if isinstance(given, Iterable) else []
+    if isinstance(given, Mapping):
+        fields = [given.get(name) for name in Span._fields if name != "text" or name in given]
+    if len(fields) < 3 or not all(isinstance(offset, SupportsIndex) for offset in fields[:2]):
+        raise _not_spans(given)
+    start, end, label, *said = fields
+    if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
+        problem = f"the span {given!r:.80} has no one label, or lies outside its text"
+        raise InputError(problem, "correct it")
+    if said and said[0] != text[start:end]:
+        problem = f"characters {start} to {end} are {text[start:end]!r:.40}, not {said[0]!r:.40}"
+        raise InputError(problem, "correct the span's offsets")
+    return Span(start, end, label, text[start:end])
+
+
+def _not_spans(given: Any) -> InputError:
+    remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
+    return InputError(f"cannot read {given!r:.60}", remedy)
 
 
 def to_labels(tokens: Tokens, found: list[Span]) -> list[Any]:
@@ -120,4 +108,5 @@ class Scores:
         """Precision, recall and F1: of these fields together, or else of all."""
         counts = self.hits, self.predicted, self.true
         hits, predicted, true = (sum(n[field] for field in fields or n) for n in counts)
-        return hits / max(predicted, 1), hits / max(true, 1), 2 * hits / max(predicted + true, 1)
+        precision, recall, f1 = map(float, metrics.from_counts(hits, predicted, true))
+        return precision, recall, f1

@@ -1,31 +1,31 @@
 """Texts and a few rules in, spans out. The rules become measurements on a CRF (measurements.py)."""
 
-import os
-import warnings
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import gefl
-from gefl import Array, counting, entries, identity, rules, saved, sequences, spans
-from gefl import measurements as m
-from gefl.spans import Span
+from gefl import Array
+
+from . import measurements as m
+from . import model, sequences, spans
+from .constraints import MAX_WORDS, class_key, class_numbers, classes_of, parse_rule, word_list
+from .files import InputError, PathLike, warn
+from .model import SpanModel, Stored, text_keys
+from .spans import Span
+from .text import Tokens, batches, normalize, numbered, strings, tagger_tokens, within_limits
 
 __all__ = ["Span", "Tagger"]
 
 MAX_TOKENS = 2_000_000  # in training
 PRIOR_VARIANCE = 3
-# A guess is wrong by a share of the tokens that it covers, however many those are. The errors are
-# standard deviations of that share.
-RULE_ERROR = 0.1
-OUTSIDE_ERROR = 0.08  # that tokens which no rule covers are the catch-all's
-CHANGES, CHANGES_ERROR = 0.02, 0.01  # of label, inside a phrase
-CHANGES_ERROR_WITH_CATCH_ALL = 0.3  # in running text, a field may start anywhere
-_shape = lru_cache(100_000)(sequences.shape_of)
 
 
 class Tagger:
@@ -40,46 +40,47 @@ class Tagger:
 
     def fit(self, texts: Iterable[Any], labels: Iterable[Any] | None = None) -> "Tagger":
         """`labels` has None for an unlabelled text, or else its spans, as `predict` gives them."""
-        told, texts = rules.Rules(self.words), list(counting.within_limits(texts))
+        rules, texts = Rules(self.words), list(within_limits(texts))
         tokens = _within_limit(texts)
         given = {}
         for row, listed in gefl.known_labels(labels, len(texts)).items():
             given[row] = spans.to_labels(tokens[row], spans.validated(texts[row], listed))
-        fields = _fields(told, given.values())
-        number = entries.numbers(fields)
+        fields = _fields(rules, given.values())
+        number = class_numbers(fields)
         family = m.CRF([own.words for own in tokens], range(len(fields)), _features)
-        masks = _covered(told, family)
+        masks = _covered(rules, family)
         if not given and not any(map(len, masks)):
-            raise ValueError("no rule matches a token: check their spelling, and the text column")
-        known = [*_from_examples(family, given, told, number)]
-        known += _from_rules(family, told, masks, number)
+            raise InputError("no rule matches a token", "check their spelling, and the text column")
+        known = [*_from_examples(family, given, rules, number)]
+        known += _from_rules(family, rules, masks, number)
         theta = m.generalized_expectation(family, known, prior_variance=PRIOR_VARIANCE).theta
-        # In alphabetical order, or the features would spell out the texts.
+        # The features are stored in alphabetical order, or they would spell out the texts.
         names = sorted(family.vocabulary)
         rows = [*map(family.vocabulary.get, names), *range(len(names), len(theta))]
-        matches: dict[Any, dict[str, int]] = {name: {} for name in told.words}
-        for rule, covered in zip(told.all, masks, strict=True):
+        matches: dict[Any, dict[str, int]] = {name: {} for name in rules.words}
+        for rule, covered in zip(rules.all, masks, strict=True):
             matches[rule.field][rule.entry] = len(covered)
-        self._learnt = identity.keys(texts[row] for row in given)
-        return self._fitted(fields, names, theta[rows], matches)
+        learnt = text_keys(texts[row] for row in given)
+        return self._adopt(SpanModel(fields, matches, names, theta[rows], learnt))
 
-    def _fitted(self, fields: list[Any], names: list[str], theta: Array, matches: Any) -> "Tagger":
-        self._rules, self._labels, self.matches_ = rules.Rules(self.words), fields, matches
-        self.fields_ = [field for field in fields if field != self._rules.outside]
-        family = m.CRF([], range(len(fields)), _features)
-        family.vocabulary = {name: j for j, name in enumerate(names)}
-        self._fit = m.Fit(family, theta)
+    def _adopt(self, fitted: SpanModel) -> "Tagger":
+        self._model, self.matches_ = fitted, fitted.matches
+        self._rules = Rules({field: list(own) for field, own in fitted.matches.items()})
+        self.fields_ = [field for field in fitted.fields if field != self._rules.outside]
+        family = m.CRF([], range(len(fitted.fields)), _features)
+        family.vocabulary = numbered(fitted.features)
+        self._fit = m.Fit(family, fitted.theta)
         return self
 
     def predict(self, texts: Iterable[Any]) -> list[list[Span]]:
         """For each text, its spans in order. A span is whole tokens, with their punctuation."""
         return [spans.from_labels(*tagged) for tagged in self._tagged(texts)]
 
-    def _tagged(self, texts: Iterable[Any]) -> Iterator[tuple[str, spans.Tokens, list[Any]]]:
+    def _tagged(self, texts: Iterable[Any]) -> Iterator[tuple[str, Tokens, list[Any]]]:
         self._check_fitted()
-        names = [field if field in self.fields_ else None for field in self._labels]
-        for batch in counting.batches(texts, most=1000):
-            tokens = list(map(spans.tokens_of, batch))
+        names = [field if field in self.fields_ else None for field in self._model.fields]
+        for batch in batches(strings(texts), most=1000):
+            tokens = list(map(tagger_tokens, batch))
             numbers = self._fit.predict(own.words for own in tokens)
             yield from zip(batch, tokens, ([names[y] for y in own] for own in numbers), strict=True)
 
@@ -87,129 +88,224 @@ class Tagger:
         """The model's scores against these true spans, and those of the rules alone."""
         self._check_fitted()
         ours, baseline = spans.Scores(), spans.Scores()
-        spelling = {entries.class_key(field): field for field in self.fields_}
-        spelling[entries.class_key(self._rules.outside)] = None
-        texts = list(counting.within_limits(texts))
+        spelling = {class_key(field): field for field in self.fields_}
+        spelling[class_key(self._rules.outside)] = None
+        texts = list(within_limits(texts))
         given = gefl.known_labels(labels, len(texts))
         texts = [texts[row] for row in given]
-        if seen := np.isin(identity.keys(texts), self._learnt).sum():
+        if seen := np.isin(text_keys(texts), self._model.learnt).sum():
             problem = f"the model learnt from {seen:,} of these examples"
-            warnings.warn(f"{problem}, so its scores are too high", stacklevel=2)
+            warn(f"{problem}, so its scores are too high")
         tagged = self._tagged(texts)
         for (text, tokens, predicted), listed in zip(tagged, given.values(), strict=True):
             truth = []
             for span in spans.validated(text, listed):
-                field = spelling.get(entries.class_key(span.label), span.label)
+                field = spelling.get(class_key(span.label), span.label)
                 if field is not None:
                     truth.append(span._replace(label=field))
             ours.add(tokens, truth, predicted)
             baseline.add(tokens, truth, self._rules.alone(tokens.words))
         return [ours, baseline]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one .npz file, whole or not at all. It has words, but no document."""
         self._check_fitted()
-        header: saved.Header = {"needs": ["spans"], "fields": self._labels}
-        header["matches"] = list(self.matches_.items())
-        header["features"] = list(self._fit.family.vocabulary)
-        saved.write(path, header, {"theta": self._fit.theta, "learnt": self._learnt})
+        model.write(path, model.tagger_contents(self._model))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Tagger":
-        return saved.read(path, cls._restore, spans=True)
+    def load(cls, path: PathLike) -> "Tagger":
+        return cls._of(model.read(path))
 
     @classmethod
-    def _restore(cls, header: saved.Header, arrays: saved.Arrays) -> "Tagger":
-        fields, names, matches = header["fields"], header["features"], dict(header["matches"])
-        theta = np.ascontiguousarray(arrays["theta"].astype(float, casting="safe"))
-        if theta.shape != (len(names) + len(fields), len(fields) + 1):
-            raise ValueError("its arrays do not fit together")
-        words = {name: list(own) for name, own in matches.items()}
-        tagger = cls(words)._fitted(fields, names, theta, matches)
-        tagger._learnt = arrays["learnt"]
+    def _of(cls, stored: Stored) -> "Tagger":
+        tagger = cls({})._adopt(stored.tagger())
+        tagger.words = tagger._rules.words
         return tagger
+
+    def __getstate__(self) -> tuple[Any, Any]:
+        """A pickle holds the rules and what a file does, so it names no other class."""
+        return self.words, model.tagger_contents(self._model) if hasattr(self, "_model") else None
+
+    def __setstate__(self, state: tuple[Any, Any]) -> None:
+        self.words, contents = state
+        if contents:
+            self._adopt(Stored(contents).tagger())
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "fields_"):
             raise ValueError("this Tagger is not fitted: call fit first")
 
 
-def _fields(told: rules.Rules, examples: Iterable[list[Any]]) -> list[Any]:
+def _fields(rules: "Rules", examples: Iterable[list[Any]]) -> list[Any]:
     named = list(dict.fromkeys(label for own in examples for label in own if label is not None))
-    listed = entries.numbers(told.words)
-    if listed and (extra := [name for name in named if entries.class_key(name) not in listed]):
-        warnings.warn(f"the examples add fields that the rules lack: {extra}", stacklevel=3)
-    if entries.class_key(told.outside) in map(entries.class_key, named):
-        problem = f"{told.outside!r} has no rules, so it is the catch-all, and gives no spans"
+    listed = class_numbers(rules.words)
+    if listed and (extra := [name for name in named if class_key(name) not in listed]):
+        warn(f"the examples add fields that the rules lack: {extra}")
+    if class_key(rules.outside) in map(class_key, named):
+        problem = f"{rules.outside!r} has no rules, so it is the catch-all, and gives no spans"
         remedy = "if it is a field, give it a rule, or leave it to the examples alone"
-        warnings.warn(f"{problem}: {remedy}", stacklevel=3)
-    return entries.classes_of([*told.words, *named])
+        warn(f"{problem}: {remedy}")
+    return classes_of([*rules.words, *named])
 
 
-def _within_limit(texts: list[str]) -> list[spans.Tokens]:
+def _within_limit(texts: list[str]) -> list[Tokens]:
     tokens, total = [], 0
     for text in texts:
-        tokens.append(spans.tokens_of(text))
+        tokens.append(tagger_tokens(text))
         total += len(tokens[-1].words)
         if total > MAX_TOKENS:
-            remedy = "train on fewer texts, with --sample"
-            raise ValueError(f"the limit for spans is {MAX_TOKENS:,} tokens: {remedy}")
+            raise gefl.TooLarge(f"the limit for spans is {MAX_TOKENS:,} tokens: use fewer texts")
     return tokens
 
 
+# A token's features. Stored weights depend on them.
+
+_shape = lru_cache(100_000)(sequences.shape_of)
+
+
 def _features(tokens: Sequence[str], t: int) -> list[str]:
-    word = rules.bare(tokens[t])
+    word = _bare(tokens[t])
     features = [f"starts={word[:3]}", f"ends={word[-3:]}", f"fifth={5 * t // len(tokens)}"]
     for offset in -1, 0, 1:
         token = tokens[t + offset] if 0 <= t + offset < len(tokens) else ""
-        features += [f"word{offset}={rules.bare(token)}", f"shape{offset}={_shape(token)}"]
+        features += [f"word{offset}={_bare(token)}", f"shape{offset}={_shape(token)}"]
         if offset < 1:
             features.append(f"mark{offset}={'a' if _runs_on(token) else token[-1:]}")
     return features
 
 
 def _runs_on(token: str) -> bool:
-    """No punctuation, and no line's end, closes a phrase after it."""
+    """Whether the phrase goes on after this token, which no punctuation or line's end closes."""
     return token[-1:].isalnum()
 
 
-def _covered(told: rules.Rules, family: m.CRF) -> list[Array]:
+@lru_cache(100_000)
+def _bare(token: str) -> str:
+    """The token without case, or the punctuation that clings to it. Punctuation alone stays."""
+    word = normalize(token).strip()
+    inside = [i for i, c in enumerate(word) if not _clings(c)]
+    return word[inside[0] : inside[-1] + 1] if inside else word
+
+
+def _clings(character: str) -> bool:
+    """The symbols of C++, C#, 5% and $5 belong to the word."""
+    is_punctuation = unicodedata.category(character)[0] == "P" or character in "<>`|"
+    return is_punctuation and character not in "#%@"
+
+
+# Rules: words, phrases, wildcards and /regular expressions/
+
+SHARE = 1.0  # of a rule's tokens that are in its field, unless it says. The noise allows for fewer
+
+
+class Rule(NamedTuple):
+    entry: str
+    field: Any
+    share: float
+    strength: float
+    parts: tuple[str | re.Pattern[str], ...]  # one for each token
+
+
+def _rule(entry: str, field: Any) -> Rule:
+    parsed = parse_rule(entry)
+    if isinstance(parsed, re.Pattern):
+        return Rule(entry, field, SHARE, 1, (parsed,))
+    parts = []
+    for word in tagger_tokens(parsed.word).words:
+        parts.append("*" * word.startswith("*") + _bare(word) + "*" * word.endswith("*"))
+    share = 0.0 if parsed.against else SHARE if parsed.share is None else parsed.share
+    return Rule(entry, field, share, parsed.strength, tuple(parts))
+
+
+def _fits(part: str | re.Pattern[str], token: str) -> bool:
+    if isinstance(part, re.Pattern):
+        return bool(part.fullmatch(token.rstrip("\n")))
+    return _bare(token) == part or ("*" in part and fnmatchcase(_bare(token), part))
+
+
+class Rules:
+    """A word list as tests of tokens. The first field with no entries is `outside` the others."""
+
+    def __init__(self, words: Mapping[Any, Any]) -> None:
+        self.words = word_list(words, patterns=True)
+        self.outside = next((name for name, own in self.words.items() if not own), None)
+        self.all = [_rule(e, name) for name, own in self.words.items() for e in dict.fromkeys(own)]
+        if len(self.all) > MAX_WORDS:
+            raise InputError(f"the limit is {MAX_WORDS:,} rules", "keep the most telling")
+        self._plain: dict[Any, list[int]] = {}  # by their first word; under None, the others
+        for k, rule in enumerate(self.all):
+            first = rule.parts[0]
+            is_plain = isinstance(first, str) and "*" not in first
+            self._plain.setdefault(first if is_plain else None, []).append(k)
+
+    def matches(self, tokens: Sequence[str]) -> Iterator[tuple[int, range]]:
+        """Each rule's number with the tokens that it covers, in the text's order."""
+        for t, token in enumerate(tokens):
+            for k in self._plain.get(None, []) + self._plain.get(_bare(token), []):
+                parts = self.all[k].parts
+                stretch = tokens[t : t + len(parts)]
+                if len(stretch) == len(parts) and all(map(_fits, parts, stretch)):
+                    yield k, range(t, t + len(parts))
+
+    def alone(self, tokens: Sequence[str]) -> list[Any]:
+        """Labels by the rules alone. With no catch-all, each rule's label is carried forward."""
+        labels: list[Any] = [None] * len(tokens)
+        for k, covered in self.matches(tokens):
+            if self.all[k].share >= 0.5:
+                labels[covered.start : covered.stop] = [self.all[k].field] * len(covered)
+        if self.outside is None:
+            last = next((label for label in labels if label is not None), None)
+            labels = [last := last if label is None else label for label in labels]
+        return labels
+
+
+# From rules and examples to measurements
+
+# A guess is wrong by a share of the tokens that it covers, however many those are. The errors are
+# standard deviations of that share.
+RULE_ERROR = 0.1
+OUTSIDE_ERROR = 0.08  # that tokens which no rule covers are the catch-all's
+CHANGES, CHANGES_ERROR = 0.02, 0.01  # of label, inside a phrase
+CHANGES_ERROR_WITH_CATCH_ALL = 0.3  # in running text, a field may start anywhere
+
+
+def _covered(rules: Rules, family: m.CRF) -> list[Array]:
     """Each rule's tokens, by their numbers in the pool."""
-    found: list[list[int]] = [[] for _ in told.all]
+    found: list[list[int]] = [[] for _ in rules.all]
     for first, last in zip(family.starts.tolist(), family.starts[1:].tolist(), strict=False):
-        for k, covered in told.matches(family.tokens[first:last]):
+        for k, covered in rules.matches(family.tokens[first:last]):
             found[k] += [first + t for t in covered]
     return [np.unique(np.array(tokens, int)) for tokens in found]
 
 
 def _from_rules(
-    family: m.CRF, told: rules.Rules, masks: list[Array], number: dict[Any, int]
+    family: m.CRF, rules: Rules, masks: list[Array], number: dict[Any, int]
 ) -> Iterator[m.Measurement]:
     def guess(tokens: Array, field: Any, share: float, error: float) -> m.Measurement:
         where = np.bincount(tokens, minlength=len(family.tokens)) > 0
-        shares, noise = {number[entries.class_key(field)]: share}, m.Gaussian(error * len(tokens))
+        shares, noise = {number[class_key(field)]: share}, m.Gaussian(error * len(tokens))
         return m.labeled_predicate(family, where, shares, noise=noise)
 
-    rivals = Counter(rule.parts for rule in told.all if rule.share == rules.SHARE)
+    rivals = Counter(rule.parts for rule in rules.all if rule.share == SHARE)
     is_covered = np.zeros(len(family.tokens), bool)
     ruled: dict[Any, Any] = {}  # the field of each token that a rule decides
-    for rule, tokens in zip(told.all, masks, strict=True):
+    for rule, tokens in zip(rules.all, masks, strict=True):
         if len(tokens):
-            share = rule.share / rivals[rule.parts] if rule.share == rules.SHARE else rule.share
+            share = rule.share / rivals[rule.parts] if rule.share == SHARE else rule.share
             measured = guess(tokens, rule.field, share, RULE_ERROR / rule.strength**0.5)
             yield measured._replace(name=f"{rule.field}: {rule.entry}")
             is_covered[tokens] |= rule.share > 0
             ruled |= dict.fromkeys(tokens.tolist() if share > 0.5 else [], rule.field)
         else:
-            warnings.warn(f"{rule.entry!r} matches no token", stacklevel=3)
+            warn(f"{rule.entry!r} matches no token")
     inside = np.roll([_runs_on(token) for token in family.tokens], 1)
     inside[family.starts[:-1][np.diff(family.starts) > 0]] = False
     error = CHANGES_ERROR
-    if told.outside is not None and not is_covered.all():
-        yield guess(np.flatnonzero(~is_covered), told.outside, 1, OUTSIDE_ERROR)
+    if rules.outside is not None and not is_covered.all():
+        yield guess(np.flatnonzero(~is_covered), rules.outside, 1, OUTSIDE_ERROR)
         error = CHANGES_ERROR_WITH_CATCH_ALL
-    if told.all and inside.any():
-        customary = _customary_changes(family, ruled, inside) if told.outside is None else 0
+    if rules.all and inside.any():
+        customary = _customary_changes(family, ruled, inside) if rules.outside is None else 0
         share = min(CHANGES + customary / inside.sum(), 1)
         yield m.label_changes(family, inside, share, m.Gaussian(error * inside.sum()))
 
@@ -236,14 +332,14 @@ def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> i
 
 
 def _from_examples(
-    family: m.CRF, given: dict[int, list[Any]], told: rules.Rules, number: dict[Any, int]
+    family: m.CRF, given: dict[int, list[Any]], rules: Rules, number: dict[Any, int]
 ) -> Iterator[m.Measurement]:
     for row, labels in given.items():
-        named = (told.outside if label is None else label for label in labels)
-        known = {t: number[entries.class_key(y)] for t, y in enumerate(named) if y is not None}
+        named = (rules.outside if label is None else label for label in labels)
+        known = {t: number[class_key(y)] for t, y in enumerate(named) if y is not None}
         words = family.tokens[family.starts[row] : family.starts[row + 1]]
         if any(word[0].isalnum() and t not in known for t, word in enumerate(words)):
             problem = "text outside the examples' spans is taken as unlabelled"
-            warnings.warn(f"{problem}: if it is in no field, add a catch-all", stacklevel=3)
+            warn(f"{problem}: if it is in no field, add a catch-all")
         if known:
             yield m.partial_label(family, row, known)

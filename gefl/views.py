@@ -1,36 +1,111 @@
-"""A collection as the recipe sees it: tf-idf without stop words, and runs of letters if short."""
+"""The views that the recipe takes of a collection: its words, their spellings, and its vectors.
 
-from dataclasses import dataclass
+A view maps soft labels q, which are documents by classes, to scores of the same shape. It leaves
+a document out of its own evidence, or the document would only confirm the label that it has.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gefl import Array, Sparse, kernels, spelling
+from gefl import Array, Sparse, kernels
+
+from .constraints import letters
+from .text import code_points, document_frequencies
 
 __all__: list[str] = []
 
-SHORT = 45  # distinct words in a document, on average. Longer ones have enough without spellings
-STOP = 0.01  # of the most information that a word could have about the class
+
+# Words
 
 
-def length(X: Sparse) -> float:
-    """Near 0 for documents of a few words, and 1 for articles."""
-    return min(1, X.nnz / X.shape[0] / 50) ** 3
+class WordView:
+    """tf-idf. With `related`, terms that share runs of letters also share their evidence."""
+
+    def __init__(self, X: Sparse, terms: list[str], related: bool) -> None:
+        sizes = document_frequencies(X)
+        self.X, self.idf = X, inverse_frequency(sizes, X.shape[0])
+        self.T = tf_idf(X, self.idf)
+        self.lengths = self.T.sum(axis=1)
+        spelt = terms if related else [" "] * len(terms)
+        keys, counts = np.unique(_runs(spelt)[1], return_counts=True)
+        shared = keys[counts > 1]
+        has_run = _run_matrix(spelt, shared)
+        with_run = (has_run.T @ sizes).clip(max=X.shape[0])
+        self.spellings = Spellings(shared, inverse_frequency(with_run, X.shape[0]))
+        self.runs = _weighted_unit_rows(has_run, self.spellings.idf)  # terms by runs
+        self.spelt = self.T  # tf-idf, with the runs of its terms beside it
+        if len(shared):
+            self.spelt = sparse.csr_array(sparse.hstack([self.T, self.T @ self.runs], "csr"))
+        # A run that many terms have, such as an ending, relates them little.
+        self._kin = has_run.copy()
+        self._kin.data /= np.sqrt(has_run.sum(axis=0))[has_run.indices]
+
+    def naive_bayes(self, q: Array, smoothing: float) -> Array:
+        """log p(x|y) for each document, estimated from the soft labels q of all the others."""
+        T, lengths = self.T, self.lengths
+        counts = kernels.transposed_product(T, q, rough=kernels.COMPILED)
+        # Equal smoothing would blur a small class most, and each round would shrink it further.
+        mass = np.einsum("jy->y", counts, dtype=float) + 1e-9
+        counts += self._of_relatives(counts)
+        counts += (smoothing * mass / mass.mean() + 1e-9).astype(counts.dtype)
+        scores = kernels.product(T, np.log(counts), rough=kernels.COMPILED)
+        # A document that counted itself would confirm its own label through its rare words.
+        totals = np.einsum("jy->y", counts, dtype=float)
+        whole = np.ascontiguousarray(counts.T), totals, np.log(totals)
+        kernels.by_rows(_leave_out, T, q, lengths, scores, whole=whole, work=20 * T.nnz)
+        return scores
+
+    def _of_relatives(self, counts: Array) -> Array | float:
+        """For each term, the class counts of those spelt like it, up to a few documents' worth."""
+        if not self._kin.nnz:
+            return 0.0
+        through_runs = kernels.product(self._kin, kernels.transposed_product(self._kin, counts))
+        own = (self._kin * self._kin).sum(axis=1)[:, None] * counts
+        n_runs = np.maximum(np.diff(self._kin.indptr), 1)[:, None]
+        others = np.maximum(through_runs - own, 0) / n_runs
+        return 3 * others / (1 + 2 * others.mean(axis=1, keepdims=True))
 
 
-def inverse_document_frequency(X: Sparse) -> Array:
-    return 1 + np.log((1 + X.shape[0]) / (1 + np.bincount(X.indices, minlength=X.shape[1])))
+@kernels.kernel
+def _leave_out(
+    matrix: kernels.Rows, q: Array, lengths: Array, scores: Array, whole: tuple[Array, Array, Array]
+) -> None:
+    """From Σ_j x_j log counts[y, j] to Σ_j x_j log p(j|y), without the document's own q[y]·x_j."""
+    (starts, columns, x), (counts, totals, log_totals) = matrix, whole
+    for i in range(len(q)):
+        for y in range(q.shape[1]):
+            scores[i, y] -= lengths[i] * log_totals[y]
+            if q[i, y] > 0.02:  # the other classes took too little to be worth the logarithms
+                own = -lengths[i] * _log_rest(q[i, y] * lengths[i] / totals[y])
+                for e in range(starts[i], starts[i + 1]):
+                    own += x[e] * _log_rest(q[i, y] * x[e] / counts[y, columns[e]])
+                scores[i, y] += own
+
+
+@kernels.inlined
+def _log_rest(share: float) -> float:
+    """log(1 - share). Most shares are small, and for those a quicker ratio is right to 1e-5."""
+    if share < 0.2:
+        return -share * (6 - share) / (6 - 4 * share)
+    return np.log(max(1 - share, 1e-7))
+
+
+def inverse_frequency(sizes: Array, n_documents: int) -> Array:
+    """idf, for features that have these numbers of documents."""
+    return 1 + np.log((1 + n_documents) / (1 + sizes))
 
 
 def tf_idf(X: Sparse, idf: Array) -> Sparse:
     """(1 + log count) · idf, with each document scaled to length 1."""
     damped = sparse.csr_array((1 + np.log(X.data), X.indices, X.indptr), X.shape)
-    return spelling.unit_rows(damped, idf)
+    return _weighted_unit_rows(damped, idf)
 
 
-def stop_words(X: Sparse, votes: Array) -> Array:
-    """True for a word that is frequent, and about as frequent whichever class has the votes."""
-    sizes = np.bincount(X.indices, minlength=X.shape[1])
+def stop_words(X: Sparse, votes: Array, threshold: float) -> Array:
+    """True for a frequent term that tells little of the votes: under `threshold` of log L."""
+    sizes = document_frequencies(X)
     frequent = np.flatnonzero((sizes > 0.002 * sizes.sum()) & (sizes > 10))
     voted = np.maximum(votes, 0)
     totals = voted.sum(axis=1, keepdims=True)
@@ -43,47 +118,226 @@ def stop_words(X: Sparse, votes: Array) -> Array:
     given_word = by_class / by_class.sum(axis=1, keepdims=True)
     information = (given_word * np.log(given_word / overall)).sum(axis=1)
     stop = np.zeros(X.shape[1], bool)
-    stop[frequent] = is_shared & (information < STOP * np.log(votes.shape[1]))
+    stop[frequent] = is_shared & (information < threshold * np.log(votes.shape[1]))
     return stop
 
 
-@dataclass
-class Spellings:
-    """The runs of letters that the collection's words share, by which they share evidence."""
+def _weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
+    """The columns times their weights, and each row scaled to length 1, with no temporaries."""
+    values = np.empty(matrix.nnz)
+    _scale(kernels.rows_of(matrix), weights, values)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
-    keys: Array
+
+@kernels.kernel
+def _scale(matrix: kernels.Rows, weights: Array, values: Array) -> None:
+    starts, columns, x = matrix
+    for row in range(len(starts) - 1):
+        square = 0.0
+        for e in range(starts[row], starts[row + 1]):
+            values[e] = x[e] * weights[columns[e]]
+            square += values[e] ** 2
+        for e in range(starts[row], starts[row + 1]):
+            values[e] /= np.sqrt(square)
+
+
+# Spellings
+
+RUN = 4  # letters
+
+
+class Spellings(NamedTuple):
+    """The runs of letters that a collection's terms share."""
+
+    keys: Array  # in order
     idf: Array
 
     def of(self, words: list[str]) -> Sparse:
-        """Words by runs, each word of length 1."""
-        return spelling.unit_rows(spelling.run_matrix(words, self.keys), self.idf)
+        """Each word's runs, as a row of length 1."""
+        return _weighted_unit_rows(_run_matrix(words, self.keys), self.idf)
 
 
-class Views:
-    def __init__(self, X: Sparse, words: list[str], short: bool) -> None:
-        self.X, self.idf = X, inverse_document_frequency(X)
-        self.T = tf_idf(X, self.idf)
-        self.length, self.lengths = length(X), self.T.sum(axis=1)
-        spelt = words if short else [" "] * len(words)
-        keys = spelling.shared_runs(spelt)
-        has_run = spelling.run_matrix(spelt, keys)
-        with_run = has_run.T @ np.bincount(X.indices, minlength=len(words))
-        rarity = (1 + X.shape[0]) / (1 + with_run.clip(max=X.shape[0]))
-        self.spellings = Spellings(keys, 1 + np.log(rarity))
-        self.runs = spelling.unit_rows(has_run, self.spellings.idf)
-        self.spelt = self.T  # tf-idf, with the runs of its words beside it
-        if len(keys):
-            self.spelt = sparse.csr_array(sparse.hstack([self.T, self.T @ self.runs], "csr"))
-        # A run that many words have, such as an ending, relates them little.
-        self._kin = has_run.copy()
-        self._kin.data /= np.sqrt(has_run.sum(axis=0))[has_run.indices]
+def _runs(words: list[str]) -> tuple[Array, Array]:
+    """Each run of letters in each word, its ends included: the word's number, and the run's key."""
+    spaced = [f" {letters(word)} " if word[:1] != " " else "" for word in words]
+    codes = code_points("".join(spaced)).astype(np.int64)
+    owners = np.repeat(np.arange(len(words)), list(map(len, spaced)))
+    count = max(len(codes) - RUN + 1, 0)
+    keys = np.zeros(count, np.int64)
+    for offset in range(RUN):
+        keys = keys * 46_337 + codes[offset : offset + count]  # as large a base as cannot overflow
+    inside = owners[:count] == owners[RUN - 1 :]
+    return owners[:count][inside], keys[inside]
 
-    def of_relatives(self, counts: Array) -> Array | float:
-        """For each word, the class counts of those spelt like it, up to a few documents' worth."""
-        if not self._kin.nnz:
-            return 0.0
-        through_runs = kernels.product(self._kin, kernels.transposed_product(self._kin, counts))
-        own = (self._kin * self._kin).sum(axis=1)[:, None] * counts
-        n_runs = np.maximum(np.diff(self._kin.indptr), 1)[:, None]
-        others = np.maximum(through_runs - own, 0) / n_runs
-        return 3 * others / (1 + 2 * others.mean(axis=1, keepdims=True))
+
+def _run_matrix(words: list[str], keys: Array) -> Sparse:
+    """A row for each word, with a 1 for each run of `keys` that it has."""
+    owners, found = _runs(words)
+    columns = np.searchsorted(keys, found)
+    known = np.append(keys, -1)[columns] == found
+    places = owners[known].astype(np.int32), columns[known].astype(np.int32)
+    return sparse.csr_array((np.ones(known.sum()), places), (len(words), len(keys))).sign()
+
+
+# Vectors
+
+NEIGHBOURS, POOL = 15, 10_000  # a text's neighbours are sought among so many, which keeps it linear
+
+
+def closeness(vectors: Array, of_classes: Array) -> Array:
+    """Each text's cosine to each class, less the class's mean, in standard deviations."""
+    described = of_classes.any(axis=1)
+    scores = np.zeros((len(vectors), len(of_classes)))
+    if not described.any():
+        return scores
+    directions = unit_rows(of_classes[described])
+    if described.sum() > 1:
+        directions = unit_rows(directions - directions.mean(axis=0))
+    cosines = inner_products(vectors, directions)
+    cosines -= cosines.mean(axis=0)
+    scores[:, described] = cosines / (cosines.std() + 1e-9)
+    return scores
+
+
+class Projection(NamedTuple):
+    axes: Array  # orthonormal rows
+    points: Array  # the texts' vectors along those axes
+
+
+def project(vectors: Array, dimensions: int, seed: int) -> Projection:
+    """The vectors along their directions of most variance, roughly, by subspace iteration."""
+    some = vectors[: 2 * POOL]
+    scatter = inner_products(some.T, some.T).astype(float)
+    axes = np.random.default_rng(seed).normal(size=(min(dimensions, len(scatter)), len(scatter)))
+    for _ in range(6):
+        axes = _orthonormal(inner_products(axes, scatter))
+    return Projection(axes, inner_products(vectors, axes).astype(float))
+
+
+class VectorView:
+    """The texts as points, in an order that is as good as random."""
+
+    def __init__(self, points: Array) -> None:
+        self.points, self.columns = points, np.ascontiguousarray(points.T)
+        self.covariance = inner_products(self.columns, self.columns) / len(points)
+        self.links = _links(unit_rows(points).astype(np.float32))
+
+    def gaussians(self, q: Array) -> Array:
+        """log p(vector | y), with a mean for each class and one covariance, shrunk halfway."""
+        n, width = self.points.shape
+        sizes = q.sum(axis=0) + 1e-6
+        means = inner_products(q.T, self.columns) / sizes[:, None]
+        within = self.covariance - inner_products(means.T * sizes / n, means.T)
+        spread = np.trace(within) / width + 0.01 * np.trace(self.covariance) / width + 1e-9
+        whiten = _whitening((within + spread * np.eye(width)) / 2)
+        points, means = (inner_products(rows, whiten) for rows in (self.points, means))
+        distances = (points**2).sum(axis=1)[:, None] + (means**2).sum(axis=1)
+        distances -= 2 * inner_products(points, means)
+        # Leave each text out of its class's mean, and allow for the error of a small class's mean.
+        distances *= (sizes / np.maximum(sizes - q, np.minimum(sizes, 0.5))) ** 2
+        distances -= width * (q**2).sum(axis=0) / np.maximum(sizes, 1) ** 2
+        return -distances / 2
+
+    def neighbours(self, q: Array) -> Array:
+        """The mean label of each text's nearest neighbours."""
+        return kernels.product(self.links, q)
+
+
+def _links(points: Array) -> Sparse:
+    """A row for each text, which averages the texts nearest to it and those it is nearest to."""
+    n, pool = len(points), points[:POOL]
+    count = min(NEIGHBOURS, len(pool) // 10)
+    nearest = np.zeros((n, count), np.int32)
+    for first in range(0, n, 1000):
+        cosines = inner_products(points[first : first + 1000], pool)
+        np.fill_diagonal(cosines[:, first:], -2)
+        nearest[first : first + 1000] = np.argpartition(-cosines, count, axis=1)[:, :count]
+    starts = np.arange(n + 1) * count
+    links = sparse.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))
+    links = links + links.T
+    return sparse.csr_array(links.multiply(1 / np.maximum(links.sum(axis=1), 1)[:, None]))
+
+
+def likeness(points: Array, members: Array, shrinkage: float) -> Array:
+    """How like each text is to each class's members: 1 for a typical member, 0 for any text."""
+    width = points.shape[1]
+    covariance = inner_products(points.T, points.T) / len(points)
+    spread = shrinkage * np.trace(covariance) / width + 1e-9
+    whiten = _whitening((1 - shrinkage) * covariance + spread * np.eye(width))
+    points = inner_products(points, whiten)
+    centres = inner_products(members.T, points.T)
+    overlaps = inner_products(points, centres) - members * (points**2).sum(axis=1)[:, None]
+    typical = (overlaps * members).sum(axis=0) / (members.sum(axis=0) + 1e-9)
+    # A class of a few unlike members has nothing typical, and its mentions decide alone.
+    is_telling = typical > overlaps.std(axis=0) / 2
+    return np.where(is_telling, overlaps / np.where(is_telling, typical, 1), members)
+
+
+def latent(T: Sparse, dimensions: int, seed: int) -> Array:
+    """Latent semantic analysis, by subspace iteration. A prior is spherical, so any basis will do.
+
+    The basis is Tᵀ·A, so that only arrays as long as the documents are kept.
+    """
+    by_word = T.T.tocsr()
+
+    def spread(A: Array) -> Array:
+        if not kernels.COMPILED:
+            return T @ (by_word @ A)
+        return kernels.in_lanes(kernels.rough_gram_product, by_word, A, np.empty(A.shape))
+
+    def whitened(A: Array, B: Array) -> Array:
+        """B·W, where W makes A·W and B·W orthonormal to each other."""
+        overlaps = inner_products(A.T, B.T)
+        overlaps = (overlaps + overlaps.T) / 2 + 1e-6 * np.diag(overlaps.diagonal() + 1e-9)
+        return inner_products(B, _whitening(overlaps))
+
+    A = np.random.default_rng(seed).normal(size=(T.shape[0], min(dimensions, *T.shape)))
+    A = spread(A)
+    A = spread(whitened(A, A))
+    coordinates = whitened(A, spread(A))
+    return unit_rows(coordinates - coordinates.mean(axis=0))
+
+
+# Dense linear algebra. BLAS and LAPACK would do, but their sums change with their thread count.
+
+
+@kernels.kernel
+def _inner_products(left: Array, out: Array, right: Array) -> None:
+    for i in range(len(left)):
+        for j in range(len(right)):
+            total = left.dtype.type(0)
+            for k in range(left.shape[1]):
+                total += left[i, k] * right[j, k]
+            out[i, j] = total
+
+
+def inner_products(left: Array, right: Array) -> Array:
+    """left · rightᵀ, in the precision of `left`."""
+    left, right = np.ascontiguousarray(left), np.ascontiguousarray(right, left.dtype)
+    out = np.empty((len(left), len(right)), left.dtype)
+    kernels.by_rows(_inner_products, left, out, whole=right, work=out.size * left.shape[1] / 2)
+    return out
+
+
+def unit_rows(dense: Array) -> Array:
+    return dense / (np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None] + 1e-12)
+
+
+def _orthonormal(rows: Array) -> Array:
+    """Gram-Schmidt. A row that adds nothing to the others becomes zero."""
+    axes = unit_rows(np.ascontiguousarray(rows))
+    for j, axis in enumerate(axes):
+        for earlier in axes[:j]:
+            kernels.add_scaled(axis, -kernels.dot(axis, earlier), earlier)
+        length = np.sqrt(kernels.dot(axis, axis))
+        axis *= 1 / length if length > 1e-12 else 0
+    return axes
+
+
+def _whitening(covariance: Array) -> Array:
+    """W with W·covariance·Wᵀ = I: the inverse of Cholesky's factor, by elimination."""
+    both = np.hstack([covariance, np.eye(len(covariance))])
+    for j, row in enumerate(both):
+        row /= np.sqrt(row[j])
+        both[j + 1 :] -= row[j + 1 : len(both), None] * row
+    return both[:, len(both) :]

@@ -1,4 +1,4 @@
-"""Users' word lists: which format a file has, and the formats that are typed line by line.
+"""Users' word lists, in every format: typed lines, tables, JSON, YAML and LIWC's dictionaries.
 
 Every format becomes `{class: [entry, ...]}`. docs/files.md states the rules.
 """
@@ -7,32 +7,32 @@ import csv
 import io
 import json
 import re
-import warnings
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from gefl import dictionaries, tables, wordtables
-from gefl.entries import NUMBER, class_key, entries_of, hidden, parse_entry, parse_rule, restored
-from gefl.files import PathLike
-from gefl.tables import Row
-from gefl.wordtables import Pairs
+from . import files
+from .constraints import (
+    MAX_WORDS,
+    NUMBER,
+    class_key,
+    entries_of,
+    hide_patterns,
+    parse_entry,
+    parse_rule,
+    restore_pattern,
+    with_strength,
+)
+from .files import InputError, PathLike, Row, warn
 
 __all__ = ["read_words"]
 
-_FIRST_WORD = r'(-?"[^"]+"\S*|[^\s"]+)'
-_SHARE = rf"\s+([^\s:]+)\s*:\s*({NUMBER})(?!\S)"
+# What each format's reader yields: a line's number or 0, a class, and entries for `entries_of`.
+Pairs = Iterator[tuple[int, str, Any]]
 # The first group is what is no comment: a quotation, or a hashtag that opens an entry.
 _COMMENT = re.compile(r'("[^"]*"|[,;:]\s*#\w)|(?:^|\s)(#.*)')
 _AS_TYPED = {0x201C: '"', 0x201D: '"', 0xFF1A: ":"}  # by word processors and CJK keyboards
-_DICTIONARIES = {
-    "json": dictionaries.from_json,
-    "yaml": dictionaries.from_yaml,
-    "liwc": dictionaries.from_liwc,
-}
-_MALLET = {
-    rf"\S+(\s+[^\s:]+:{NUMBER},{NUMBER})+": "range format (word class:low,high)",
-    rf"\d+(\s+{NUMBER}){{2,}}": "index format (a feature's number, then its shares)",
-}
 
 
 def read_words(
@@ -42,106 +42,197 @@ def read_words(
 
     With `patterns`, for a Tagger, an entry between slashes is a regular expression.
     """
-    tables.check_sheet(path, sheet, "--words-sheet")
-    if tables.is_workbook(path):
-        rows = _tidied(list(tables.workbook_rows(path, sheet, "--words-sheet")))
-        if patterns:
-            rows = [Row(number, list(map(hidden, cells))) for number, cells in rows]
-    else:
-        text = tables.read_text(path, encoding)
-        if patterns:
-            text = _without_patterns(text, path)
+    files.check_sheet(path, sheet)
     words: dict[str, list[str]] = {}
     spelling: dict[str, str] = {}
-    try:
-        pairs = wordtables.pairs(rows) if tables.is_workbook(path) else _pairs(text, path)
-        for number, name, listed in pairs:
-            try:
+    with files.located(path):
+        for number, name, listed in _pairs(path, encoding, sheet, patterns):
+            with files.located(place=number or f"class {name!r}"):
                 if not name.strip():
-                    raise ValueError("the class is missing")
+                    raise InputError("the class is missing", "write it beside its words")
                 entries = entries_of(listed)
                 if patterns:
-                    entries = list(map(restored, entries))
+                    entries = list(map(restore_pattern, entries))
                 list(map(parse_rule if patterns else parse_entry, entries))
-            except ValueError as error:
-                where = f"line {number}" if number else f"class {name!r}"
-                raise ValueError(f"{where}: {error}") from None
             first_spelling = spelling.setdefault(class_key(name), name.strip())
             words.setdefault(first_spelling, []).extend(entries)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path}, {error}") from None
     if not words:
-        raise ValueError(f"{path} has no words: write lines such as 'hockey: puck, goalie'")
+        raise InputError("it has no words", "write lines such as 'hockey: puck, goalie'", path)
     return words
+
+
+def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> Pairs:
+    if files.is_workbook(path):
+        rows = _tidied(list(files.workbook_rows(path, sheet)))
+        if patterns:
+            rows = [Row(number, list(map(hide_patterns, cells))) for number, cells in rows]
+        return _from_table(rows)
+    text = files.read_text(path, encoding)
+    if patterns:
+        text = _without_patterns(text, path)
+    kind = _format(text, path)
+    if kind == "table":
+        return _from_table(_table(text)[1])
+    if kind == "lines":
+        return _from_lines(text)
+    return {"json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}[kind](_unfenced(text))
 
 
 def _without_patterns(text: str, path: PathLike) -> str:
     if _format(text, path) != "json":
-        return hidden(text)
+        return hide_patterns(text)
     string = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-    return re.sub(string, lambda match: json.dumps(hidden(json.loads(match[0]))), text)
-
-
-def _pairs(text: str, path: PathLike) -> Pairs:
-    kind = _format(text, path)
-    if kind == "table":
-        return wordtables.pairs(_table(text)[1])
-    return _from_lines(text) if kind == "lines" else _DICTIONARIES[kind](_unfenced(text))
+    return re.sub(string, lambda match: json.dumps(hide_patterns(json.loads(match[0]))), text)
 
 
 def _unfenced(text: str) -> str:
-    """The lines keep their numbers."""
+    """The text with empty lines in place of code fences, so that lines keep their numbers."""
     lines = text.splitlines(keepends=True)
-    return "".join("\n" if tables.FENCE.fullmatch(line) else line for line in lines)
+    return "".join("\n" if files.FENCE.fullmatch(line) else line for line in lines)
+
+
+# Which format a list has
 
 
 def _format(text: str, path: PathLike) -> str:
-    lines = [line for _, line in _lines(text)]
-    first = lines[0].strip() if lines else ""
-    is_yaml = Path(path).suffix.lower() in (".yml", ".yaml")
-    yaml_marks = r"^[\s-]|[][{'|]" if is_yaml else r"^\s*- +\S+$|:\s+\[[^]]*,[^]]*\]$"
+    lines, suffix = [line for _, line in _lines(text)], Path(path).suffix.lower()
+    first, is_yaml = lines[0].strip() if lines else "", suffix in (".yml", ".yaml")
     if first == "%":
         return "liwc"
-    commented_json = first.startswith("//") and Path(path).suffix.lower() == ".json"
+    commented_json = first.startswith("//") and suffix == ".json"
     if commented_json or (first.startswith(("{", "[")) and not is_yaml):
         return "json"
+    yaml_marks = r"^[\s-]|[][{'|]" if is_yaml else r"^\s*- +\S+$|:\s+\[[^]]*,[^]]*\]$"
     if any(re.search(yaml_marks, line) for line in lines):
         return "yaml"
-    for line in lines[:20]:
-        roles = set(map(wordtables.role, re.split("[,;\t]", line)))
-        if {"word", "class"} <= roles and not re.match(r"[^,;]*:", line):
-            return "table"
+    return "table" if any(map(_names_columns, lines[:20])) or _has_cells(lines) else "lines"
+
+
+def _names_columns(line: str) -> bool:
+    roles = set(map(_role, re.split("[,;\t]", line)))
+    return {"word", "class"} <= roles and not re.match(r"[^,;]*:", line)
+
+
+def _has_cells(lines: list[str]) -> bool:
+    """Whether lines with no header are a table's. A colon before any comma shows they are not."""
     unquoted = [re.sub(r'"[^"]*"', "x", line).strip(" ") for line in lines]
     if any(re.match(r"[^,;]*:", line) for line in unquoted):
-        return "lines"
+        return False
     if any(re.search("[,;]", line) for line in unquoted):
-        return "table"
+        return True
     # MALLET's formats may use tabs too. There the last cells are classes, and so they repeat.
     last_cells = {line.rpartition("\t")[2].strip() for line in unquoted}
     labels = Counter(cell for line in unquoted for cell in re.split("\t", line)[1:] if cell)
     several_labels = any(" " in cell and {*cell.split()} <= last_cells for cell in last_cells)
     tabs = {line.count("\t") for line in unquoted}
     is_grid = tabs == {1} or (min(tabs, default=0) > 0 and max(labels.values(), default=0) == 1)
-    return "table" if is_grid and not several_labels else "lines"
+    return is_grid and not several_labels
 
 
-def _lines(text: str, warn: bool = False) -> list[tuple[int, str]]:
-    """Those that hold something, without comments or code fences."""
+def _lines(text: str, warns: bool = False) -> list[tuple[int, str]]:
+    """The numbered lines that hold something, without comments or code fences."""
     lines = []
     for number, line in enumerate(text.translate(_AS_TYPED).splitlines(), 1):
-        kept = _uncommented(line, number, warn)
+        kept = _uncommented(line, number, warns)
         if kept.strip(",; \t") and not kept.startswith("```"):
             lines.append((number, kept))
     return lines
 
 
-def _uncommented(line: str, number: int, warn: bool) -> str:
+def _uncommented(line: str, number: int, warns: bool) -> str:
     kept = _COMMENT.sub(lambda match: match[1] or "", line)
     comment = line[len(kept) :].strip()
-    if warn and kept.strip() and re.match(r"#\w", comment):
+    if warns and kept.strip() and re.match(r"#\w", comment):
         remedy = "put a comma before a hashtag, and a space after a comment's #"
-        warnings.warn(f"line {number}: {comment!r:.40} is a comment; {remedy}", stacklevel=2)
+        warn(f"line {number}: {comment!r:.40} is a comment; {remedy}")
     return kept.rstrip(" ")
+
+
+# A line for each class, or for each word
+
+_FIRST_WORD = r'(-?"[^"]+"\S*|[^\s"]+)'
+_SHARE = rf"\s+([^\s:]+)\s*:\s*({NUMBER})(?!\S)"
+_MALLET = {
+    rf"\S+(\s+[^\s:]+:{NUMBER},{NUMBER})+": "range format (word class:low,high)",
+    rf"\d+(\s+{NUMBER}){{2,}}": "index format (a feature's number, then its shares)",
+}
+
+
+def _shares(line: str) -> tuple[str, list[tuple[str, str]]] | None:
+    """The word and the shares in `puck hockey:0.9 baseball:0.1`; but None for `tax forms: 1099`."""
+    if match := re.fullmatch(rf"{_FIRST_WORD}((?:{_SHARE})+)", line):
+        shares = re.findall(_SHARE, match[2])
+        if not match[1].endswith(":") and (len(shares) > 1 or float(shares[0][1]) <= 1):
+            return match[1], shares
+    return None
+
+
+def _class_line(line: str) -> re.Match[str] | None:
+    return None if _shares(line.strip()) else re.fullmatch(r'([^:"]*):(.*)', line.strip())
+
+
+def _from_lines(text: str) -> Pairs:
+    lines = {number: line.strip() for number, line in _lines(text, warns=True)}
+    headed = {number: match for number, line in lines.items() if (match := _class_line(line))}
+    named = {class_key(match[1]) for match in headed.values()}
+    labelled = {}
+    for number, line in lines.items():
+        match = re.fullmatch(rf'{_FIRST_WORD}\s+([^:,"]+)', line)
+        if match and (2 * len(headed) <= len(lines) or {*class_key(match[2]).split()} <= named):
+            labelled[number] = match[1], match[2].split()
+    for number, line in lines.items():
+        _refuse_other_formats(number, line)
+        if shares := _shares(line):
+            if (total := sum(float(share) for _, share in shares[1])) > 1.02:
+                raise InputError(f"the shares sum to {total:g}", "make them sum to 1", place=number)
+            yield from ((number, name, [f"{shares[0]}:{share}"]) for name, share in shares[1])
+        elif number in headed:
+            yield number, headed[number][1], headed[number][2]
+        elif number in labelled:
+            yield from ((number, name, [labelled[number][0]]) for name in labelled[number][1])
+        else:
+            forms = "write 'hockey: puck, goalie' or 'puck hockey' throughout"
+            remedy = f"{forms}, and start a comment with #"
+            raise InputError(f"cannot read {line!r:.60}", remedy, place=number)
+    _warn_of_slips(labelled, named)
+
+
+def _refuse_other_formats(number: int, line: str) -> None:
+    remedy = "write shares as in 'puck hockey:0.9 baseball:0.1'"
+    for pattern, name in _MALLET.items():
+        if re.fullmatch(pattern, line) and "." in line:
+            raise InputError(f"MALLET's {name} is not read", remedy, place=number)
+    slip = re.search(rf":\s*-?{NUMBER}\s+\S+:", line) or re.fullmatch(r"\S+( \S+:\S*){2,}", line)
+    if slip and _class_line(line):
+        raise InputError(f"cannot read {line!r:.60}", remedy, place=number)
+
+
+def _warn_of_slips(labelled: dict[int, tuple[str, list[str]]], named: set[str]) -> None:
+    uses = Counter(class_key(name) for _, names in labelled.values() for name in names)
+    seen: dict[str, tuple[int, set[str]]] = {}
+    for number, (word, names) in labelled.items():
+        for name in names:
+            if len(names) > 1 and uses[class_key(name)] == 1 and class_key(name) not in named:
+                lone = f"line {number} makes {name!r} a class, which no other line mentions"
+                remedy = "put a phrase in double quotes, and start a title with #"
+                warn(f"{lone}; {remedy}")
+        first, labels = seen.setdefault(class_key(word), (number, set(map(class_key, names))))
+        if labels != set(map(class_key, names)):
+            twice = f"{word!r} is listed twice in conflict, on lines {first} and {number}"
+            warn(f"{twice}; it counts for the classes of both")
+
+
+# Tables
+
+_ROLES = {
+    "word": r"((key|seed) ?)?words?|terms?|phrases?|features?|tokens?|seeds?|patterns?",
+    "class": r"(class|label|category|topic|theme|code|tag|intent)( ?name)?|classes|labels",
+    "strength": r"strength|weight",
+}
+# These are often a list's own words or classes, or name a column that holds something else.
+_DOUBTFUL = r"(token|seed|pattern|theme|code|tag|intent)s?"
+_BY_HEADER = "add a first line that names the columns, word,class or class,words"
+_BY_LINES = "write a line for each class, as in 'hockey: puck, goalie'"
 
 
 def _table(text: str) -> tuple[str, list[Row]]:
@@ -157,85 +248,298 @@ def _table(text: str) -> tuple[str, list[Row]]:
             tagged = number > header_line and is_row and re.search(r"#\w", line)
             kept.append(line if in_quotes or tagged else _uncommented(line, number, False))
             in_quotes ^= kept[-1].count('"') % 2 == 1
-        cut = tables.rows_of((f"{line}\n" for line in kept), separator, skipinitialspace=True)
+        cut = files.rows_of((f"{line}\n" for line in kept), separator, skipinitialspace=True)
         return _tidied(list(cut))
 
     plain = rows(header_line=len(lines))
-    header = wordtables.header(plain)
+    header = _header(plain)
     return separator, rows(header[1]) if header else plain
 
 
 def _tidied(rows: list[Row]) -> list[Row]:
-    """Excel's first line `sep=;` is no row."""
+    """The filled rows, with their cells stripped. Excel's first line `sep=;` is no row."""
     filled = [row for row in rows if row.filled and not row.cells[0].startswith("sep=")]
     return [Row(row.number, [cell.strip() for cell in row.cells]) for row in filled]
 
 
-# A line for each class, or for each word
+def _from_table(rows: list[Row]) -> Pairs:
+    rows = _without_empty_columns(rows)
+    if found := _header(rows):
+        roles, line = found
+        names = next(row.cells for row in rows if row.number == line)
+        below = [row for row in rows if row.number > line and row.cells != names]
+        if roles.count("class") > 1:
+            last = [name for name, held in zip(names, roles, strict=True) if held == "class"][-1]
+            several = f"line {line}: several columns name classes, and {last!r} is used"
+            warn(f"{several}; rename it to use another")
+        return _by_roles(below, roles, _is_lbl2vec(names, below))
+    rows = _untitled(rows)
+    if _width(rows) > 2:
+        return _by_columns(rows) if _is_by_columns(rows) else _by_roles(rows, ["class", "word"])
+    return _by_roles(rows, _two_columns(rows))
 
 
-def _shares(line: str) -> tuple[str, list[tuple[str, str]]] | None:
-    """MALLET's `puck hockey:0.9 baseball:0.1`. The line `tax forms: 1099` is a class and a word."""
-    if match := re.fullmatch(rf"{_FIRST_WORD}((?:{_SHARE})+)", line):
-        shares = re.findall(_SHARE, match[2])
-        if not match[1].endswith(":") and (len(shares) > 1 or float(shares[0][1]) <= 1):
-            return match[1], shares
-    return None
+def _role(cell: str) -> str | None:
+    """What a column's name says that it holds. `word 1` and `word 2` both hold words."""
+    name = class_key(cell).strip('"').replace("_", " ").rstrip(" 0123456789")
+    return next((role for role, names in _ROLES.items() if re.fullmatch(names, name)), None)
 
 
-def _class_line(line: str) -> re.Match[str] | None:
-    return None if _shares(line.strip()) else re.fullmatch(r'([^:"]*):(.*)', line.strip())
+def _is_doubtful(cell: str) -> bool:
+    return bool(re.fullmatch(_DOUBTFUL, class_key(cell)))
 
 
-def _from_lines(text: str) -> Pairs:
-    lines = {number: line.strip() for number, line in _lines(text, warn=True)}
-    headed = {number: match for number, line in lines.items() if (match := _class_line(line))}
-    named = {class_key(match[1]) for match in headed.values()}
-    labelled = {}
-    for number, line in lines.items():
-        match = re.fullmatch(rf'{_FIRST_WORD}\s+([^:,"]+)', line)
-        if match and (2 * len(headed) <= len(lines) or {*class_key(match[2]).split()} <= named):
-            labelled[number] = match[1], match[2].split()
-    for number, line in lines.items():
-        _refuse_other_formats(number, line)
-        if shares := _shares(line):
-            if (total := sum(float(share) for _, share in shares[1])) > 1.02:
-                raise ValueError(f"line {number}: the shares sum to {total:g}: make them sum to 1")
-            yield from ((number, name, [f"{shares[0]}:{share}"]) for name, share in shares[1])
-        elif number in headed:
-            yield number, headed[number][1], headed[number][2]
-        elif number in labelled:
-            yield from ((number, name, [labelled[number][0]]) for name in labelled[number][1])
+def _roles(names: list[str]) -> list[str | None]:
+    """What each column holds. A doubtful name yields to a plain one, as in `word,class,code`."""
+    plain = {_role(name) for name in names if not _is_doubtful(name)}
+    return [None if _is_doubtful(name) and _role(name) in plain else _role(name) for name in names]
+
+
+def _header(rows: list[Row]) -> tuple[list[str | None], int] | None:
+    """What each column holds, and the header's line."""
+    for i, row in enumerate(rows[:20]):
+        roles = _roles(row.cells)
+        if {"word", "class"} <= set(roles):
+            at = roles.index("class")
+            below_a_row = any(other.filled >= row.filled for other in rows[:i])
+            may_be_data = below_a_row or _is_doubtful(row.cells[at])
+            if not (may_be_data and _recurs(row, at, rows)):
+                return roles, row.number
+    return _half_known_header(_untitled(rows))
+
+
+def _half_known_header(rows: list[Row]) -> tuple[list[str | None], int] | None:
+    """A header of two columns with one known name, unless that row looks like the others."""
+    if len(rows) < 3 or rows[0].filled != 2 or not all(rows[0].cells[:2]):
+        return None
+    first, second = (None if _is_doubtful(name) else _role(name) for name in rows[0].cells[:2])
+    if not {first, second} & {"word", "class"} or any(_recurs(rows[0], at, rows) for at in (0, 1)):
+        return None
+    if first == "word" or second == "class":
+        return ["word", "class"], rows[0].number
+    firsts, seconds = _tallies(rows)
+    return (["class", "word"], rows[0].number) if len(firsts) <= len(seconds) else None
+
+
+def _recurs(row: Row, at: int, rows: list[Row]) -> bool:
+    """Whether the cell is also in a row that is no copy of this one."""
+    others = (other for other in rows if other.cells != row.cells)
+    return class_key(row.cells[at]) in {class_key(_cell(other, at)) for other in others}
+
+
+def _tallies(rows: list[Row]) -> list[Counter[str]]:
+    return [Counter(class_key(_cell(row, at)) for row in rows) for at in (0, 1)]
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
+    if used == list(range(len(used))):
+        return rows
+    return [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
+
+
+def _is_lbl2vec(names: list[str], rows: list[Row]) -> bool:
+    """Whether it is Lbl2Vec's labels.csv: a row for each class, with keywords parted by spaces."""
+    keys = list(map(class_key, names))
+    if not {"class_name", "keywords"} <= set(keys) or _has_lists(rows):
+        return False
+    return len({_cell(row, keys.index("class_name")) for row in rows}) == len(rows)
+
+
+def _cell(row: Row, at: int) -> str:
+    return row.cells[at] if at < len(row.cells) else ""
+
+
+def _width(rows: list[Row]) -> int:
+    return max((at + 1 for row in rows for at, cell in enumerate(row.cells) if cell), default=0)
+
+
+def _has_lists(rows: list[Row]) -> bool:
+    """Whether some row has several words in its last cell."""
+    return any(len(entries_of(row.cells[-1] or _cell(row, 1))) > 1 for row in rows)
+
+
+def _untitled(rows: list[Row]) -> list[Row]:
+    """The rows without a title, which is one cell with an empty line below it."""
+    titled = len(rows) > 1 and rows[0].filled == 1 and rows[1].number > rows[0].number + 1
+    return rows[1:] if titled else rows
+
+
+def _two_columns(rows: list[Row]) -> list[str | None]:
+    """What two columns with no header hold. The classes are in the one that repeats itself."""
+    firsts, seconds = _tallies(rows)
+    if _has_lists(rows) and len(firsts) >= len(seconds) == len(rows):
+        return ["class", "word"]
+    if len(firsts) < len(seconds):
+        problem = "the first column looks like the classes"
+        raise InputError(problem, _BY_HEADER, place=rows[0].number)
+    if len(seconds) == len(rows) > 2:
+        problem = "each row may be a word and its class, or each column a class"
+        raise InputError(problem, f"{_BY_HEADER}, or {_BY_LINES}", place=rows[0].number)
+    lone_classes = [name for name in seconds if name and seconds[name] == 1]
+    if len(seconds) > 2 and lone_classes == [*seconds][:1]:
+        lone = f"line {rows[0].number} makes {_cell(rows[0], 1)!r} a class, of one word"
+        warn(f"{lone}; if that line is a header, write word,class there")
+    return ["word", "class"]
+
+
+def _is_by_columns(rows: list[Row]) -> bool:
+    """Whether each column is a class. Words follow a name with no gap, so empty cells tell."""
+    width = _width(rows)
+    columns = [[class_key(_cell(row, at)) for row in rows] for at in range(width)]
+    if any(2 * len(set(filter(None, column))) <= sum(map(bool, column)) > 0 for column in columns):
+        raise InputError("the table has no header", _BY_HEADER, place=rows[0].number)
+    down = all(all(column[: sum(map(bool, column))]) and column[0] for column in columns)
+    across = all(row.filled > 1 and all(row.cells[: row.filled]) for row in rows)
+    if down and across:
+        down = len(rows) > 2 and len({len(row.cells) for row in rows}) == 1
+        read, remedy = ("column", _BY_HEADER) if down else ("row", _BY_LINES)
+        problem = f"the word list has no header, and each {read} is read as a class"
+        warn(f"{problem}; if that is wrong, {remedy}")
+    elif not down and rows[0].filled == 1:
+        remedy = f"put an empty line below a title, or {_BY_LINES}"
+        raise InputError("it may be a title, or a wordless class", remedy, place=rows[0].number)
+    elif not down and (gaps := [row for row in rows if not all(row.cells[: row.filled])]):
+        problem = "an empty cell hides whether columns or rows are classes"
+        raise InputError(problem, f"close the gap, or {_BY_HEADER}", place=gaps[0].number)
+    return down
+
+
+def _by_columns(rows: list[Row]) -> Pairs:
+    for at, name in enumerate(rows[0].cells[: _width(rows)]):
+        yield rows[0].number, name, []
+        yield from ((row.number, name, _cell(row, at)) for row in rows[1:])
+
+
+def _by_roles(rows: list[Row], roles: list[str | None], spaced: bool = False) -> Pairs:
+    while not roles[-1] and not any(_cell(row, len(roles) - 1) for row in rows):
+        roles = roles[:-1]
+    for row in rows:
+        # Words may run on to the right of their column.
+        beyond = "word" if roles[-1] == "word" else "extra"
+        spread = roles + [beyond] * (len(row.cells) - len(roles))
+        cells: dict[str | None, list[str]] = {}
+        for held, cell in zip(spread, row.cells, strict=False):
+            if cell:
+                cells.setdefault(held, []).append(cell)
+        if "extra" in cells or "class" not in cells:
+            expected = "expected a word and a class, as in puck,hockey"
+            raise InputError(expected, f"with more columns, {_BY_HEADER}", place=row.number)
+        words = "\n".join(cells.get("word", []))
+        entries = words.split() if spaced else entries_of(words)
+        if "strength" in cells:
+            entries = [with_strength(e, cells["strength"][0].replace(",", ".")) for e in entries]
+        name = re.split(r"\s#(?!\d)", cells["class"][-1])[0]  # a class has no hashtags
+        yield row.number, name, entries
+
+
+# Other tools' formats: JSON, YAML and LIWC's
+
+MAX_YAML = 1_000_000  # characters; PyYAML reads about as many in a few seconds
+_AS_YAML = "write a class and its words, as in 'hockey: [puck]'"
+
+
+def _from_json(text: str) -> Pairs:
+    try:
+        # Pairs, not a dict, in which the last of two equal keys would win in silence.
+        pairs = json.loads(text, object_pairs_hook=tuple)
+    except json.JSONDecodeError as error:
+        remedy = "JSON takes straight double quotes, no comments, and no comma after the last item"
+        raise InputError(f"not valid JSON ({error.msg})", remedy, place=error.lineno) from None
+    except (RecursionError, ValueError):  # too deep, or a number of thousands of digits
+        pairs = None
+    if not isinstance(pairs, tuple):
+        remedy = 'write JSON as {"hockey": ["puck"], "baseball": ["bat"]}'
+        raise InputError("it is no mapping of classes to words", remedy, place=1)
+    for name, listed in pairs:
+        if listed and isinstance(listed, tuple):
+            yield from ((0, name, entries_of(dict([pair]))) for pair in listed)
         else:
-            remedy = "write 'hockey: puck, goalie' or 'puck hockey' throughout"
-            problem = f"line {number}: cannot read {line!r:.60}"
-            raise ValueError(f"{problem}; {remedy}, and start a comment with #")
-    _warn_of_slips(labelled, named)
+            yield 0, name, entries_of(listed or [])
 
 
-def _refuse_other_formats(number: int, line: str) -> None:
-    remedy = "write shares as in 'puck hockey:0.9 baseball:0.1'"
-    for pattern, name in _MALLET.items():
-        if re.fullmatch(pattern, line) and "." in line:
-            raise ValueError(f"line {number}: MALLET's {name} is not read; {remedy}")
-    slip = re.search(rf":\s*-?{NUMBER}\s+\S+:", line) or re.fullmatch(r"\S+( \S+:\S*){2,}", line)
-    if slip and _class_line(line):
-        raise ValueError(f"line {number}: {remedy}")
+def _from_yaml(text: str) -> Pairs:
+    """YAML as quanteda writes it. Only the tree is built, so `no` stays a word and no tag runs."""
+    yaml = files.import_extra("yaml", "files", "YAML")
+    if len(text) > MAX_YAML:
+        raise InputError(f"the limit for YAML is {MAX_YAML:,} characters", "use fewer words")
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        line = error.problem_mark.line + 1 if hasattr(error, "problem_mark") else 1
+        cause = getattr(error, "problem", "a control character")
+        remedy = "put a word that starts with * or # in quotes"
+        raise InputError(f"not valid YAML ({cause})", remedy, place=line) from None
+    except (RecursionError, ValueError, OverflowError):  # too deep, or an impossible escape
+        raise InputError("not valid YAML", _AS_YAML) from None
+    homes: dict[str, tuple[str, ...]] = {}
+    pending: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)] if root else []
+    for _ in range(5 * MAX_WORDS):  # aliases can make a small file stand for any number of nodes
+        if not pending:
+            return
+        path, node, is_item = pending.pop()
+        line = node.start_mark.line + 1
+        if len(path) > 20 or len(pending) > 5 * MAX_WORDS:
+            break
+        if node.id == "mapping" and not (path and _has_strengths(node)):
+            if is_item and len(node.value) > 1:  # `- name: hockey`, then `words: [puck]`
+                raise InputError("a list of records is not read", _AS_YAML, place=line)
+            pending += [((*path, _name(key)), value, False) for key, value in node.value[::-1]]
+        elif not path and node.id == "scalar":
+            raise InputError("a word has no class", _AS_YAML, place=line)
+        elif node.id == "sequence" and node.value:
+            pending += [(path, item, True) for item in node.value[::-1]]
+        elif path:
+            if homes.setdefault(class_key(path[-1]), path[:-1]) != path[:-1]:
+                twice = f"{path[-1]!r} is named under two headings, and is read as one class"
+                warn(f"{twice}: rename one to keep them apart")
+            yield line, path[-1], _yaml_entries(node, is_item)
+    raise InputError(f"with its aliases, it has over {MAX_WORDS:,} words", "use fewer")
 
 
-def _warn_of_slips(labelled: dict[int, tuple[str, list[str]]], named: set[str]) -> None:
-    uses = Counter(class_key(name) for _, names in labelled.values() for name in names)
-    seen: dict[str, tuple[int, set[str]]] = {}
-    for number, (word, names) in labelled.items():
-        for name in names:
-            if len(names) > 1 and uses[class_key(name)] == 1 and class_key(name) not in named:
-                lone = f"line {number} makes {name!r} a class, which no other line mentions"
-                remedy = "put a phrase in double quotes, and start a title with #"
-                warnings.warn(f"{lone}; {remedy}", stacklevel=3)
-        first, labels = seen.setdefault(class_key(word), (number, set(map(class_key, names))))
-        if labels != set(map(class_key, names)):
-            twice = f"{word!r} is listed twice in conflict, on lines {first} and {number}"
-            warnings.warn(f"{twice}; it counts for the classes of both", stacklevel=3)
+def _name(key: Any) -> str:
+    if key.id != "scalar":
+        raise InputError("a class needs a plain name", _AS_YAML, place=key.start_mark.line + 1)
+    return key.value
+
+
+def _has_strengths(mapping: Any) -> bool:
+    values = [value for _, value in mapping.value]
+    return all(
+        value.id == "scalar" and re.fullmatch(f"-?{NUMBER}", value.value) for value in values
+    )
+
+
+def _yaml_entries(node: Any, is_item: bool) -> Any:
+    if node.id == "mapping":
+        return [with_strength(_name(word), strength.value) for word, strength in node.value]
+    if not node.value or (node.value in ("~", "null") and not is_item):
+        return []
+    return [node.value] if is_item else node.value
+
+
+def _from_liwc(text: str) -> Pairs:
+    """A LIWC file numbers its classes between two lines of %. Then words have those numbers."""
+    names: dict[int, str] = {}
+    marks = 0
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line == "%":
+            marks += 1
+        elif marks == 1 and (match := re.fullmatch(r"(\d+)\s+(.+?)(\s+\(.*\))?", line)):
+            names[int(match[1])] = match[2]
+            yield number, match[2], []
+        elif line:
+            word, _, rest = line.partition("\t") if "\t" in line else _first_word(line)
+            if not rest or not all(n.isdecimal() and int(n) in names for n in rest.split()):
+                expected = "expected a word, then numbers of the classes that the file begins with"
+                raise InputError(expected, "leave out any of LIWC's conditions", place=number)
+            literal = f'"{word}"' if re.search(r"^-|[:^]", word) else word  # as in emoticons
+            yield from ((number, names[int(n)], [literal]) for n in rest.split())
+
+
+def _first_word(line: str) -> tuple[str, str, str]:
+    word = re.sub(r"(?: \d+)+$", "", " ".join(line.split())[:1000])
+    return word, " ", " ".join(line.split())[len(word) :]
 
 
 # Adding a word, for gefl label
@@ -246,11 +550,11 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     kind = _format(text, path)
     if kind == "json":
         merged: dict[str, list[str]] = {}
-        for _, other, entries in [*dictionaries.from_json(_unfenced(text)), (0, name, [word])]:
+        for _, other, entries in [*_from_json(_unfenced(text)), (0, name, [word])]:
             merged.setdefault(other, []).extend(entries)
         return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
     separator, rows = _table(text)
-    if kind == "table" and (columns := wordtables.appendable_columns(rows)):
+    if kind == "table" and (columns := _appendable_columns(rows)):
         cells = {"word": word, "class": name}
         row = [cells.pop(column or "", "") for column in columns]
         csv.writer(written := io.StringIO(), delimiter=separator).writerow(row)
@@ -266,9 +570,16 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     return text + line + newline
 
 
-def cannot_add(path: PathLike) -> ValueError:
+def _appendable_columns(rows: list[Row]) -> list[str | None] | None:
+    """What each column holds, if a row for one more word can be added."""
+    if found := _header(rows):
+        return found[0]
+    return ["word", "class"] if _width(rows) == 2 and not _has_lists(rows) else None
+
+
+def cannot_add(path: PathLike) -> InputError:
     remedy = "copy its words to a text file, with lines such as 'hockey: puck, goalie'"
-    return ValueError(f"gefl label cannot add to the format of {path}: {remedy}")
+    return InputError("gefl label cannot add to this format", remedy, path)
 
 
 def without_word(text: str, word: str, name: str, path: PathLike = "") -> str:

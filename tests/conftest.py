@@ -1,8 +1,13 @@
+import csv
+import io
 import os
 import random
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from gefl import cli, datasets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -18,8 +23,6 @@ def corpora():
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch, tmp_path):
     """A corpus comes only from a test's own loopback server, and never to the user's cache."""
-    from gefl import datasets
-
     download = datasets._download
 
     def loopback_only(url, path):
@@ -60,3 +63,35 @@ def words():
         "baseball": ["pitcher", "inning"],
         "golf": ["putt", "birdie"],
     }
+
+
+@pytest.fixture
+def command(sports, tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder that has docs.csv, words.txt and a trained m.npz."""
+
+    def run(line, status=0):
+        assert cli.main(line.split()) == status
+        return capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    with open("docs.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("Text", "label"), *zip(*sports, strict=True)])
+    Path("words.txt").write_text(
+        "Hockey: puck, goalie\nbaseball: pitcher, inning\ngolf: putt, birdie\n"
+    )
+    run.trained = run("train docs.csv --words words.txt -o m.npz")
+    return run
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def fill(sports, source, target, change=str):
+    """Fills in a sample as a simulated checker would, who also reorders it."""
+    truth = dict(zip(*sports, strict=True))
+    drawn = rows(Path(source).read_text("utf-8-sig"))
+    filled = [(row["id"], row["text"], change(truth[row["text"]])) for row in drawn]
+    with open(target, "w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([("id", "text", "label"), *filled[::-1]])
+    return drawn

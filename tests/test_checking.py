@@ -1,39 +1,28 @@
-import csv
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import fill, rows
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from test_cli import gefl, rows  # noqa: F401
 
-from gefl import checking, identity, output, report
+from gefl import checking, files, report
 from gefl.classifier import TextClassifier
-
-# ruff: noqa: F811
-
-
-def fill(sports, source, target, change=str):
-    truth = dict(zip(*sports, strict=True))
-    drawn = rows(Path(source).read_text("utf-8-sig"))
-    filled = [(row["id"], row["text"], change(truth[row["text"]])) for row in drawn]
-    with open(target, "w", newline="") as file:
-        csv.writer(file, delimiter=";").writerows([("id", "text", "label"), *filled[::-1]])
-    return drawn
+from gefl.model import text_keys
 
 
 def test_intervals_match_draws_from_the_posterior():
     table, sizes = np.array([[40.0, 5, 2], [6, 25, 1], [3, 3, 15]]), np.array([900, 700, 400])
     random, prior = np.random.default_rng(0), 0.25 + 0.25 * np.eye(3)
     counts = sum(
-        row + random.multinomial(size - int(row.sum()), random.dirichlet(row + a, 20_000))
+        row + random.multinomial(size - int(row.sum()), random.dirichlet(row + a, 200_000))
         for row, size, a in zip(table, sizes, prior, strict=True)
     )
-    exact = [counts.mean(axis=0), *np.quantile(counts, [checking.TAIL, 1 - checking.TAIL], axis=0)]
+    exact = [counts.mean(axis=0), *np.quantile(counts, [0.02, 0.98], axis=0)]
     np.testing.assert_allclose(
-        checking.stratified(table, sizes), np.array(exact) / 2000, atol=0.008
+        checking.stratified(table, sizes), np.array(exact) / 2000, atol=0.0025
     )
 
 
@@ -49,7 +38,7 @@ def test_a_census_has_no_doubt():
 
 @given(st.text(max_size=30))
 def test_a_text_is_recognised_after_it_is_written(text):
-    assert identity.keys([text]) == identity.keys([output.guarded(output.cell_text(text)) + " "])
+    assert text_keys([text]) == text_keys([files.guarded(files.cell_text(text)) + " "])
 
 
 def test_every_document_is_as_likely_to_be_drawn():
@@ -57,38 +46,38 @@ def test_every_document_is_as_likely_to_be_drawn():
     np.testing.assert_allclose(np.bincount(drawn), [500, 0, 500, 500, 500], atol=50)
 
 
-def test_from_a_sample_to_shares(gefl, sports):
-    gefl("sample m.npz docs.csv -n 60 --seed 3 -o check.csv")
+def test_from_a_sample_to_shares(command, sports):
+    command("sample m.npz docs.csv -n 60 --seed 3 -o check.csv")
     drawn = fill(sports, "check.csv", "filled.csv", str.upper)
     assert list(drawn[0]) == ["id", "text", "label"] and not any(row["label"] for row in drawn)
-    more = rows(gefl("sample m.npz docs.csv -n 999 --exclude filled.csv --suggest").out)
+    more = rows(command("sample m.npz docs.csv -n 999 --exclude filled.csv --suggest").out)
     assert len({row["id"] for row in drawn + more}) == 300 and more[0]["suggested"]
-    out, err = gefl("shares m.npz docs.csv --checked filled.csv")
+    out, err = command("shares m.npz docs.csv --checked filled.csv")
     assert all(float(row["low"]) < 1 / 3 < float(row["high"]) for row in rows(out))
     assert "accuracy 1.000" in err and "warning" not in err
-    assert "would be lost" in gefl("sample m.npz docs.csv -o filled.csv", 1).err
+    assert "would be lost" in command("sample m.npz docs.csv -o filled.csv", 1).err
     Path("filled.csv").write_text("text,label\ncafé,golf\n", "cp1252")
-    assert "would be lost" in gefl("sample m.npz docs.csv -o filled.csv", 1).err
+    assert "would be lost" in command("sample m.npz docs.csv -o filled.csv", 1).err
 
 
-def test_slips_in_the_filled_file(gefl, sports):
-    gefl("sample m.npz docs.csv -n 60 -o check.csv")
-    assert "no labels yet" in gefl("shares m.npz docs.csv --checked check.csv", 1).err
+def test_slips_in_the_filled_file(command, sports):
+    command("sample m.npz docs.csv -n 60 -o check.csv")
+    assert "no labels yet" in command("shares m.npz docs.csv --checked check.csv", 1).err
     fill(sports, "check.csv", "typo.csv", lambda name: name.replace("golf", "gofl"))
-    assert "'gofl' is no class" in gefl("shares m.npz docs.csv --checked typo.csv", 1).err
+    assert "'gofl' is no class" in command("shares m.npz docs.csv --checked typo.csv", 1).err
     fill(sports, "check.csv", "gaps.csv", lambda name: name.replace("golf", ""))
-    assert "no longer random" in gefl("shares m.npz docs.csv --checked gaps.csv").err
+    assert "no longer random" in command("shares m.npz docs.csv --checked gaps.csv").err
 
 
-def test_a_checked_label_always_stands_and_is_no_evidence(gefl, sports):
-    gefl("sample m.npz docs.csv -n 5 -o check.csv")
+def test_a_checked_label_always_stands_and_is_no_evidence(command, sports):
+    command("sample m.npz docs.csv -n 5 -o check.csv")
     drawn = fill(sports, "check.csv", "filled.csv", lambda name: "golf")
-    gefl("train docs.csv --words words.txt -o n.npz --checked filled.csv")
-    labels = {row["id"]: row["label"] for row in rows(gefl("predict n.npz docs.csv").out)}
+    command("train docs.csv --words words.txt -o n.npz --checked filled.csv")
+    labels = {row["id"]: row["label"] for row in rows(command("predict n.npz docs.csv").out)}
     assert {labels[row["id"]] for row in drawn} == {"golf"}
-    out, err = gefl("shares n.npz docs.csv --checked filled.csv")
+    out, err = command("shares n.npz docs.csv --checked filled.csv")
     assert "no evidence" in err and "Estimated accuracy" not in err and not rows(out)[0]["recall"]
-    assert "new sample" in gefl("evaluate n.npz filled.csv", 1).err
+    assert "new sample" in command("evaluate n.npz filled.csv", 1).err
 
 
 def test_the_checker_overrules_labels_that_the_model_learnt(sports, words):
@@ -109,20 +98,20 @@ def test_checked_labels_tell_the_class_sizes():
         assert model.sizes_[rare] == pytest.approx(sum(is_rare), abs=40)
 
 
-def test_doubtful_labels_are_left_empty_and_own_output_is_no_truth(gefl):
+def test_doubtful_labels_are_left_empty_and_own_output_is_no_truth(command):
     Path("new.txt").write_text("puck goalie ice rink\ngame\n")
-    found = rows(gefl("predict m.npz new.txt --min-confidence 0.6").out)
+    found = rows(command("predict m.npz new.txt --min-confidence 0.6").out)
     assert [row["label"] for row in found] == ["Hockey", ""]
-    assert re.search(r"0\.5 +1\.000 +1\.000", gefl("evaluate m.npz docs.csv").out)
-    gefl("predict m.npz docs.csv --keep-columns -o out.csv")
-    assert "own output" in gefl("train out.csv --words words.txt -o n.npz --use-labels").err
+    assert re.search(r"0\.5 +1\.000 +1\.000", command("evaluate m.npz docs.csv").out)
+    command("predict m.npz docs.csv --keep-columns -o out.csv")
+    assert "own output" in command("train out.csv --words words.txt -o n.npz --use-labels").err
 
 
-def test_the_report_keeps_text_as_text(gefl, sports, words):
+def test_the_report_keeps_text_as_text(command, sports, words):
     texts = [f"<script>{text}</script>" for text in sports[0]]
     model = TextClassifier(words | {"<img src=x>": ["wedge"]}).fit(texts)
     page = report.page(model, texts, title="</title>")
     assert not re.search("<script|<img|https?:", page) and page.count("</title>") == 1
     assert "<mark>puck</mark>" in page and "Nobody has checked" in page
-    gefl("report m.npz docs.csv --checked docs.csv -o r.html")
+    command("report m.npz docs.csv --checked docs.csv -o r.html")
     assert Path("r.html").read_text().count("<line") == 3

@@ -1,6 +1,4 @@
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import gefl
-from gefl import counting, datasets
+from gefl import datasets
 from gefl.classifier import TextClassifier
 
 
@@ -180,7 +178,7 @@ def test_warnings(sports, words, change, message):
     ],
 )
 def test_bad_input(words, texts, options, message, monkeypatch):
-    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 10)
+    monkeypatch.setattr("gefl.text.MAX_DOCUMENTS", 10)
     with pytest.raises(ValueError, match=message):
         TextClassifier(words, **options).fit(texts)
 
@@ -194,31 +192,6 @@ def test_a_saved_model_is_the_same_model(sports, words, tmp_path):
     assert (loaded.predict_proba(sports[0]) == model.predict_proba(sports[0])).all()
     assert (loaded.get_params(), loaded.new_words()) == (model.get_params(), model.new_words())
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-def test_version_1_models_open_and_predict_as_they_did():
-    model = TextClassifier.load(Path(__file__).parent / "fixtures/model-v1.npz")
-    stored = json.loads((Path(__file__).parent / "fixtures/model-v1.json").read_text())
-    assert model.predict_proba(list(stored)) == pytest.approx(np.array(list(stored.values())))
-
-
-def test_other_files_get_a_clear_message(sports, words, tmp_path):
-    TextClassifier(words).fit(sports[0]).save(path := tmp_path / "m.npz")
-    whole, arrays = path.read_bytes(), dict(np.load(path))
-    newer = json.dumps({"format": "gefl", "version": 3}).encode()
-    for change, message in [
-        ({"header": np.frombuffer(newer, np.uint8)}, "newer.*upgrade"),
-        ({"theta": arrays["theta"][1:]}, "do not fit"),
-        ({"header": [1]}, "not a whole gefl model"),
-        ({"theta": np.array([print], object)}, "not a whole gefl model"),
-    ]:
-        np.savez(path, **arrays | change)
-        with pytest.raises(ValueError, match=message):
-            TextClassifier.load(path)
-    for content in whole[: len(whole) // 2], b"", pickle.dumps(1):
-        path.write_bytes(content)
-        with pytest.raises(ValueError, match="m.npz is not a whole gefl model"):
-            TextClassifier.load(path)
 
 
 def test_a_model_without_a_seed_loads(sports, words, tmp_path):
@@ -248,8 +221,7 @@ def test_a_job_past_the_memory_limit_is_refused_as_the_texts_come(words, monkeyp
     assert len(list(texts)) > 90_000
 
 
-def test_a_version_1_model_can_be_saved_again(tmp_path):
-    old = TextClassifier.load(Path(__file__).parent / "fixtures/model-v1.npz")
-    old.set_params(flat_decision=True).save(tmp_path / "m")
-    new, texts = TextClassifier.load(tmp_path / "m"), ["goalies, 401k &amp; a bunt"]
-    assert (new.predict_proba(texts) == old.predict_proba(texts)).all() and new.flat_decision
+def test_a_warning_points_at_the_users_own_line(sports, words):
+    with pytest.warns(UserWarning, match="'birdy'") as caught:
+        TextClassifier(words | {"golf": ["putt", "birdy"]}).fit(sports[0])
+    assert caught[0].filename == __file__

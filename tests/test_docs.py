@@ -1,6 +1,9 @@
 """The manual's examples run, and its names exist."""
 
+import ast
 import doctest
+import importlib
+import operator
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gefl
-from gefl import arguments, cli
+from gefl import cli
 
 HOME = Path(__file__).parents[1]
 PAGES = {
@@ -34,6 +37,16 @@ def test_examples(page):
     assert results.attempted and not results.failed
 
 
+def is_printed(start, printed):
+    """Whether a line starts so. Another processor may move a figure by a hundredth of itself."""
+    number = r"(\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?)"
+    parts = re.split(number, start)
+    figures = [float(part.replace(",", "")) for part in parts[1::2]]
+    found = re.finditer("^" + number.join(map(re.escape, parts[::2])), printed, re.MULTILINE)
+    candidates = ([float(x.replace(",", "")) for x in match.groups()] for match in found)
+    return any(candidate == pytest.approx(figures, rel=0.01) for candidate in candidates)
+
+
 def test_the_tutorial_runs_and_prints_what_it_shows(corpora, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for kind, block in re.findall(
@@ -45,9 +58,9 @@ def test_the_tutorial_runs_and_prints_what_it_shows(corpora, tmp_path, monkeypat
             Path("words.txt").write_text(block)
         for command, shown in re.findall(r"\$ gefl (.*)\n([^$]*)", block):
             assert cli.main(shlex.split(command)) == 0
-            printed = re.sub(r"[\d,.]*\d", "0", "".join(capsys.readouterr()))  # figures may drift
-            for line in re.sub(r"[\d,.]*\d", "0", shown).splitlines():
-                assert line.partition("...")[0] in printed
+            printed = "".join(capsys.readouterr())
+            for line in shown.splitlines():
+                assert is_printed(line.partition("...")[0], printed), line
     assert "95% interval" in Path("report.html").read_text("utf-8")
 
 
@@ -60,10 +73,13 @@ def test_links_lead_somewhere():
     assert targets and not [target for target in targets if not target.exists()]
 
 
-def test_the_reference_has_every_option():
-    source = "".join(Path(module.__file__).read_text("utf-8") for module in (arguments, cli))
-    options = set(re.findall(r'"(--[\w-]+)"', source))
-    assert options and not options - set(re.findall(r"--[\w-]+", PAGES[HOME / "docs/reference.md"]))
+def test_the_reference_has_every_option_and_no_other(capsys):
+    tables = PAGES[HOME / "docs/reference.md"].partition("## Python")[0]
+    for name in set(re.findall(r"`gefl (\w+)", tables)):
+        with pytest.raises(SystemExit):
+            cli.main([name, "--help"])
+    options = set(re.findall(r"--[a-z][\w-]+", capsys.readouterr().out)) - {"--help"}
+    assert len(options) > 25 and options == set(re.findall(r"--[a-z][\w-]+", tables))
 
 
 def test_the_map_of_the_paper_names_real_functions():
@@ -72,3 +88,20 @@ def test_the_map_of_the_paper_names_real_functions():
     assert names and all(
         hasattr(gefl.kernels if "." in name else gefl, name.split(".")[-1]) for name in names
     )
+
+
+def test_the_map_has_every_module_and_each_imports_only_from_those_above_it():
+    table = PAGES[HOME / "README.md"].partition("| Module")[2].partition("\n\n")[0]
+    rows = re.findall(r"^\| `(\w+)\.py` \|(.*)", table, re.MULTILINE)
+    order = [name for name, _ in rows]
+    assert sorted(order) == sorted(path.stem for path in HOME.glob("gefl/*.py"))
+    for i, (name, about) in enumerate(rows):
+        tree = ast.parse((HOME / f"gefl/{name}.py").read_text("utf-8"))
+        for node in (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)):
+            names = {alias.name for alias in node.names}
+            if node.level:
+                assert ({node.module} if node.module else names) <= {"datasets", *order[:i]}, name
+            elif node.module.startswith("gefl"):  # an editor would look for a module in gefl.py
+                assert node.module in ("gefl", "gefl.kernels") and not names & {*order}, name
+        for function in re.findall(r"`([\w.]+)`", about):
+            assert operator.attrgetter(function)(importlib.import_module(f"gefl.{name}"))

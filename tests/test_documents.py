@@ -1,4 +1,5 @@
 import csv
+import pickle
 import sys
 import zipfile
 
@@ -76,21 +77,21 @@ def test_folders_name_the_classes(tmp_path):
 @pytest.mark.parametrize(
     "name, content, message",
     [
-        ("a.csv", "id,subject,body\n1,a,b\n", r"\['id', 'subject', 'body'\] with --text-column"),
+        ("a.csv", "id,subject,body\n1,a,b\n", r"\['id', 'subject', 'body'\] with text_column="),
         (
             "a.csv",
             "n,channel,body\n1,mail,a\n2,text,b\n3,mail,c\n",
-            r"\['n', 'channel', 'body'\] with --text-column",
+            r"\['n', 'channel', 'body'\] with text_column=",
         ),
         ("a.csv", "id,text\n1,one\n2,two, three\n", "line 3: 3 cells"),
         ("a.csv", 'id,text\n1,"open\n2,two\n', "line 2.*quotes"),
-        ("a.txt", b"caf\xe9 noir", "a.txt is not utf-8.*--encoding"),
+        ("a.txt", b"caf\xe9 noir", "a.txt: it is not utf-8.*encoding="),
         ("a.xlsx", b"PK\x03\x04....", "as a workbook.*CSV"),
         ("a.png", b"\x89PNG\r\n", "an image"),
-        ("export", "id,body\n1,one\n", "--text-column"),
+        ("export", "id,body\n1,one\n", "text_column="),
         ("a.pdf", b"%PDF-1.7", "PDF"),
         ("a.jsonl", '{"text": "a"}\n[1]\n', "line 2"),
-        ("a.txt", "x" * 10_000_001, "line 1 is longer than the limit"),
+        ("a.txt", "x" * 10_000_001, "line 1: it is longer than the limit"),
     ],
     ids=range(11),
 )
@@ -139,7 +140,7 @@ def test_nan_is_no_label(tmp_path):
 
 def test_columns_are_joined_and_the_id_is_chosen(tmp_path):
     content, both = "ID,Head,Body,Key\nx,a,b,k1\nx,,c,k2\n", ["head", "body"]
-    with pytest.warns(UserWarning, match="line 3: the id 'x' is repeated.*--id-column"):
+    with pytest.warns(UserWarning, match="line 3: the id 'x' is repeated.*id_column="):
         assert texts(tmp_path, "a.csv", content, text_column=both) == ["a\nb", "c"]
     assert read(tmp_path, "a.csv", content, text_column=both, id_column="key")[1].id == "k2"
 
@@ -155,7 +156,7 @@ def test_workbooks(tmp_path, monkeypatch):
     book.create_sheet("June").append(["text"])
     book.save(path)
     assert not list(documents.read_documents(path, sheet="june"))
-    with pytest.raises(ValueError, match="several sheets.*--sheet"):
+    with pytest.raises(ValueError, match="several sheets.*sheet="):
         list(documents.read_documents(path))
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(30_000_000))
@@ -181,7 +182,7 @@ def test_what_stands_above_the_documents_is_none(tmp_path, name, content):
 
 def test_the_word_text_below_an_empty_line_is_no_header(tmp_path):
     assert texts(tmp_path, "a.csv", "note\nfine\n\nText\nbad\n") == ["fine", "Text", "bad"]
-    with pytest.raises(ValueError, match="--text-column"):
+    with pytest.raises(ValueError, match="text_column="):
         read(tmp_path, "a.csv", "n,channel,body\n1,mail,a\n\n2,text,b\n3,mail,c\n")
 
 
@@ -200,3 +201,11 @@ def test_a_damaged_sheet_is_refused(tmp_path):
             bad.writestr(name, good.read(name).replace(b"</row>", b"</wrong>"))
     with pytest.raises(ValueError, match="cannot be read as a workbook"):
         list(documents.read_documents(tmp_path / "bad.xlsx"))
+
+
+def test_an_error_has_its_parts_apart_and_survives_a_trip_between_processes(tmp_path):
+    with pytest.raises(ValueError) as caught:
+        read(tmp_path, "a.csv", "id,text\n1,one\n2,two, three\n")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.path, error.place) == (tmp_path / "a.csv", 3)
+    assert str(error) == f"{error.path}, line 3: {error.problem}; {error.remedy}"

@@ -1,4 +1,5 @@
 import pickle
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def test_a_name_that_gives_other_vectors_is_noticed(sports, words, calls, tmp_pa
 
 
 def test_without_the_extra_the_error_gives_the_command(words, monkeypatch):
-    monkeypatch.setitem(encoders.sys.modules, "sentence_transformers", None)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(ValueError, match=r"pip install .*\[encoder\]"):
         TextClassifier(words, encoder="any").fit(["puck"])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gefl import advice, cli, files, logs, reproduce, wordlists
+from gefl import cli, files, labeling, reproduce, wordlists
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def press(sports, tmp_path, monkeypatch):
             )
             == 0
         )
-        return wordlists.read_words("w.txt"), logs.read_log("w.txt.log.jsonl")[1]
+        return wordlists.read_words("w.txt"), labeling.read_log("w.txt.log.jsonl")[1]
 
     monkeypatch.chdir(tmp_path)
     Path("docs.jsonl").write_text(
@@ -52,7 +52,7 @@ def test_the_users_own_lines_stay(press):
 
 def test_figure_1_from_a_version_1_log(press):
     log = Path(__file__).parent / "fixtures/labels-v1.jsonl"
-    assert [answer[:2] for answer in logs.read_log(log)[1]] == [
+    assert [answer[:2] for answer in labeling.read_log(log)[1]] == [
         ("puck", "Hockey"),
         ("game", None),
         ("bat", "baseball"),
@@ -78,7 +78,7 @@ def test_figure_1_from_a_version_1_log(press):
 def test_other_logs_are_refused(tmp_path, line, message):
     (tmp_path / "log").write_text(line)
     with pytest.raises(ValueError, match=message):
-        logs.read_log(tmp_path / "log")
+        labeling.read_log(tmp_path / "log")
 
 
 def test_a_terminal_needs_no_enter_and_is_restored(press):
@@ -123,5 +123,5 @@ def test_many_classes_are_named_by_typing_and_a_word_of_ones_own_is_taken(press)
 def test_the_weakest_class_is_asked_about_first_and_phrases_are_offered(sports):
     texts = [text.replace("caddie", "sand trap") for text in sports[0]]
     words = {"Hockey": ["puck", "ice", "rink"], "baseball": ["bat", "bunt"], "golf": ["putt"]}
-    suggested = list(advice.Adviser(texts).suggestions(words))
+    suggested = list(labeling.Adviser(texts).suggestions(words))
     assert suggested[0][1] == "golf" and ("sand trap", "golf") in suggested

@@ -85,9 +85,8 @@ def test_full_labels_alone_are_supervised_training(kind):
     known = [m.labeled_example(family, 0, "aba"), m.labeled_example(family, 1, "bc")]
     for method in m.learn, m.generalized_expectation, m.constraint_driven:
         fit = method(family, known)
-        slope = finite_differences(loss, fit.theta.ravel()) if method is m.learn else 0
+        slope = finite_differences(loss, fit.theta.ravel())
         assert np.abs(slope).max() < 0.02 and fit.predict(POOL) == [list("aba"), list("bc")]
-        np.testing.assert_allclose(fit.theta, m.learn(family, known).theta, atol=0.02)
 
 
 @families

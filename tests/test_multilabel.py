@@ -6,15 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import rows
 from scipy import optimize, sparse
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
-from test_cli import gefl, rows  # noqa: F401
 
-from gefl import checking, multilabel, tasks
+from gefl import checking, recipe
+from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
-
-# ruff: noqa: F811
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def mixed(sports):
 
 def test_the_loss_has_the_gradient_of_finite_differences():
     random = np.random.default_rng(0)
-    term = multilabel._yes_or_no(random.random((4, 3)), random.random((4, 1)), 0.3)
+    term = recipe._yes_or_no(random.random((4, 3)), random.random((4, 1)), 0.3)
     parts = (lambda x, k=k: np.ravel(term(x.reshape(4, 3))[k]).squeeze() for k in (0, 1))
     assert optimize.check_grad(*parts, random.normal(size=12)) < 1e-6
 
@@ -77,7 +76,7 @@ def test_a_census_gives_the_true_shares(mixed, words):
         assert share[:3] == pytest.approx([np.mean([name in own for own in mixed[1]])] * 3)
 
 
-def test_every_command_takes_several_labels(gefl, mixed):
+def test_every_command_takes_several_labels(command, mixed):
     cells = [", ".join(own).upper() or "None" for own in mixed[1]]
     for name, count in ("mixed.csv", 400), ("check.csv", 60):
         with open(name, "w", newline="") as file:
@@ -85,20 +84,20 @@ def test_every_command_takes_several_labels(gefl, mixed):
                 [("text", "label"), *[*zip(mixed[0], cells, strict=True)][:count]]
             )
     train = "train mixed.csv --words words.txt --multi-label -o n.npz"
-    assert "Trained on 400 documents" in gefl(train).err
-    found = rows(gefl("predict n.npz mixed.csv --explain").out)
+    assert "Trained on 400 documents" in command(train).err
+    found = rows(command("predict n.npz mixed.csv --explain").out)
     assert {"", "golf", "Hockey; golf"} <= {row["label"] for row in found}
     assert all(row["words"].startswith(row["label"].split(";")[0]) for row in found)
-    assert re.search(r"macro average +400 ", gefl("evaluate n.npz mixed.csv").out)
+    assert re.search(r"macro average +400 ", command("evaluate n.npz mixed.csv").out)
     assert "none" in {
-        row["suggested"] for row in rows(gefl("sample n.npz mixed.csv --suggest").out)
+        row["suggested"] for row in rows(command("sample n.npz mixed.csv --suggest").out)
     }
-    for row in rows(gefl("shares n.npz mixed.csv --checked check.csv").out):
+    for row in rows(command("shares n.npz mixed.csv --checked check.csv").out):
         truth = np.mean([row["class"] in own for own in mixed[1]])
         assert float(row["low"]) < truth < float(row["high"])
-    gefl("report n.npz mixed.csv --checked check.csv -o r.html")
+    command("report n.npz mixed.csv --checked check.csv -o r.html")
     assert "<mark>puck</mark>" in Path("r.html").read_text()
-    gefl(f"{train} --checked check.csv")
-    labels = [row["label"] for row in rows(gefl("predict n.npz mixed.csv").out)]
+    command(f"{train} --checked check.csv")
+    labels = [row["label"] for row in rows(command("predict n.npz mixed.csv").out)]
     assert labels[:60] == ["; ".join(own) for own in mixed[1][:60]]
-    assert "leave out --catch-all" in gefl(f"{train} --catch-all other", 1).err
+    assert "leave out --catch-all" in command(f"{train} --catch-all other", 1).err

@@ -1,5 +1,7 @@
 """The ways that the project reaches other people's machines."""
 
+import importlib
+import json
 import os
 import shutil
 import subprocess
@@ -58,10 +60,23 @@ def test_an_editable_install_works_beside_a_package_called_kernels(tmp_path, sou
     python("-c", script, cwd=tmp_path)
 
 
+def test_every_released_name_keeps_its_path():
+    released = json.loads((HOME / "tests/fixtures/public-names.json").read_text())
+    for path, names in released.items():
+        module = importlib.import_module(path)
+        assert [name for name in names if name in module.__all__ and hasattr(module, name)] == names
+
+
 def test_the_classifier_loads_no_download_code(tmp_path):
     loaded = python("-c", "import sys, gefl.classifier; print(*sys.modules)", cwd=HOME).split()
     assert "gefl.classifier" in loaded
-    assert not {"urllib.request", "http.client", "tarfile", "gefl.documents"} & set(loaded)
+    assert not {
+        "urllib.request",
+        "http.client",
+        "tarfile",
+        "gefl.datasets",
+        "gefl.documents",
+    } & set(loaded)
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -85,6 +100,8 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
     assert "absent" in python(
         "-m", "gefl.reproduce", "table1", "--only", "sraa", "--data", site, **installed
     )
+    benchmark = "-m", "gefl.reproduce", "everyday", "--quick", "--data", site
+    assert "absent" in python(*benchmark, **installed)
     assert "suggest" in python(site / "bin/gefl", "--help", **installed)
     python(
         "-c",
@@ -92,6 +109,15 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
         "assert 'site' in gefl.__file__ and 'kernels' not in sys.modules",
         **installed,
     )
+
+
+def test_the_papers_experiments_load_no_benchmark(tmp_path):
+    script = f"""if True:
+        import sys, reproduce
+        reproduce.main(["table1", "--only", "sraa", "--data", {str(tmp_path)!r}])
+        print(*sys.modules)"""
+    loaded = python("-c", script, cwd=HOME)
+    assert "gefl.experiments" in loaded and "benchmarks" not in loaded
 
 
 def copy_to(folder):

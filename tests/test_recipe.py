@@ -6,26 +6,17 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import gefl
-from gefl import (
-    datasets,
-    dense,
-    kernels,
-    linear,
-    meaning,
-    recipe,
-    spelling,
-    tasks,
-    views,
-    wordlists,
-)
+from gefl import datasets, kernels, recipe, views, wordlists
+from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
+from gefl.constraints import Lexicon
 
 seeds = st.integers(0, 2**32 - 1)
 
 
 def documents(random, n=12, n_words=9):
     X = sparse.csr_array(random.poisson(0.7, (n, n_words)).astype(float))
-    return X, views.tf_idf(X, views.inverse_document_frequency(X))
+    return X, views.WordView(X, [" "] * n_words, related=False).T
 
 
 @given(seeds)
@@ -40,10 +31,10 @@ def test_tf_idf_is_scikit_learns(seed):
 def test_naive_bayes_is_a_refit_without_the_document(seed):
     random = np.random.default_rng(seed)
     X, q = documents(random)[0], 0.1 + 0.7 * random.dirichlet(np.ones(3), 12)
-    seen = views.Views(X, list("abcdefghi"), short=False)
+    seen = views.WordView(X, list("abcdefghi"), related=False)
     T = seen.T.toarray()
     mass = (T.T @ q).sum(axis=0)
-    for i, scores in enumerate(recipe._naive_bayes(seen, q, 0.2)):
+    for i, scores in enumerate(seen.naive_bayes(q, 0.2)):
         counts = np.delete(T, i, axis=0).T @ np.delete(q, i, axis=0) + 0.2 * mass / mass.mean()
         np.testing.assert_allclose(scores, T[i] @ np.log(counts / counts.sum(axis=0)), atol=2e-3)
 
@@ -53,30 +44,30 @@ def test_the_final_model_reaches_the_references_minimum(seed, n_classes):
     random = np.random.default_rng(seed)
     T = documents(random, 60, 30)[1]
     q = random.dirichlet(np.full(n_classes, 0.3), 60) * random.choice([1, 3], (60, 1))
-    X, term = sparse.hstack([T, np.full((60, 1), linear.BIAS)], "csr"), gefl.likelihood_term(q)
+    X, term = sparse.hstack([T, np.full((60, 1), recipe.BIAS)], "csr"), gefl.likelihood_term(q)
     least = gefl.train(X, term, n_classes, prior_variance=30, bias=False, tol=1e-8)[1].objective
-    theta = linear.train(T, q, prior_variance=30)
-    theta[-1] /= linear.BIAS
+    theta = recipe._regression(T, q, prior_variance=30)
+    theta[-1] /= recipe.BIAS
     assert gefl.objective(theta, X, term, 30, bias=False)[0] == pytest.approx(least, rel=2e-3)
 
 
 @given(seeds)
 def test_dense_algebra_is_numpys(seed):
     rows = np.random.default_rng(seed).normal(size=(30, 5)) * [9, 7, 0.1, 0.1, 0.1]
-    covariance = dense.inner_products(rows.T, rows.T)
+    covariance = views.inner_products(rows.T, rows.T)
     np.testing.assert_allclose(covariance, rows.T @ rows)
     exact = np.linalg.inv(np.linalg.cholesky(covariance))
-    np.testing.assert_allclose(dense.whitening(covariance), exact, atol=1e-9)
-    axes, leading = dense.principal_axes(rows, 2, seed), np.linalg.svd(rows)[2][:2]
+    np.testing.assert_allclose(views._whitening(covariance), exact, atol=1e-9)
+    axes, leading = views.project(rows, 2, seed).axes, np.linalg.svd(rows)[2][:2]
     np.testing.assert_allclose(axes.T @ axes, leading.T @ leading, atol=1e-6)
 
 
 def test_neighbours_are_the_nearest_by_cosine():
-    points = dense.unit_rows(np.random.default_rng(0).normal(size=(40, 6)))
+    points = views.unit_rows(np.random.default_rng(0).normal(size=(40, 6)))
     nearest = np.argsort(-points @ points.T)[:, 1:5]
     linked = np.eye(40)[nearest].sum(axis=1)
     np.testing.assert_array_equal(
-        meaning.Space(points, 0).links.toarray() > 0, linked + linked.T > 0
+        views.VectorView(points).neighbours(np.eye(40)) > 0, linked + linked.T > 0
     )
 
 
@@ -86,8 +77,8 @@ def test_latent_has_the_cosines_of_a_truncated_svd():
     left, values, _ = np.linalg.svd(T)
     exact = left[:, :3] * values[:3]
     exact, ours = (
-        dense.unit_rows(exact - exact.mean(axis=0)),
-        dense.latent(sparse.csr_array(T), 3, seed=0),
+        views.unit_rows(exact - exact.mean(axis=0)),
+        views.latent(sparse.csr_array(T), 3, seed=0),
     )
     np.testing.assert_allclose(ours @ ours.T, exact @ exact.T, atol=1e-4)
 
@@ -99,7 +90,7 @@ def test_the_shift_gives_each_class_its_share(seed):
         3 * random.normal(size=(2000, 3)) + [4, 0, -4],
         random.permutation([0.1, 0.3, 0.6]),
     )
-    labels = (scores + recipe.shift(scores, shares)).argmax(axis=1)
+    labels = (scores + recipe._biases_for(scores, shares)).argmax(axis=1)
     assert np.bincount(labels) / 2000 == pytest.approx(shares, abs=0.02)
 
 
@@ -139,7 +130,7 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
 def test_forms_are_found_among_the_collections_words(word, forms, others):
     context = ["bike", "bikes", "الكتاب", "كتاب"]
     words = [word, *forms.split(), *others.split(), *context]
-    assert {words[j] for j in spelling.Lexicon(words).forms([word])[0]} == set(forms.split())
+    assert {words[j] for j in Lexicon(words).forms([word])[0]} == set(forms.split())
 
 
 TICKETS = ["refunded twice today", "refunds pending today", "password lost", "password reset lost"]
@@ -167,13 +158,19 @@ def test_stop_words_are_found_in_any_language(sports, words):
     assert model.known_words(["und", "zamboni"]).tolist() == [0, 1]
 
 
-def test_order_and_copies_change_nothing(sports, words):
-    texts = sports[0]
-    p = TextClassifier(words).fit(texts).predict_proba(texts)
-    for changed in texts[::-1], texts + [texts[0].upper() + "!"] * 500:
-        np.testing.assert_array_equal(
-            TextClassifier(words, seed=0).fit(changed).predict_proba(texts), p
-        )
+def test_the_order_of_the_rows_changes_nothing(sports, words):
+    texts, words = sports[0], words | {"golf": ["putt", "tee green"]}
+    forwards, backwards = (TextClassifier(words).fit(rows) for rows in (texts, texts[::-1]))
+    np.testing.assert_array_equal(forwards.predict_proba(texts), backwards.predict_proba(texts))
+
+
+@pytest.mark.parametrize("entry, change", [("birdie", 0), ("tee green", 0.1)])
+def test_copies_count_only_toward_how_common_a_phrase_is(sports, words, entry, change):
+    texts, words = sports[0], words | {"golf": ["putt", entry]}
+    copies = [next(text for text in texts if entry in text).upper() + "!"] * 500
+    once, copied = (TextClassifier(words).fit(rows) for rows in (texts, texts + copies))
+    assert abs(once.predict_proba(texts) - copied.predict_proba(texts)).max() <= change
+    assert once.predict(texts).tolist() == copied.predict(texts).tolist()
 
 
 def test_a_shared_footer_is_no_evidence_but_a_form_letter_is(sports, words, tmp_path):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gefl import datasets, harness, reproduce, speed
+from gefl import datasets, experiments, reproduce
+from gefl.benchmarks import tasks, timing
 
 
 @pytest.fixture
@@ -77,7 +78,9 @@ def test_few_words(run):
         < scores["demo", "default"]
         < scores["demo", "stated"]
     )
-    assert scores["demo", "all-parts"] == scores["demo", "default"] != scores["demo", "no-em"]
+    assert scores["demo", "all-parts"] == scores["demo", "default"]
+    for part in "ge-fl", "forms", "stop-words", "counts", "latent", "em":
+        assert scores["demo", f"no-{part}"] != scores["demo", "all-parts"], part
 
 
 def test_speed_says_when_a_peer_is_missing(run, corpora, monkeypatch):
@@ -86,16 +89,17 @@ def test_speed_says_when_a_peer_is_missing(run, corpora, monkeypatch):
     assert "MALLET is not installed" in run.out and "on one thread and on two: True" in run.out
 
 
-def test_start_up_is_timed_where_this_copy_is_found(monkeypatch):
-    folders = []
+def test_a_timed_command_is_this_copy_whatever_the_folder_holds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("gefl.py").write_text("raise SystemExit('another copy')")
+    seconds, gigabytes = timing.command("--help")
+    assert seconds > 0 and 0.01 < gigabytes < 2
+    with pytest.raises(ValueError, match="No such file"):
+        timing.command("predict", "absent.npz", "absent.csv")
 
-    def fit(command, cwd, env):
-        folders.append(cwd)
-        return b"3"
 
-    monkeypatch.setattr(speed.subprocess, "check_output", fit)
-    speed._start_up(harness.Run(quick=True))
-    assert set(folders) == {Path(reproduce.__file__).parent}
+def test_every_everyday_task_can_be_named():
+    assert set(tasks.EVERYDAY) < set(reproduce.DATASETS)
 
 
 def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):
@@ -120,14 +124,14 @@ def test_a_failed_download_is_tried_once(run, monkeypatch):
 
 
 def test_an_interrupted_run_keeps_its_results(run, corpora, monkeypatch):
-    repeat = harness.Run.repeat
+    repeat = experiments.Run.repeat
 
     def interrupted(self, name, trial):
         if name == "ibm-mac":
             raise KeyboardInterrupt
         return repeat(self, name, trial)
 
-    monkeypatch.setattr(harness.Run, "repeat", interrupted)
+    monkeypatch.setattr(experiments.Run, "repeat", interrupted)
     assert {r["dataset"] for r in run("table1 --only med-space ibm-mac --splits 1", 130)} == {
         "med-space"
     }

@@ -2,43 +2,44 @@ import pickle
 import re
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from test_checking import fill
-from test_cli import gefl, rows  # noqa: F401
+from conftest import fill, rows
 
-from gefl import checking, counting, documents, pieces, report
+from gefl import checking, documents, report
 from gefl.classifier import TextClassifier
-from gefl.progress import Progress
-
-# ruff: noqa: F811
+from gefl.files import Progress
 
 HOME = Path(__file__).parents[1]
 
 
-def test_a_sample_passes_the_limit_and_keeps_the_checked(gefl, sports, monkeypatch):
-    gefl("sample m.npz docs.csv -n 40 --seed 1 -o check.csv")
+def test_a_sample_passes_the_limit_and_keeps_the_checked(command, sports, monkeypatch):
+    command("sample m.npz docs.csv -n 40 --seed 1 -o check.csv")
     fill(sports, "check.csv", "filled.csv")
-    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 200)
+    monkeypatch.setattr("gefl.text.MAX_DOCUMENTS", 200)
     train = "train docs.csv --words words.txt -o n.npz"
-    assert "--sample" in gefl(train, 1).err and "--sample" in gefl(f"{train} --use-labels", 1).err
-    err = gefl(f"{train} --sample 100").err
+    assert (
+        "--sample" in command(train, 1).err
+        and "--sample" in command(f"{train} --use-labels", 1).err
+    )
+    err = command(f"{train} --sample 100").err
     assert "Drew 100 of 300 documents" in err and "Trained on 100 documents" in err
-    err = gefl(f"{train} --sample 100 --checked filled.csv").err
+    err = command(f"{train} --sample 100 --checked filled.csv").err
     assert 100 < int(re.search(r"Trained on (\d+)", err)[1]) < 140 and "warning" not in err
 
 
-def test_a_sample_does_not_hide_what_it_leaves_out(gefl, sports):
+def test_a_sample_does_not_hide_what_it_leaves_out(command, sports):
     train = "train docs.csv --words words.txt -o n.npz --sample"
     Path("other.csv").write_text("text,label\nthe puck of another file,hockey\n")
-    err = gefl(f"{train} 1000 --checked other.csv").err
+    err = command(f"{train} 1000 --checked other.csv").err
     assert "1 checked texts are not among" in err and "300 documents, 0 of them labelled" in err
-    assert "labelled documents fill the sample" in gefl(f"{train} 50 --use-labels").err
+    assert "labelled documents fill the sample" in command(f"{train} 50 --use-labels").err
 
 
-def test_the_sample_to_check_is_independent_of_the_training_sample(gefl, monkeypatch):
+def test_the_sample_to_check_is_independent_of_the_training_sample(command, monkeypatch):
     trained, fit = set(), TextClassifier.fit
 
     def noting(self, texts, **more):
@@ -46,19 +47,32 @@ def test_the_sample_to_check_is_independent_of_the_training_sample(gefl, monkeyp
         return fit(self, texts, **more)
 
     monkeypatch.setattr(TextClassifier, "fit", noting)
-    gefl("train docs.csv --words words.txt -o n.npz --sample 60")
-    drawn = {row["text"] for row in rows(gefl("sample n.npz docs.csv -n 50").out)}
+    command("train docs.csv --words words.txt -o n.npz --sample 60")
+    drawn = {row["text"] for row in rows(command("sample n.npz docs.csv -n 50").out)}
     assert 0 < len(drawn & trained) < 25
 
 
 @pytest.mark.parametrize("work", [checking.shares, report.page])
-def test_streams_are_held_a_few_characters_at_a_time(sports, words, monkeypatch, work):
-    model = TextClassifier(words).fit(sports[0])
-    checked = list(zip(*sports, strict=True))[:40]
-    whole = work(model, sports[0] * 10, checked)
-    monkeypatch.setattr(pieces, "BATCH", 1000)
-    monkeypatch.setattr(counting, "MAX_DOCUMENTS", 200)
-    assert work(model, iter(sports[0] * 10), checked) == whole
+def test_memory_does_not_grow_with_a_stream(sports, words, work):
+    model, checked = TextClassifier(words).fit(sports[0]), list(zip(*sports, strict=True))[:40]
+
+    def peak(copies):
+        tracemalloc.start()
+        try:
+            work(model, (text + " " * 10_000 for _ in range(copies) for text in sports[0]), checked)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(16) < 1.2 * peak(4)  # 48 and 12 million characters
+
+
+def test_shares_add_up_over_batches(sports, words):
+    model, checked = TextClassifier(words).fit(sports[0]), list(zip(*sports, strict=True))[:40]
+    in_several = (text + " " * 10_000 for text in sports[0] * 3)
+    assert checking.shares(model, in_several, checked) == checking.shares(
+        model, sports[0] * 3, checked
+    )
 
 
 def test_progress_says_how_much_of_a_file_is_left(tmp_path, capsys):

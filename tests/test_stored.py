@@ -1,6 +1,8 @@
 """What users have stored. Each fixture was saved, and its answers recorded, by a past release."""
 
+import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +55,90 @@ def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
         assert (tagger.words, tagger.matches_) == (stored["words"], stored["matches"])
         with pytest.warns(UserWarning, match="learnt from 1 of these"):
             tagger.evaluate([stored["learnt"]], [[]])
+
+
+def test_other_files_get_a_clear_message(sports, words, tmp_path):
+    TextClassifier(words).fit(sports[0]).save(path := tmp_path / "m.npz")
+    whole, arrays = path.read_bytes(), dict(np.load(path))
+    newer = json.dumps({"format": "gefl", "version": 3}).encode()
+    for change, message in [
+        ({"header": np.frombuffer(newer, np.uint8)}, "newer.*upgrade"),
+        ({"theta": arrays["theta"][1:]}, "do not fit"),
+        ({"header": [1]}, "not a whole gefl model"),
+        ({"theta": np.array([print], object)}, "not a whole gefl model"),
+    ]:
+        np.savez(path, **arrays | change)
+        with pytest.raises(ValueError, match=message):
+            TextClassifier.load(path)
+    for content in whole[: len(whole) // 2], b"", pickle.dumps(1):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="m.npz is not a whole gefl model"):
+            TextClassifier.load(path)
+
+
+def test_a_version_1_model_can_be_saved_again(tmp_path):
+    old = TextClassifier.load(FIXTURES / "model-v1.npz")
+    old.set_params(flat_decision=True).save(tmp_path / "m")
+    new, texts = TextClassifier.load(tmp_path / "m"), ["goalies, 401k &amp; a bunt"]
+    assert (new.predict_proba(texts) == old.predict_proba(texts)).all() and new.flat_decision
+
+
+@pytest.mark.parametrize("name", ["model-v2-footers", "model-v2-checked", "tagger-v2"])
+def test_any_damage_to_a_field_or_an_array_gets_a_message_or_does_no_harm(name, tmp_path):
+    arrays, kind = (
+        dict(np.load(FIXTURES / f"{name}.npz")),
+        Tagger if "tag" in name else TextClassifier,
+    )
+    header = json.loads(arrays["header"].tobytes())
+    headers = [{field: header[field] for field in header if field != lost} for lost in header]
+    for wrong in None, 7, "x", [], [7], ["x", "x"], [["x", []]], {"x": [7]}:
+        headers += [header | {field: wrong} for field in header]
+    damaged = [arrays | {"header": np.frombuffer(json.dumps(h).encode(), "u1")} for h in headers]
+    for part, whole in arrays.items():
+        damaged += [arrays | {part: wrong} for wrong in (whole[1:], whole[None], 0, "x", np.nan)]
+        damaged.append({other: arrays[other] for other in arrays if other != part})
+    refused = 0
+    for contents in damaged:
+        np.savez(tmp_path / "m.npz", **contents)
+        try:
+            model = kind.load(tmp_path / "m.npz")
+        except ValueError as error:
+            assert str(error).startswith(str(tmp_path / "m.npz"))
+            refused += 1
+        else:
+            assert len(model.predict(["a pitcher in Boston", "pitched"])) == 2
+    assert refused > len(damaged) / 2
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_file(monkeypatch):
+    def broken(*arguments, **options):
+        raise KeyError("ours")
+
+    monkeypatch.setattr("gefl.text.cut", broken)
+    with pytest.raises(KeyError, match="ours"):
+        TextClassifier.load(FIXTURES / "model-v2-plain.npz")
+
+
+def test_a_pickle_names_only_public_classes_and_gives_the_same_answers():
+    named, texts = set(), recorded("model-v2")["texts"]
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    for kind in KINDS:
+        model = load(FIXTURES / f"model-v2-{kind}.npz", kind)
+        copy = Noting(io.BytesIO(pickle.dumps(model))).load()
+        np.testing.assert_array_equal(copy.predict_proba(texts), model.predict_proba(texts))
+        assert (copy.get_params(), copy.new_words()) == (model.get_params(), model.new_words())
+    tagger, texts = Tagger.load(FIXTURES / "tagger-v2.npz"), list(recorded("tagger-v2")["spans"])
+    assert Noting(io.BytesIO(pickle.dumps(tagger))).load().predict(texts) == tagger.predict(texts)
+    ours = {name for name in named if name.startswith("gefl")}
+    assert ours == {"gefl.classifier.TextClassifier", "gefl.tagger.Tagger"}
+
+
+def test_the_words_that_are_stored_are_those_of_the_fit(sports, words, tmp_path):
+    model = TextClassifier(words).fit(sports[0])
+    model.set_params(words={"a": ["x"], "b": ["y"]}).save(tmp_path / "m")
+    assert TextClassifier.load(tmp_path / "m").words == words

@@ -1,17 +1,17 @@
 import json
 import pickle
 import random
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from conftest import rows
 from hypothesis import given
 from hypothesis import strategies as st
-from test_cli import gefl, rows  # noqa: F401
 
-from gefl import datasets, rules, spans, wordlists
-from gefl.tagger import Tagger
-
-# ruff: noqa: F811
+from gefl import datasets, spans, wordlists
+from gefl.tagger import Rules, Tagger
+from gefl.text import tagger_tokens
 
 RULES = "order: /A\\d{3,4}/\ncity: boston, paris, berlin, new york\ndate: jan*, june, /\\d\\d?/\n"
 
@@ -38,7 +38,7 @@ def requests(count):
 
 @given(st.text("ab .,\n北京", max_size=20), st.randoms())
 def test_labels_survive_the_trip_through_spans(text, chance):
-    tokens = spans.tokens_of(text)
+    tokens = tagger_tokens(text)
     labels = [chance.choice(["x", "y", None]) for _ in tokens.words]
     found = spans.validated(text, spans.from_labels(text, tokens, labels))
     assert spans.to_labels(tokens, found) == labels
@@ -48,14 +48,14 @@ def test_labels_survive_the_trip_through_spans(text, chance):
 def test_scores_by_hand():
     scores = spans.Scores()
     truth = spans.validated("v w x y z", [(0, 3, "a"), (6, 9, "b")])
-    scores.add(spans.tokens_of("v w x y z"), truth, ["a", "a", "b", "b", "a"])
+    scores.add(tagger_tokens("v w x y z"), truth, ["a", "a", "b", "b", "a"])
     assert scores.accuracy == 3 / 5 and scores.of() == (1 / 3, 1 / 2, 2 / 5)
     assert scores.of("a") == (1 / 2, 1, 2 / 3)
 
 
 def test_what_rules_match():
-    told = rules.Rules({"a": r"/[A-Z]\.,/, proc., new york, trans*, 北京"})
-    tokens = spans.tokens_of('J., j., J. (Proc), "New York," Transactions: 在北京。').words
+    told = Rules({"a": r"/[A-Z]\.,/, proc., new york, trans*, 北京"})
+    tokens = tagger_tokens('J., j., J. (Proc), "New York," Transactions: 在北京。').words
     found = [(k, list(covered)) for k, covered in told.matches(tokens)]
     assert found == [(0, [0]), (1, [3]), (2, [4, 5]), (3, [6]), (4, [8, 9])]
 
@@ -78,11 +78,11 @@ def test_every_format_keeps_a_regular_expression_whole(tmp_path, name, text):
 @pytest.mark.parametrize("entry", [r"-/\d+/", r"/\d{4}/^2", r"/\d{1, 2}/", "/[a/"])
 def test_half_a_regular_expression_is_refused(entry):
     with pytest.raises(ValueError, match="regular expression"):
-        rules.Rules({"a": entry})
+        Rules({"a": entry})
 
 
 def test_brackets_and_symbols_are_kept():
-    told = rules.Rules({"a": r"/\d[-/,]\d/，/b/, C++, 5%"})
+    told = Rules({"a": r"/\d[-/,]\d/，/b/, C++, 5%"})
     assert [k for k, _ in told.matches(["1/2", "b", "C", "C#", "(c++)", "$5", "5%."])] == [
         0,
         1,
@@ -91,7 +91,7 @@ def test_brackets_and_symbols_are_kept():
     ]
 
 
-def test_the_commands_find_fields_that_no_rule_names(gefl):
+def test_the_commands_find_fields_that_no_rule_names(command):
     texts, truth = requests(150)
     lines = (
         {"text": t, "spans": [s._asdict() for s in own]}
@@ -100,21 +100,21 @@ def test_the_commands_find_fields_that_no_rule_names(gefl):
     Path("r.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     Path("rules.txt").write_text(RULES)
     train = "train r.jsonl --words rules.txt --spans --catch-all other -o t.npz"
-    assert "order: tokens matched: /A\\d{3,4}/ 150" in gefl(train).err
-    ours, alone = gefl("evaluate t.npz r.jsonl").out.split("micro average")[1].split()[3:5]
+    assert "order: tokens matched: /A\\d{3,4}/ 150" in command(train).err
+    ours, alone = command("evaluate t.npz r.jsonl").out.split("micro average")[1].split()[3:5]
     assert float(ours) > 0.9 > float(alone)
     first = {"id": "1", "spans": [span._asdict() for span in truth[0]]}
     Path("fixed.jsonl").write_text(json.dumps(first))
-    assert "from 1 labelled" in gefl(f"{train} --checked fixed.jsonl").err
-    assert json.loads(gefl("predict t.npz r.jsonl").out.splitlines()[0]) == first
-    assert rows(gefl("predict t.npz r.jsonl --table").out)[0]["date"] == truth[0][2].text
+    assert "from 1 labelled" in command(f"{train} --checked fixed.jsonl").err
+    assert json.loads(command("predict t.npz r.jsonl").out.splitlines()[0]) == first
+    assert rows(command("predict t.npz r.jsonl --table").out)[0]["date"] == truth[0][2].text
     Path("fixed.jsonl").write_text(json.dumps(first | {"id": "2"}))
-    assert "fixed.jsonl, line 1: characters" in gefl(f"{train} --checked fixed.jsonl", 1).err
+    assert "fixed.jsonl, line 1: characters" in command(f"{train} --checked fixed.jsonl", 1).err
     for line in f"{train} --paper", "predict t.npz r.jsonl --explain":
-        assert "does not apply to spans" in gefl(line, 1).err
-    assert "finds spans" in gefl("sample t.npz r.jsonl", 1).err
+        assert "does not apply to spans" in command(line, 1).err
+    assert "finds spans" in command("sample t.npz r.jsonl", 1).err
     Path("rules.txt").write_text("a: x\nb: /(/\n")
-    assert "line 2: /(/ is no regular expression" in gefl(train, 1).err
+    assert "line 2: /(/ is no regular expression" in command(train, 1).err
 
 
 def test_a_field_may_follow_another_without_punctuation():
@@ -128,13 +128,21 @@ def test_a_field_may_follow_another_without_punctuation():
 
 
 @pytest.mark.filterwarnings("ignore:.*matches no token")
-def test_cora_from_guessed_rules_and_the_model_holds_no_text(corpora, tmp_path):
+def test_cora_from_guessed_rules(corpora, tmp_path):
     texts, labels = datasets.load("cora-spans", corpora)
     words = wordlists.read_words(datasets.WORD_LISTS / "cora.txt", patterns=True)
     tagger = Tagger(words).fit(texts[:400:2])
     tagger.save(tmp_path / "t")
     ours, alone = Tagger.load(tmp_path / "t").evaluate(texts[1::2], labels[1::2])
     assert ours.accuracy > 0.8 and ours.of()[2] > 0.6 > alone.of()[2]
-    assert pickle.loads(pickle.dumps(tagger)).predict(texts[:9]) == tagger.predict(texts[:9])
-    stored = pickle.dumps(tagger) + (tmp_path / "t").read_bytes()
-    assert b"Kuiper" not in stored and b"kuiper" in stored  # as a feature, in alphabetical order
+
+
+def test_a_stored_tagger_has_the_words_but_not_their_order(tmp_path):
+    secret = ["zebra", "may", "owe", "cuba", "eleven", "apples"]
+    tagger = Tagger({"animal": ["zebra"], "other": []}).fit([" ".join(secret)])
+    tagger.save(tmp_path / "t")
+    for stored in pickle.dumps(tagger), (tmp_path / "t").read_bytes():
+        assert sorted(secret, key=lambda word: stored.index(f"word0={word}".encode())) == sorted(
+            secret
+        )
+        assert not any(f"{a} {b}".encode() in stored.lower() for a, b in pairwise(secret))

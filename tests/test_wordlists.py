@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gefl import entries, wordlists
+from gefl import wordlists
+from gefl.constraints import constraints_of
 
 CLEAN = {"Hockey": ["puck", "power play"], "baseball": ["bat"]}
 FORMS = [
@@ -31,7 +32,7 @@ def read(tmp_path):
 
 
 def table(words):
-    told = entries.constraints(words)
+    told = constraints_of(words)
     return told.classes, dict(zip(told.words, told.reference.round(9).tolist(), strict=True))
 
 
@@ -56,9 +57,7 @@ def test_a_class_may_have_words_that_name_columns(read):
 
 
 def test_marks():
-    told = entries.constraints(
-        {"a": ["both", "-no", "strong^3", "half:0.5"], "b": ["both"], "c": ["x"]}
-    )
+    told = constraints_of({"a": ["both", "-no", "strong^3", "half:0.5"], "b": ["both"], "c": ["x"]})
     reference = dict(zip(told.words, told.reference, strict=True))
     assert reference["both"] == pytest.approx([0.45, 0.45, 0.1])
     assert reference["half"] == pytest.approx([0.5, 0.25, 0.25])
@@ -104,7 +103,7 @@ def test_a_line_that_cannot_be_read_is_an_error(read, text, message):
 )
 def test_likely_mistakes_warn(read, text, message):
     with pytest.warns(UserWarning, match=message):
-        entries.constraints(read(text))
+        constraints_of(read(text))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -116,7 +115,7 @@ def test_likely_mistakes_warn(read, text, message):
     )
 )
 def test_references_are_distributions(words):
-    reference = entries.constraints(words).reference
+    reference = constraints_of(words).reference
     assert (reference >= 0).all() and np.allclose(reference.sum(axis=1), 1)
 
 
@@ -204,7 +203,7 @@ def test_a_word_that_could_name_a_column_is_kept(read, text):
 @pytest.mark.parametrize(
     "name, text, message",
     [
-        ("w.csv", "Sports,,\na,b,c\nu,v,w\nx,y,\n", "line 1 may be a title"),
+        ("w.csv", "Sports,,\na,b,c\nu,v,w\nx,y,\n", "line 1: it may be a title"),
         ("w.csv", "a,b,c\nu,,w\nx,y,z\n", "line 2: an empty cell"),
         ("w.yml", "- name: a\n  words: [x]\n- name: b\n  words: [y]\n", "a list of records"),
         ("w.json", '// mine\n{\n"a": ["x"]\n}', "line 1: not valid JSON.*no comments"),
@@ -221,5 +220,5 @@ def test_of_two_class_columns_the_one_in_use_is_named(read):
 
 
 def test_only_a_workbook_has_sheets(tmp_path):
-    with pytest.raises(ValueError, match="leave out --words-sheet"):
+    with pytest.raises(ValueError, match="leave out sheet="):
         wordlists.read_words(tmp_path / "w.csv", sheet="May")

@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from gefl import counting, few_words, kernels, linear, pieces, recipe, terms, views
+from gefl import kernels
 from gefl.classifier import TextClassifier
-from gefl.harness import Run
-from gefl.tasks import Task
-from gefl.timing import command, peer_module, report, timed
+from gefl.experiments import Run
+from gefl.text import Reader
 
-__all__: list[str] = []
+from . import tasks
+from .tasks import Task
+from .timing import command, peer_module, report, timed
 
 NEWS = "20-newsgroups"
 
 
 def speed(run: Run) -> None:
     warnings.filterwarnings("ignore", ".*(matches|lands in one class)")
-    for _, task in few_words.load(run, ["20news-conwea"]):
+    for _, task in tasks.longer(run, ["20news-conwea"]):
         texts = list(task.texts)
         run.say(f"From raw text: {len(texts):,} messages. The peers are given every label")
         peer_fit, peer_predict = _scikit_learn(run, task)
@@ -35,7 +36,6 @@ def speed(run: Run) -> None:
             _fasttext(run, task, Path(folder), seconds)
             _commands(run, model, texts, Path(folder), peer_predict)
         _larger_lists(run, texts)
-        _floors(run, model, texts)
 
 
 def _time(run: Run, work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
@@ -58,7 +58,7 @@ def _scikit_learn(run: Run, task: Task) -> tuple[float | None, float | None]:
 
 
 def _fasttext(run: Run, task: Task, folder: Path, ours: float) -> None:
-    """With its defaults. It needs each text on one line, which is not timed."""
+    """fastText with its defaults. It needs each text on one line, which is not timed."""
     if fasttext := peer_module(run, "fasttext"):
         lines = [" ".join(text.lower().split()) for text in task.texts]
         labeled = (f"__label__{y} {line}\n" for y, line in zip(task.labels, lines, strict=True))
@@ -90,9 +90,9 @@ def _commands(
 
 def _larger_lists(run: Run, texts: list[str]) -> None:
     run.say("Fits to larger lists, of words drawn at random")
-    X, vocabulary, *_ = counting.count(texts, terms.Terms([]))
+    X, terms, _ = Reader().count(texts)
     sizes = np.bincount(X.indices)
-    usable = [w for w, j in vocabulary.items() if 5 <= sizes[j] <= 400 and w.isalpha() and w[4:]]
+    usable = [w for j, w in enumerate(terms) if 5 <= sizes[j] <= 400 and w.isalpha() and w[4:]]
     drawn = np.random.default_rng(run.seed).permutation(usable).tolist()
 
     def fit(n_classes: int, each: int, ending: str = "", repeats: int = 3) -> float:
@@ -107,29 +107,3 @@ def _larger_lists(run: Run, texts: list[str]) -> None:
     plain, wild = fit(20, 100), fit(20, 100, "*")
     report(run, NEWS, "2000-words", plain)
     report(run, NEWS, "2000-wildcards", wild, times=round(wild / plain, 2))
-
-
-def _floors(run: Run, model: TextClassifier, texts: list[str]) -> None:
-    run.say("The largest costs, beside their floors: one pass over the text, or the bare products")
-    fitted, q = model.model_, model.predict_proba(texts)
-    reading = fitted.terms.read(texts)
-    X = fitted.terms.matrix(reading, fitted.vocabulary)
-    seen = views.Views(X, list(fitted.vocabulary), short=False)
-
-    def products() -> Any:
-        return kernels.product(seen.T, kernels.transposed_product(seen.T, q, rough=True), True)
-
-    def one_pass() -> Any:
-        return pieces.code_points("".join(map(str.casefold, texts)))
-
-    costs: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
-        "reading": (partial(fitted.terms.read, texts), one_pass),
-        "counting": (partial(fitted.inputs, reading), reading.counts.T.tocsr),
-        "a-round-of-em": (partial(recipe._naive_bayes, seen, q, 0.3), products),
-        "the-final-model": (partial(linear.train, seen.T, q, 30), products),
-    }
-    for name, pair in costs.items():
-        seconds, floor = (_time(run, work, repeats=5)[0] for work in pair)
-        report(
-            run, NEWS, name, seconds, floor=round(floor, 3), over_floor=round(seconds / floor, 1)
-        )

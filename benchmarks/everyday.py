@@ -1,19 +1,20 @@
 """`reproduce.py everyday`: short texts in six languages, from words alone and with an encoder."""
 
 import warnings
-from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
 
-from gefl import Array, datasets, dense, few_words, metrics, tasks
+import gefl.metrics as metrics
+from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.encoders import Encoder
-from gefl.harness import Run
-from gefl.tasks import Task
+from gefl.experiments import Run
+from gefl.views import unit_rows
 
-__all__: list[str] = []
+from . import few_words, tasks
+from .tasks import Task, table
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -22,24 +23,15 @@ LARGER = "sentence-transformers/all-mpnet-base-v2"
 
 def everyday(run: Run) -> None:
     warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
-    found = dict(load(run, tasks.EVERYDAY))
+    found = dict(tasks.everyday(run, tasks.EVERYDAY))
     title = "Macro-F1 from words alone: on the fitted documents, and on a held-out quarter."
-    few_words.table(run, title, "paper words words-held-out", found, _words_alone)
+    table(run, title, ["paper", "words", "words-held-out"], found, _words_alone)
     _catch_all(run, found, with_encoder=False)
     if run.quick or not find_spec("sentence_transformers"):
         run.say('\nThe encoders\' tables need pip install ".[encoder]", and a run without --quick.')
     else:
         _with_encoders(run, found)
     few_words.ablation(run, found)
-
-
-def load(run: Run, names: list[str]) -> Iterator[tuple[str, Task]]:
-    for name in filter(run.wants, names):
-        try:
-            yield name, tasks.load(name, run.data)
-        except datasets.Absent as error:
-            run.say(f"{name:<22}absent: {error}")
-            return
 
 
 def encoder_for(task: Task) -> str:
@@ -54,14 +46,14 @@ def _words_alone(task: Task, seed: int) -> list[float]:
 
 @cache
 def _encoder(name: str) -> Encoder:
-    """Loaded once, for all the fits."""
+    """The encoder, which is loaded once for all the fits."""
     return Encoder(name, verbose=True)
 
 
 def _nearest(task: Task, encoder: Encoder) -> Array:
     """The baseline: the class whose name and words have the nearest mean vector."""
     means = [encoder([name, *words]).mean(axis=0) for name, words in task.words.items()]
-    cosines = encoder(list(task.texts)) @ dense.unit_rows(np.array(means)).T
+    cosines = encoder(list(task.texts)) @ unit_rows(np.array(means)).T
     return np.array(list(task.words))[cosines.argmax(axis=1)]
 
 
@@ -81,19 +73,17 @@ def _with_encoders(run: Run, found: dict[str, Task]) -> None:
         test = np.arange(len(task.texts))[-len(answers) :]
         return [task.part(test).macro_f1(guess) for guess in (labels[task.name][test], answers)]
 
-    methods = "cosine encoder cosine-held-out encoder-held-out"
-    few_words.table(run, "With an encoder.", methods, found, trial)
+    columns = ["cosine", "encoder", "cosine-held-out", "encoder-held-out"]
+    table(run, "With an encoder.", columns, found, trial)
     sib = {name: task for name, task in found.items() if name in tasks.SIB}
     title = "SIB-200's test sentences, beside GPT-4's published answers, given the names alone."
-    few_words.table(run, title, "encoder-test gpt-4-test", sib, on_test_sentences)
-    few_words.table(
-        run, "Two more corpora.", methods, dict(few_words.load(run, ["ag-news", "sms-spam"])), trial
+    table(run, title, ["encoder-test", "gpt-4-test"], sib, on_test_sentences)
+    table(
+        run, "Two more corpora.", columns, dict(tasks.longer(run, ["ag-news", "sms-spam"])), trial
     )
     if "banking77" in found:
         larger = {"banking77-mpnet": found["banking77"]}
-        few_words.table(
-            run, f"With {LARGER}.", methods, larger, lambda task, seed: trial(task, seed, LARGER)
-        )
+        table(run, f"With {LARGER}.", columns, larger, lambda task, seed: trial(task, seed, LARGER))
     _catch_all(run, found, with_encoder=True)
 
 
@@ -112,11 +102,7 @@ def _catch_all(run: Run, found: dict[str, Task], with_encoder: bool) -> None:
         name: found[name] for name in ("sib-eng", "clinc-domains") if name in found
     }
     title = "The share that a catch-all takes when nothing is off topic."
-    few_words.table(
-        run, title, f"{method}:share", on_topic, lambda task, _: [caught(task, []).mean()]
-    )
+    table(run, title, [(method, "share")], on_topic, lambda task, _: [caught(task, []).mean()])
     on_topic.pop("sib-eng", None)
-    methods = f"{method}:precision {method}:recall {method}:f1"
-    few_words.table(
-        run, "With CLINC150's off-topic requests added.", methods, on_topic, with_off_topic
-    )
+    columns = [(method, metric) for metric in ("precision", "recall", "f1")]
+    table(run, "With CLINC150's off-topic requests added.", columns, on_topic, with_off_topic)

@@ -5,16 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gefl import entries, legacy, pieces, terms
+from gefl.constraints import parse_entry
+from gefl.text import Reader, cut, letter_tokens
 
 
 def matches(words, texts, **options):
-    listed = [entries.parse_entry(word).word for word in words]
-    return terms.Terms(listed, **options).read(texts).matches.toarray().T.tolist()
+    listed = [parse_entry(word).word for word in words]
+    return Reader(listed, **options).read(texts).matches.toarray().T.tolist()
 
 
 def tokens(text):
-    reading = terms.Terms([]).read([text])
+    reading = Reader().read([text])
     counts = zip(reading.tokens, reading.counts.toarray()[0], strict=True)
     return sorted(token for token, count in counts if token for _ in range(int(count)))
 
@@ -87,15 +88,14 @@ def test_the_matcher_agrees_with_a_regular_expression(parts, texts):
     )
 )
 def test_the_kernel_cuts_as_plain_python_does(text):
-    assert tokens(text) == sorted(legacy.tokens(text, paper=False))
+    assert tokens(text) == sorted(letter_tokens(text, digits=True))
 
 
-def test_many_distinct_pieces_in_several_batches(monkeypatch):
-    monkeypatch.setattr(pieces, "BATCH", 1_200_000)
-    texts = [f"w{i} w{i // 2}" for i in range(200_000)]
-    ids, starts, distinct = pieces.cut([" ".join(texts), *texts[:9]])
-    assert [distinct[j] for j in ids[: starts[1]]] == " ".join(texts).split()
-    assert len(distinct) == 200_000 and len(starts) == 11
+def test_many_distinct_pieces_in_several_batches():
+    texts = [f"w{i} w{i // 2}" for i in range(400_000)]
+    ids, starts, distinct = cut(texts)  # 6 million characters, so in two batches
+    assert [distinct[j] for j in ids] == " ".join(texts).split()
+    assert len(distinct) == 400_000 and starts.tolist() == list(range(0, 800_001, 2))
 
 
 @given(st.text())

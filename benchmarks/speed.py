@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,22 +19,14 @@ import numpy as np
 from scipy import sparse, special
 
 import gefl
-from gefl import (
-    Array,
-    Sparse,
-    counting,
-    datasets,
-    harness,
-    kernels,
-    measurements,
-    speed_of_texts,
-    terms,
-)
-from gefl.timing import HOME, peer_module, report, timed
+import gefl.measurements as measurements
+from gefl import Array, Sparse, datasets, kernels
+from gefl.experiments import Run
+from gefl.text import Reader
 
-__all__: list[str] = []
+from . import speed_of_texts
+from .timing import HOME, peer_module, report, timed
 
-Run = harness.Run
 Features = dict[int, list[int]]  # the classes of each labelled column
 NEWS = "20-newsgroups"
 
@@ -51,7 +42,6 @@ def speed(run: Run) -> None:
     for _ in run.each([NEWS]):
         _against_tomotopy(run)
         _against_count_vectorizer(run)
-        _floor(run)
         _ten_times(run)
         _a_million(run)
         _start_up(run)
@@ -121,7 +111,7 @@ def _write_for_mallet(folder: str, X: Sparse, y: Array, features: Features) -> N
 
 
 def _train_mallet(folder: str) -> tuple[float, float]:
-    """The time between its two announcements, so without start-up and loading; its objective."""
+    """MALLET's time for training alone, between its two announcements, and its objective."""
     files = "--training-file unlabeled --testing-file labeled"
     trainer = 'MaxEntGETrainer,gaussianPriorVariance=1,constraintsFile="words"'
     command = f"mallet train-classifier {files} --report test:accuracy --trainer {trainer}"
@@ -210,29 +200,11 @@ def _against_count_vectorizer(run: Run) -> None:
         report(run, NEWS, "count-vectorizer", theirs, words=X.shape[1])
     counters = {
         "counts": lambda: datasets.count_matrix(map(datasets.tokenize, texts)),
-        "counts-any-language": lambda: counting.count(texts, terms.Terms([])),
+        "counts-any-language": lambda: Reader().count(texts),
     }
     for method, count in counters.items():
         seconds, (X, *_) = timed(run, count, repeats=3)
         report(run, NEWS, method, seconds, theirs, words=X.shape[1])
-
-
-def _floor(run: Run) -> None:
-    X, y, features = _problem(run, NEWS)
-    seconds, model = timed(run, partial(gefl.GEClassifier(features, classes=set(y)).fit, X))
-    iteration = seconds / model.n_iter_
-    run.say("An iteration on one thread, beside its floor: the bare products X·θ and Xᵀ·D")
-    report(run, NEWS, "iteration", iteration)
-    theta, D = np.ascontiguousarray(model.coef_.T), model.predict_proba(X)
-    fused = partial(kernels.in_lanes, kernels.rough_gram_product, X.T.tocsr(), D, D.copy())
-    products: dict[str, Callable[[], Any]] = {
-        "products-scipy": lambda: (X @ theta, X.T @ D),
-        "products": lambda: (kernels.product(X, theta), kernels.transposed_product(X, D)),
-        "products-fused": fused,
-    }
-    for method, work in products.items():
-        floor, _ = timed(run, work, repeats=15)
-        report(run, NEWS, method, floor, iteration_over_floor=round(iteration / floor, 2))
 
 
 def _ten_times(run: Run) -> None:

@@ -12,9 +12,7 @@ import numpy as np
 
 import gefl
 from gefl import kernels
-from gefl.harness import Run
-
-__all__: list[str] = []
+from gefl.experiments import Run
 
 HOME = Path(gefl.__file__).parent  # where `import gefl` finds this same copy
 if Path(gefl.__file__).name == "__init__.py":  # installed; in a checkout it is gefl.py
@@ -38,7 +36,7 @@ def timed(
 def report(
     run: Run, dataset: str, method: str, seconds: float, peer: float | None = None, **figures: float
 ) -> None:
-    """One method's time and other figures. In a figure's name, _ is printed as -."""
+    """Prints one method's time and other figures. In a figure's name, _ is printed as -."""
     if peer:
         figures["ratio"] = peer / seconds
     cells = [run.record(dataset, method, "seconds", seconds) + " s"]

@@ -5,61 +5,25 @@ docs/few-words.md discusses the results.
 
 import time
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import numpy as np
 
 import gefl
-from gefl import (
-    Array,
-    classifier,
-    counting,
-    datasets,
-    demo,
-    entries,
-    evidence,
-    harness,
-    metrics,
-    published,
-    recipe,
-    terms,
-    views,
-    wordlists,
-)
-from gefl.tasks import Task
+import gefl.metrics as metrics
+import gefl.views as views
+from gefl import Array
+from gefl.classifier import TextClassifier
+from gefl.experiments import Run
+from gefl.recipe import Settings
+from gefl.text import Reader, document_frequencies, numbered
 
-__all__: list[str] = []
-
-Run = harness.Run
-TextClassifier = classifier.TextClassifier
-
-SPORT_NAMES = {"rec.sport.baseball": "baseball", "rec.sport.hockey": "hockey"}
-# row: (corpus, its words or their file)
-ROWS: dict[str, tuple[str, Any]] = {
-    "20news-conwea": ("20-newsgroups", "20news-conwea.txt"),
-    "20news-stm": ("20-newsgroups", "20news-stm.txt"),
-    "20news-labelnames": ("20-newsgroups", "20news-labelnames.txt"),
-    "ag-news": ("ag-news", "ag_news-westclass.txt"),
-    "ibm-mac": ("ibm-mac", published.TABLE4["ibm-mac"]),
-    "baseball-hockey": ("baseball-hockey", SPORT_NAMES),
-    "webkb": ("webkb", "webkb.txt"),
-    "movie": ("movie", "movie.txt"),
-    "sms-spam": ("sms-spam", "sms_spam.txt"),
-    "demo": ("demo", demo.WORDS),
-    "reuters-stm": ("reuters", "reuters-stm.txt"),
-    "reuters-labelnames": ("reuters", "reuters-labelnames.txt"),
-}
+from .tasks import LONGER, Column, Task, longer, table
 
 
 def few_words(run: Run) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a small sample lacks some words
-        tasks = dict(load(run, list(ROWS)))
+        tasks = dict(longer(run, list(LONGER)))
         main = [row for row in tasks if not row.endswith(("-stm", "-labelnames"))]
         _accuracy(run, tasks)
         _harder(run, _among(tasks, main))
@@ -70,59 +34,6 @@ def few_words(run: Run) -> None:
 
 def _among(tasks: dict[str, Task], rows: list[str]) -> dict[str, Task]:
     return {row: tasks[row] for row in rows if row in tasks}
-
-
-def load(run: Run, rows: list[str]) -> Iterator[tuple[str, Task]]:
-    if run.words_dir and not Path(run.words_dir).is_dir():
-        raise ValueError(f"--words-dir {run.words_dir} is not a folder")
-    folders = [folder for folder in (run.words_dir, datasets.WORD_LISTS) if folder]
-    for row in rows:
-        corpus, words = ROWS[row]
-        if not (run.wants(corpus) if corpus == "demo" else list(run.each([corpus]))):
-            continue
-        if isinstance(words, str):
-            paths = [Path(folder, words) for folder in folders]
-            if not (found := [path for path in paths if path.is_file()]):
-                remedy = "give its folder with --words-dir"
-                run.say(f"{row:<22}absent: {words} has no licence, so {remedy}")
-                continue
-            words = wordlists.read_words(found[0])
-        texts, labels = demo.docstrings() if corpus == "demo" else run.corpus(corpus, subjects=True)
-        listed = {name: entries.entries_of(given) for name, given in words.items()}
-        if corpus == "reuters":  # the stories that have exactly one topic, which the list names
-            labels = [" ".join(label[1]) for label in labels]
-        whole = Task(np.array(texts, object), np.array(labels), listed, row)
-        yield row, whole.part(np.isin(labels, list(listed)))
-
-
-def table(
-    run: Run, title: str, methods: str, tasks: dict[str, Task], trial: Any, repeats: int = 1
-) -> None:
-    """A row of trial(task, seed) for each task. A `method:metric` is not scored in macro-F1."""
-    if not tasks:
-        return
-    columns: list[tuple[str, str]] = []
-    headings: list[str] = []
-    for column in methods.split():
-        method, _, metric = column.partition(":")
-        metric = metric or "macro-f1"
-        columns.append((method, metric))
-        headings.append(metric if method in headings else method)  # a method is named only once
-
-    def say(row: str, scores: Array) -> None:
-        pairs = zip(columns, scores.T, strict=True)
-        cells = [run.record(row, method, metric, values) for (method, metric), values in pairs]
-        run.say(row, *cells, width=18)
-
-    run.say(f"\n{title}")
-    run.say("", *headings, width=18)
-    means = []
-    for row, task in tasks.items():
-        scores = run.repeat(row, partial(trial, task), 1 if run.quick else repeats)
-        say(row, scores)
-        means.append(scores.mean(axis=0))
-    if len(tasks) > 4:
-        say("mean", np.array(means))
 
 
 def _accuracy(run: Run, tasks: dict[str, Task]) -> None:
@@ -158,23 +69,24 @@ def _accuracy(run: Run, tasks: dict[str, Task]) -> None:
     title = (
         "Macro-F1 on the fitted pool; then the default's accuracy, confidence and training time."
     )
-    methods = (
-        "voting paper default default:accuracy confident-half:accuracy "
-        "default:calibration-error default:seconds"
-    )
-    table(run, title, methods, tasks, pool)
-    methods = "voting-held-out paper-held-out default-held-out supervised"
-    table(run, "Macro-F1 on a held-out quarter.", methods, tasks, held_out)
+    columns: list[Column] = ["voting", "paper", "default", ("default", "accuracy")]
+    columns += [
+        ("confident-half", "accuracy"),
+        ("default", "calibration-error"),
+        ("default", "seconds"),
+    ]
+    table(run, title, columns, tasks, pool)
+    columns = ["voting-held-out", "paper-held-out", "default-held-out", "supervised"]
+    table(run, "Macro-F1 on a held-out quarter.", columns, tasks, held_out)
 
 
 def _supervised(train: Task, test: Task) -> Array:
     """Logistic regression on the default's tf-idf, from all of `train`'s labels."""
-    counter = terms.Terms([])
-    X, vocabulary, _, reading = counting.count(train.texts, counter)
-    idf = views.inverse_document_frequency(X)
+    X, terms, reading = Reader().count(train.texts)
+    idf = views.inverse_frequency(document_frequencies(X), X.shape[0])
     classes, y = np.unique(train.labels[~reading.blank], return_inverse=True)
     theta = gefl.supervised(views.tf_idf(X, idf), y, len(classes), prior_variance=100)
-    X_test = counter.matrix(counter.read(test.texts), vocabulary)
+    X_test = Reader().read(test.texts).matrix(numbered(terms))
     return classes[gefl.scores_of(views.tf_idf(X_test, idf), theta).argmax(axis=1)]
 
 
@@ -195,10 +107,17 @@ def _harder(run: Run, tasks: dict[str, Task]) -> None:
         "300 documents; "
         "and one word in ten, but at least one of four or more, given the wrong class."
     )
-    table(run, title, "paper-300 default-300 paper-noisy default-noisy", tasks, small_and_noisy, 4)
+    table(
+        run,
+        title,
+        ["paper-300", "default-300", "paper-noisy", "default-noisy"],
+        tasks,
+        small_and_noisy,
+        4,
+    )
     title = "Class sizes falling from 10 to 1, in either order; and with those proportions stated."
-    table(run, title, "paper-skewed default-skewed stated-skewed", tasks, skewed, 4)
-    table(run, "The whole corpus with its proportions stated.", "stated", tasks, stated)
+    table(run, title, ["paper-skewed", "default-skewed", "stated-skewed"], tasks, skewed, 4)
+    table(run, "The whole corpus with its proportions stated.", ["stated"], tasks, stated)
 
 
 def _skewed(task: Task, seed: int) -> Task:
@@ -244,8 +163,14 @@ def _catch_all(run: Run, tasks: dict[str, Task]) -> None:
         "A quarter of the classes left out of the word list: "
         "their documents' true class is 'other'."
     )
-    methods = "no-catch-all catch-all catch-all:precision catch-all:recall catch-all-stated"
-    table(run, title, methods, tasks, trial, 2)
+    columns: list[Column] = [
+        "no-catch-all",
+        "catch-all",
+        ("catch-all", "precision"),
+        ("catch-all", "recall"),
+        "catch-all-stated",
+    ]
+    table(run, title, columns, tasks, trial, 2)
 
 
 def _labels(run: Run, tasks: dict[str, Task]) -> None:
@@ -265,32 +190,33 @@ def _labels(run: Run, tasks: dict[str, Task]) -> None:
         "Held-out macro-F1 from the words and so many labelled documents, "
         "and from those labels alone."
     )
-    methods = "words+0 words+10 words+100 words+1000 alone-10 alone-100 alone-1000"
-    table(run, title, methods, tasks, trial, 2)
+    columns = [
+        "words+0",
+        "words+10",
+        "words+100",
+        "words+1000",
+        "alone-10",
+        "alone-100",
+        "alone-1000",
+    ]
+    table(run, title, columns, tasks, trial, 2)
 
 
-# A part of the recipe: the constant that leaves it out, and the value with which it does.
-WITHOUT: dict[str, tuple[Any, str, float]] = {
-    "forms": (evidence, "FORM", 0),
-    "phrase-parts": (evidence, "ENOUGH", 1e-9),
-    "spellings": (views, "SHORT", 0),
-    "stop-words": (views, "STOP", -1),
-    "counts": (recipe, "COUNTS", 0),
-    "latent": (recipe, "LATENT", 0),
-    "em": (recipe, "ROUNDS", 0),
+WITHOUT = {  # each part of the recipe, and the settings that leave it out
+    "ge-fl": Settings(tf_idf_variance=0, counts_variance=0, latent_variance=0),
+    "forms": Settings(form=0),
+    "phrase-parts": Settings(enough=1e-9),
+    "spellings": Settings(short_text=0),
+    "stop-words": Settings(stop=-1),
+    "counts": Settings(counts_variance=0),
+    "latent": Settings(latent_variance=0),
+    "em": Settings(rounds=0),
 }
 
 
 def ablation(run: Run, tasks: dict[str, Task]) -> None:
     def trial(task: Task, seed: int) -> list[float]:
-        scores = [task.fitted()]
-        for module, name, value in WITHOUT.values():
-            with mock.patch.object(module, name, value):
-                scores.append(task.fitted())
-        return scores
+        return list(map(task.fitted, [Settings(), *WITHOUT.values()]))
 
-    methods = " ".join(["all-parts", *(f"no-{part}" for part in WITHOUT)])
-    once = replace(run, splits=1)  # the constants are shared, so trials cannot run side by side
-    table(
-        once, "Ablation: macro-F1 on the fitted documents without each part.", methods, tasks, trial
-    )
+    title = "Ablation: macro-F1 on the fitted documents without each part."
+    table(run, title, ["all-parts", *(f"no-{part}" for part in WITHOUT)], tasks, trial)

@@ -6,25 +6,28 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from gefl import Array, advice, checking, entries, everyday, few_words, tasks
+import gefl.checking as checking
+from gefl import Array
 from gefl.classifier import TextClassifier
-from gefl.harness import Run
-from gefl.tasks import Task
+from gefl.constraints import from_names
+from gefl.experiments import Run
+from gefl.labeling import CHARACTERS, Adviser
 
-__all__: list[str] = []
+from . import tasks
+from .tasks import Task, table
 
 DRAWS, ANSWERS = 200, 60
 
 
 def shares(run: Run) -> None:
     warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
-    found = dict(everyday.load(run, tasks.EVERYDAY))
+    found = dict(tasks.everyday(run, tasks.EVERYDAY))
     methods = ["ours", "sample", "ppi"]
     if not find_spec("ppi_py"):
         methods.remove("ppi")
         run.say("ppi_py is not installed, so it has no columns: pip install '.[peers]'")
     columns = [
-        f"{method}-{size}:{what}"
+        (f"{method}-{size}", what)
         for size in (100, 300)
         for method in methods
         for what in ("coverage", "width")
@@ -48,9 +51,9 @@ def shares(run: Run) -> None:
     title = (
         "How often 95% intervals hold a class's true share, from 100 and 300 checks; their width."
     )
-    few_words.table(run, title, " ".join(["model:accuracy", *columns]), found, trial)
+    table(run, title, [("model", "accuracy"), *columns], found, trial)
     title = "Macro-F1 after 200 corrections, on the documents that neither way chose."
-    few_words.table(run, title, "uncorrected random least-confident", found, _corrected, 3)
+    table(run, title, ["uncorrected", "random", "least-confident"], found, _corrected, 3)
 
 
 def _corrected(task: Task, seed: int) -> list[float]:
@@ -86,27 +89,26 @@ def _interval(method: str, truth: Array, predicted: Array, rows: Array) -> Array
 
 def label(run: Run) -> None:
     warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
-    found = dict(few_words.load(run, ["ag-news", "20news-conwea"]))
-    found |= everyday.load(run, ["clinc-domains", "thucnews", "sib-deu"])
+    found = dict(tasks.longer(run, ["ag-news", "20news-conwea"]))
+    found |= tasks.everyday(run, ["clinc-domains", "thucnews", "sib-deu"])
 
     def trial(task: Task, seed: int) -> list[float]:
         lists = [task.words, answered(task, seed, False), answered(task, seed, True)]
         return [task._replace(words=words).fitted() for words in lists]
 
     title = f"Macro-F1 from a typed list, and from {ANSWERS} answers of a simulated annotator."
-    few_words.table(run, title, "typed keys-only answered", found, trial, 2)
+    table(run, title, ["typed", "keys-only", "answered"], found, trial, 2)
 
 
 def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:
-    """It gives a word the class that has 60% of its documents, or else skips it.
+    """A simulated annotator's list. It gives a word the class with 60% of its documents, or skips.
 
-    If it `types`, it follows the hint about each class whose name matches nothing: the first word
-    of the typed list is one of its answers.
+    If it `types`, it also gives each class whose name matches nothing the first word of the task's
+    own list, as `gefl label` advises. Those count among its answers.
     """
-    adviser, words = advice.Adviser(task.texts, seed), entries.from_names(list(task.words))
+    adviser, words = Adviser(task.texts, seed), from_names(list(task.words))
     label_of = {
-        text[: advice.CHARACTERS]: label
-        for text, label in zip(task.texts, task.labels, strict=True)
+        text[:CHARACTERS]: label for text, label in zip(task.texts, task.labels, strict=True)
     }
     labels = np.array([label_of[text] for text in adviser.texts])[~adviser.reading.blank]
     asked: set[str] = set()

@@ -8,21 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from gefl import everyday, few_words, tasks
 from gefl.classifier import TextClassifier
-from gefl.harness import Run
-from gefl.tasks import Task
-from gefl.timing import command, report
+from gefl.experiments import Run
 
-__all__: list[str] = []
+from . import tasks
+from .tasks import Task, table
+from .timing import command, report
 
 SIZES = 500, 1000, 2000, 4000, 8000, 16_000
 
 
 def scale(run: Run) -> None:
     warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
-    found = dict(few_words.load(run, ["20news-conwea"]))
-    short = dict(everyday.load(run, ["stackoverflow"]))
+    found = dict(tasks.longer(run, ["20news-conwea"]))
+    short = dict(tasks.everyday(run, ["stackoverflow"]))
     if short:
         found["stackoverflow"] = tasks.all_titles(run.data)
 
@@ -33,7 +32,7 @@ def scale(run: Run) -> None:
         return [test.macro_f1(model.predict(test.texts)) for model in models]
 
     title = "Macro-F1 on a held-out fifth, after training on so many documents."
-    few_words.table(run, title, " ".join(map(str, SIZES)), found, curve, 3)
+    table(run, title, list(map(str, SIZES)), found, curve, 3)
     if short:
         _large_files(run, found["stackoverflow"])
 

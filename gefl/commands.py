@@ -1,0 +1,553 @@
+"""What each command of `gefl` does, given its options. cli.py declares those, and shows errors."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import checking, demo, files, labeling, metrics, model, report, spans, wordlists
+from .classifier import TextClassifier
+from .constraints import (
+    NONE,
+    class_key,
+    class_numbers,
+    entries_by_class,
+    from_names,
+    names_in,
+    parse_entry,
+)
+from .documents import Document, KeptColumns, files_in, in_batches, is_own_output, read_documents
+from .files import InputError, Number, Progress, say, warn
+from .model import Model, Scored, Stored, text_keys
+from .spans import Span
+from .text import within_limits
+
+if TYPE_CHECKING:
+    from .tagger import Tagger
+
+__all__: list[str] = []
+
+Options = argparse.Namespace
+Words = dict[str, list[str]]
+
+
+def run_demo(options: Options) -> None:
+    texts, labels = demo.docstrings()
+    print(f"{len(texts):,} of SciPy's docstrings. Their true class, the subpackage, is hidden.")
+    print("(The first run compiles the kernels, which takes a few seconds.)\n", flush=True)
+    fitted = TextClassifier(demo.WORDS).fit(texts)
+    rows = [("class", "words given", "strongest words learnt")]
+    for name, learnt in fitted.new_words(5).items():
+        rows.append((name, ", ".join(demo.WORDS[name]), ", ".join(learnt)))
+    files.print_table(rows)
+    answers = np.array([labels, fitted.predict(texts), fitted.keyword_vote(texts)])
+    truth, *guesses = fitted.classes_.searchsorted(answers)
+    ours, vote = (metrics.macro_f1(truth, guess) for guess in guesses)
+    print(f"\nmacro-F1 {ours:.3f}, against {vote:.3f} for a vote of the same keywords")
+
+
+# Training
+
+
+def train(options: Options) -> None:
+    _check_output(options)
+    if options.spans:
+        return _train_spans(options)
+    if bool(options.words) == bool(options.classes):
+        raise ValueError("give either a word list, with --words, or names alone, with --classes")
+    listed = _word_list(options) if options.words else from_names(options.classes)
+    words = _with_catch_all(listed, options)
+    if any(re.match(r"/.*[\\[]", entry) for own in words.values() for entry in own):
+        warn("a /regular expression/ is read as plain words, except with --spans")
+    texts, labels = _texts_and_labels(options, len(words))
+    number = class_numbers(words)
+    more = (names_in(label, number, options.multi_label) for label in {*labels} if label)
+    checked = _checked_rows(options, [*chain(*more), *words], options.multi_label)
+    shared = "paper", "proportions", "seed", "encoder", "multi_label"
+    parameters = {name: getattr(options, name) for name in shared}
+    fitted = TextClassifier(words, verbose=True, **parameters)
+    fitted.fit(texts, labels=labels or None, checked=checked).save(options.output)
+    say(*_training_report(fitted.model_))
+    learnt = fitted.model_.learnt.keys
+    labeled = np.isin(text_keys(texts), learnt).sum() if len(learnt) else 0
+    trained = f"Trained on {fitted.n_documents_:,} documents, {labeled:,} of them labelled."
+    say(f"{trained} Saved {options.output}.")
+
+
+def _with_catch_all(words: Words, options: Options) -> Words:
+    if not options.catch_all:
+        return words
+    if options.multi_label:
+        raise ValueError("with --multi-label, a document may have no class: leave out --catch-all")
+    spelling = {class_key(name): name for name in words}
+    name = spelling.get(class_key(options.catch_all), options.catch_all)
+    if words.get(name) and options.words:
+        raise ValueError(f"the catch-all {name!r} has words in the list: choose another name")
+    return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
+
+
+def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list[str | None]]:
+    uses_labels = options.use_labels or options.label_column
+    in_our_column = (options.label_column or "label").casefold() == "label"
+    labels: list[str | None] = []
+
+    def noting_labels(found: Iterable[Document]) -> Iterator[str]:
+        for document in found:
+            if not labels and in_our_column and is_own_output(name for name, _ in document.columns):
+                risk = "looks like gefl's own output, and its predictions pass for truth"
+                remedy = "to teach your corrections, use gefl sample and --checked"
+                warn(f"{options.docs} {risk}; {remedy}")
+            labels.append(document.label)
+            yield document.text
+
+    checked = (row.text for path in options.checked for row in read_documents(path) if row.label)
+    found = _to_train_on(options, lambda document: uses_labels and document.label, checked)
+    texts = noting_labels(found) if uses_labels else (document.text for document in found)
+    held = list(within_limits(texts, n_classes))
+    if uses_labels and not any(labels):
+        raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
+    return held, labels
+
+
+def _to_train_on(
+    options: Options, is_labeled: Callable[[Document], Any], checked: Iterable[str] = ()
+) -> Iterator[Document]:
+    """The documents that are not blank; or a sample, with labelled ones first, plus `checked`."""
+    found = (row for row in _documents(options) if row.text.strip())
+    if options.sample is None:
+        return found
+    wanted = text_keys(checked)
+    total, met = 0, {}  # `met` has the checked documents, by their keys
+
+    def noted() -> Iterator[Document]:
+        nonlocal total
+        for batch in in_batches(found):
+            total += len(batch)
+            if len(wanted):
+                keys = text_keys(document.text for document in batch)
+                met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
+            yield from batch
+
+    # With the seed of `gefl sample`, a person would check only documents that trained the model.
+    drawn = checking.drawn(noted(), options.sample, f"train {options.seed}", is_labeled)
+    say(f"Drew {len(drawn):,} of {total:,} documents.")
+    if len(drawn) == options.sample and is_labeled(drawn[-1]):
+        problem = "labelled documents fill the sample, so any others are left out"
+        warn(f"{problem}: raise --sample to use them")
+    for key in text_keys(document.text for document in drawn) if met else []:
+        met.pop(key, None)
+    return chain(drawn, met.values())
+
+
+def _training_report(fitted: Model) -> Iterator[str]:
+    summary, listed = fitted.summary, entries_by_class(fitted.words, fitted.classes)
+    for name, own, learnt in zip(fitted.classes, listed, summary.new_words, strict=True):
+        size, words = summary.sizes[name], [parse_entry(entry).word for entry in own]
+        matched = [f"{e} {summary.matches[word]:,}" for e, word in zip(own, words, strict=True)]
+        yield f"{name}: {size:,} documents predicted ({size / summary.documents:.0%})"
+        yield f"  documents matched: {', '.join(matched) or 'it has no words'}"
+        forms = [summary.forms.get(word, []) for word in words]
+        if taken := [form for found in forms for form in found[:5]]:
+            more = sum(map(len, forms)) - len(taken)
+            yield f"  other forms taken: {', '.join(taken)}" + (f" and {more} more" if more else "")
+        yield f"  strongest new words: {', '.join(learnt[:8]) or 'none'}"
+
+
+# Predicting and scoring
+
+
+def predict(options: Options) -> None:
+    _check_output(options)
+    stored = model.read(options.model)
+    if stored.finds_spans:
+        return _predict_spans(_tagger(stored, options), options)
+    fitted = _classifier(stored, options).model_
+    if options.table:
+        raise ValueError("--table is for a model of spans, and this one labels whole documents")
+    header = ["id", "label", "confidence"]
+    header += [f"p({name})" for name in fitted.classes if options.probabilities]
+    header += ["words"] if options.explain else []
+    n_texts = n_unknown = 0
+
+    def cells_of(texts: list[str]) -> list[list[Any]]:
+        nonlocal n_texts, n_unknown
+        scored = fitted.score(texts)
+        n_texts += (~scored.blank).sum()
+        n_unknown += (~scored.blank & ~fitted.has_grounds(scored)).sum()
+        return _predictions(fitted, scored, options)
+
+    _write_table(options, header, cells_of)
+    if n_unknown:
+        unknown = f"{n_unknown:,} of {n_texts:,} documents"
+        warn(f"{unknown} have no word that the model knows; their confidence is 0")
+
+
+def _write_table(
+    options: Options, header: list[str], cells_of: Callable[[list[str]], list]
+) -> None:
+    """Streams a row for each document: its id, the cells for its text, and any columns kept."""
+    with files.table_output(options.output) as write:
+        batches = in_batches(_documents(options, required=False))
+        first = next(batches, [])
+        kept = KeptColumns(first if options.keep_columns else [], header)
+        write([header + kept.names])
+        for batch in chain([first], batches):
+            rows = cells_of([document.text for document in batch])
+            if options.keep_columns:
+                rows = [row + kept.cells(one) for one, row in zip(batch, rows, strict=True)]
+            write([document.id, *row] for document, row in zip(batch, rows, strict=True))
+
+
+def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[Any]]:
+    """For each text, its label and confidence, and the other cells that the options ask for."""
+    p, has_grounds = scored.probabilities(), fitted.has_grounds(scored)
+    sure = np.where(has_grounds[:, None], p, 0).round(4) >= options.min_confidence
+    labels = _joined(fitted.classes, scored.chosen() & sure)
+    # With several labels, a row is as sure as its least sure decision.
+    top = np.maximum(p, 1 - p).min(axis=1) if fitted.multi_label else p.max(axis=1)
+    confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
+    for i in np.flatnonzero(~has_grounds):
+        confidences[i] = Number("0")
+    rows = list(map(list, zip(labels, confidences, strict=True)))
+    if options.probabilities:
+        for row, shares in zip(rows, p.tolist(), strict=True):
+            row += [Number(f"{share:.4f}") for share in shares]
+    if options.explain:
+        explained = model.explain(fitted, scored, 5)
+        for row, whys, is_checked in zip(rows, explained, scored.checked, strict=True):
+            row.append("(checked)" if is_checked else "; ".join(map(_in_words, whys)))
+    for i in np.flatnonzero(scored.blank):
+        rows[i] = [""] * len(rows[i])
+    return rows
+
+
+def _joined(classes: list[Any], chosen: Any) -> list[str]:
+    """Each text's labels, as one cell."""
+    names, cells = list(map(str, classes)), [""] * len(chosen)
+    for row, y in zip(*(places.tolist() for places in chosen.nonzero()), strict=True):
+        cells[row] += f"; {names[y]}" if cells[row] else names[y]
+    return cells
+
+
+def _in_words(why: model.Explanation) -> str:
+    favourable = [f"{word} {part:+.2f}" for word, part in why.words if part >= 0.005]
+    words = ", ".join(favourable) or ("(no word favours it)" if why.words else "(no known word)")
+    return f"{why.label}: {words}" if why.runner_up is None else words
+
+
+def evaluate(options: Options) -> None:
+    stored = model.read(options.model)
+    if stored.finds_spans:
+        return _evaluate_spans(_tagger(stored, options), options)
+    fitted, found = _classifier(stored, options), _documents(options)
+    counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed)
+    files.print_table(counts.score_rows())
+    ours, vote = counts.right / counts.scored
+    print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
+    files.print_table(counts.threshold_rows())
+    if not fitted.multi_label:
+        print("\nconfusion matrix: true classes in rows, predicted in columns")
+        files.print_table(counts.confusion_rows())
+
+
+# Checking
+
+
+def sample(options: Options) -> None:
+    _check_output(options)
+    if options.output and _may_have_labels(options.output):
+        risk = "may have labels that would be lost"
+        raise ValueError(f"-o {options.output} {risk}: choose another name")
+    fitted = _classifier(model.read(options.model), options)
+    earlier = [row for path in options.exclude for row in read_documents(path)]
+    found = _documents(options)
+    drawn = checking.sample_documents(found, options.count, options.seed, earlier)
+    if not drawn:
+        raise ValueError(f"no document of {options.docs} is left to draw")
+    rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
+    if options.suggest:
+        chosen = fitted.model_.score([row.text for row in drawn]).chosen()
+        labels = _joined(fitted.model_.classes, chosen)
+        suggested = ["suggested", *(label or NONE for label in labels)]
+        rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
+    with files.table_output(options.output, for_excel=True) as write:
+        write(rows)
+    classes = ", ".join(map(str, fitted.classes_))
+    rule = f"its classes, parted by ; or else {NONE}" if fitted.multi_label else "a label, one of"
+    say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
+
+
+def _may_have_labels(path: str) -> bool:
+    try:
+        return os.path.isfile(path) and any(row.label for row in read_documents(path))
+    except InputError:
+        return True
+
+
+def shares(options: Options) -> None:
+    fitted = _classifier(model.read(options.model), options)
+    checked = _checked_rows(options, fitted.model_.classes, fitted.multi_label)
+    estimate = checking.shares(fitted, _texts(options), checked)
+    with files.table_output(None) as write:
+        write([["class", *checking.Share._fields]])
+        for name, figures in estimate.classes.items():
+            write([[name, *("" if x is None else Number(f"{x:.4f}") for x in figures)]])
+    say(*checking.in_words(estimate))
+
+
+def write_report(options: Options) -> None:
+    if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
+        raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
+    _check_output(options)
+    fitted = _classifier(model.read(options.model), options)
+    checked = _checked_rows(options, fitted.model_.classes, fitted.multi_label)
+    page = report.page(fitted, _texts(options), checked, title=Path(options.docs).name)
+    with files.text_output(options.output) as file:
+        file.write(page)
+
+
+# Labelling words
+
+
+def suggest(options: Options) -> None:
+    words = _word_list(options) if options.words else None
+    adviser = labeling.Adviser(_texts(options), options.seed)
+    with files.table_output(None) as write:
+        write([["word", "class", "documents"]])
+        for word, name in islice(adviser.suggestions(words), options.count):
+            write([[word, name, adviser.sizes[adviser.number[word]]]])
+
+
+def label(options: Options) -> None:
+    if options.docs == "-":
+        raise ValueError("gefl label reads keys from standard input: give the documents as a file")
+    next(_documents(options))  # before any file is made
+    path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
+    with files.sole_writer(path):
+        _start_word_list(path, options)
+        reading, encoding = _reading(options), options.words_encoding
+        work = labeling.Labeling(options.docs, reading, path, log, encoding, options.seed)
+        labeling.ask(work)
+    labeled = sum(answer.label is not None for answer in work.answers)
+    say(f"{labeled} words labelled, in {path}. Run again to go on.")
+
+
+def _start_word_list(path: Path, options: Options) -> None:
+    classes = [name.strip() for name in options.classes.split(",") if name.strip()]
+    if not path.exists() or not path.stat().st_size:
+        if len(classes) < 2 or re.search('[:"#]', options.classes):
+            remedy = 'name two or more, without : " or #, as in --classes hockey,baseball'
+            raise ValueError(f"{path} has no classes yet: {remedy}")
+        lines = (f"{name}: {name.lstrip('-')}\n" for name in classes)
+        path.write_text("".join(lines), options.words_encoding)
+    listed = class_numbers(_word_list(options))
+    if missing := [name for name in classes if class_key(name) not in listed]:
+        remedy = "add it there, and leave out --classes"
+        raise ValueError(f"{path} exists and has no class {missing[0]!r}: {remedy}")
+
+
+# Spans. tagger.py is imported only for them, because SciPy's optimiser is slow to load.
+
+NOT_FOR_SPANS = "classes encoder paper proportions multi_label probabilities explain min_confidence"
+
+
+def _refuse_other_options(options: Options) -> None:
+    for name in NOT_FOR_SPANS.split():
+        if getattr(options, name, None):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to spans: leave it out")
+
+
+def _tagger(stored: Stored, options: Options) -> Tagger:
+    from .tagger import Tagger
+
+    _refuse_other_options(options)
+    return Tagger._of(stored)
+
+
+def _train_spans(options: Options) -> None:
+    from .tagger import MAX_TOKENS, Tagger
+
+    _refuse_other_options(options)
+    if not options.words:
+        raise ValueError("--spans needs rules: give them with --words")
+    words = _with_catch_all(_word_list(options), options)
+    uses_labels = options.use_labels or options.label_column
+    drawn = _to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
+    found = list(islice(drawn, MAX_TOKENS + 1))
+    labels: list[list[Span] | None] = [None] * len(found)
+    if uses_labels:
+        labels = [_spans_of(document, options) for document in found]
+        if all(given is None for given in labels):
+            raise _unlabeled(options)
+    texts = [document.text for document in found]
+    row_of = {text: row for row, text in enumerate(texts)}
+    for path in options.checked:
+        for text, given in _examples(path, options):
+            if text not in row_of:
+                row_of[text] = len(texts)
+                texts.append(text)
+                labels.append(None)
+            labels[row_of[text]] = given
+    say(f"Training on {len(found):,} documents.")
+    tagger = Tagger(words).fit(texts, labels)
+    tagger.save(options.output)
+    for field, matches in tagger.matches_.items():
+        counted = ", ".join(f"{entry} {count:,}" for entry, count in matches.items())
+        say(f"{field}: tokens matched: {counted}" if counted else f"{field}: it has no rules")
+    labeled = sum(given is not None for given in labels)
+    examples = f"Learnt from {labeled:,} labelled examples too. " if labeled else ""
+    say(f"{examples}Saved {options.output}.")
+
+
+def _spans_of(document: Document, options: Options) -> list[Span] | None:
+    cells = {files.column_key(name): value for name, value in document.columns}
+    cell = cells.get(files.column_key(options.label_column or "spans"), "")
+    with files.located(options.docs, f"the row with id {document.id}"):
+        return spans.validated(document.text, _json(cell)) if cell.strip() else None
+
+
+def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
+    """The examples in a corrected output of `predict`. A line has a text, or a document's id."""
+    records = {}
+    for number, line in enumerate(files.read_text(path).split("\n"), 1):
+        if files.holds_something(line):
+            with files.located(path, number):
+                records[number] = record = _json(line)
+                if not isinstance(record, dict) or "spans" not in record:
+                    remedy = 'write each line as predict does: {"id": "1", "spans": [...]}'
+                    raise InputError("it has no spans", remedy)
+    wanted = {str(record.get("id")) for record in records.values() if "text" not in record}
+    found = _documents(options) if wanted and options.docs != "-" else []
+    text_of = {document.id: document.text for document in found if document.id in wanted}
+    for number, record in records.items():
+        with files.located(path, number):
+            text = record.get("text", text_of.get(str(record.get("id"))))
+            if not isinstance(text, str):
+                raise InputError("it has no text, and no id of a document", "give it one of them")
+            given = spans.validated(text, record["spans"])
+        yield text, given
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise InputError("not valid JSON", "write spans as gefl predict does") from None
+
+
+def _unlabeled(options: Options) -> InputError:
+    example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
+    remedy = f"write each line as {example}, as gefl predict --keep-columns does"
+    return InputError("it has no texts with spans", remedy, options.docs)
+
+
+def _predict_spans(tagger: Tagger, options: Options) -> None:
+    def cells(found: list[Span]) -> list[str]:
+        return ["; ".join(s.text for s in found if s.label == field) for field in tagger.fields_]
+
+    if options.table or (options.output or "").lower().endswith((".csv", ".xlsx")):
+        header = ["id", *map(str, tagger.fields_)]
+        return _write_table(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
+    with files.text_output(options.output) as file:
+        for batch in in_batches(_documents(options, required=False)):
+            tagged = tagger.predict([document.text for document in batch])
+            for document, found in zip(batch, tagged, strict=True):
+                record = {"id": document.id, "spans": [span._asdict() for span in found]}
+                own = document.columns if options.keep_columns else []
+                file.write(files.json_line(record | {k: v for k, v in own if k not in record}))
+
+
+def _evaluate_spans(tagger: Tagger, options: Options) -> None:
+    pairs = [(row.text, _spans_of(row, options)) for row in _documents(options)]
+    labeled = [(text, given) for text, given in pairs if given is not None]
+    if not labeled:
+        raise _unlabeled(options)
+    if missing := len(pairs) - len(labeled):
+        warn(f"{missing:,} of {len(pairs):,} documents have no spans and are left out")
+    ours, alone = tagger.evaluate(*zip(*labeled, strict=True))
+    rows: list[Any] = [("field", "spans", "precision", "recall", "F1", "rules alone F1")]
+    fields = {field: [field] for field in [*tagger.fields_, *ours.true]}
+    for name, chosen in [*fields.items(), ("micro average", [])]:
+        figures = *ours.of(*chosen), alone.of(*chosen)[2]
+        count = ours.true[name] if chosen else ours.true.total()
+        rows.append((name, count, *map("{:.3f}".format, figures)))
+    files.print_table(rows)
+    print(f"\ntoken accuracy {ours.accuracy:.3f}, rules alone {alone.accuracy:.3f}")
+
+
+# What the options name: documents, words, checked rows, the model and the output
+
+
+def _reading(options: Options) -> dict[str, Any]:
+    names = "text_column", "label_column", "id_column", "sheet", "encoding", "format"
+    return {name: getattr(options, name, None) for name in names}
+
+
+def _documents(options: Options, required: bool = True) -> Iterator[Document]:
+    progress = Progress()
+    found = read_documents(options.docs, on_open=progress.follow, **_reading(options))
+    if not (first := list(islice(found, 1))) and required:
+        remedy = "a table needs a line of column names above its rows"
+        raise InputError("it has no documents", remedy, options.docs)
+    return progress.of(chain(first, found))
+
+
+def _texts(options: Options) -> Iterator[str]:
+    return (document.text for document in _documents(options))
+
+
+def _checked_rows(
+    options: Options, classes: Iterable[Any], multi_label: bool
+) -> list[tuple[str, Any]]:
+    read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
+    paths = {os.path.realpath(path): path for path in options.checked}  # each file once
+    return [row for path in paths.values() for row in read(path)]
+
+
+def _word_list(options: Options) -> Words:
+    encoding, sheet = options.words_encoding, options.words_sheet
+    return wordlists.read_words(options.words, encoding, sheet, getattr(options, "spans", False))
+
+
+def _classifier(stored: Stored, options: Options) -> TextClassifier:
+    fitted = TextClassifier._of(stored, None, options.encoder)
+    if fitted.model_.encoder:
+        fitted.model_.encoder.verbose = True
+    return fitted
+
+
+def _check_output(options: Options) -> None:
+    """Refuses an output that cannot or must not be written, before any work is done."""
+    if not options.output:
+        return
+    target = files.writable(options.output)
+    if options.command == "train":
+        if target.suffix.lower() in (".xlsx", ".xls"):
+            raise ValueError(f"-o {options.output}: a model is no workbook; name an .npz file")
+    elif options.output.lower().endswith((".xls", ".xlsm", ".ods")):
+        raise ValueError(f"-o {options.output}: name a .csv or .xlsx file")
+    elif files.is_workbook(options.output):
+        files.import_extra("openpyxl", "files", "a workbook")
+    if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
+        raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
+
+
+def _inputs(options: Options) -> Iterator[os.stat_result]:
+    paths = [getattr(options, name, None) for name in ("docs", "words", "model")]
+    for path in *paths, *getattr(options, "checked", []), *getattr(options, "exclude", []):
+        if path == "-":
+            yield os.fstat(sys.stdin.fileno())
+        elif path and os.path.isdir(path):
+            yield from map(os.stat, files_in(Path(path)))
+        elif path and os.path.exists(path):
+            yield os.stat(path)

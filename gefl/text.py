@@ -1,0 +1,689 @@
+"""From texts in any language to counts. A text is read once, by `Reader.read`.
+
+    piece   a run of letters and digits, or one other character. All texts become a stream of them
+    word    an entry of the user's list: one piece or several, perhaps with a wildcard
+    token   what a tokenizer makes of a text
+    term    a column of the counts: a token, or one of the user's words
+
+The user's words and the documents are cut into pieces alike, so they are always spelt alike.
+"""
+
+import heapq
+import html
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import cache, partial
+from itertools import pairwise, repeat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+import gefl
+from gefl import Array, Sparse, kernels
+
+__all__: list[str] = []
+
+_STOP_LIST = Path(gefl.__file__).parent / "words" / "stop-english.txt"
+STOP_WORDS = frozenset(_STOP_LIST.read_text("utf-8").split())
+
+
+# Texts, as callers give them
+
+MAX_DOCUMENTS, MAX_CHARACTERS = 5_000_000, 2_000_000_000  # in one call
+
+
+def strings(texts: Iterable[Any]) -> Iterator[str]:
+    """The texts, with "" for a missing one."""
+    if isinstance(texts, str | bytes | Mapping) or getattr(texts, "ndim", 1) != 1:
+        remedy = "put a single text in a list, and pick a table's text column"
+        raise ValueError(f"texts must be a list or one column of strings: {remedy}")
+    for i, text in enumerate(texts):
+        if isinstance(text, str):
+            yield text
+        elif gefl.is_missing(text):
+            yield ""
+        else:
+            raise ValueError(f"text {i} is {text!r:.40}, not a string: convert or decode it")
+
+
+def within_limits(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
+    """`strings`, for texts that are held at once. Too many are refused as soon as that is known."""
+    size = 0
+    for i, text in enumerate(strings(texts)):
+        size += len(text)
+        if i % 1000 == 0 or i >= MAX_DOCUMENTS:
+            count = len(texts) if isinstance(texts, Sized) else i + 1
+            if count > MAX_DOCUMENTS or size > MAX_CHARACTERS:
+                limit = f"{MAX_DOCUMENTS:,} documents or {MAX_CHARACTERS:,} characters at a time"
+                remedy = "train on a sample, and predict in batches"
+                raise gefl.TooLarge(f"the limit is {limit}: {remedy}")
+            gefl.check_memory((count, 0), n_classes)
+        yield text
+
+
+def batches(
+    items: Iterable[Any], most: float = 20_000, characters: int = 4_000_000, size_of: Any = len
+) -> Iterator[list[Any]]:
+    """Lists of `most` items, or fewer if their sizes pass `characters`. It never reads ahead."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size > characters or len(batch) == most:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+# One spelling for all the ways to write a word
+
+_ENTITY = re.compile(r"&#?\w+;")
+# Variation selectors and the keycap; Arabic's vowel marks and stretch; Hebrew's points.
+_SILENT = re.compile(
+    "[\ufe00-\ufe0f\U000e0100-\U000e01ef\u20e3\u064b-\u065f\u0670\u0640\u0591-\u05bd\u05c1\u05c2]"
+)
+# Letters that writers use for one another: Turkish i, Russian e, Arabic alef, and the apostrophe.
+_ALIKE = dict(zip("ıёأإآ’ʼ\u200b", "iеااا'' ", strict=True))
+
+
+class _Spellings(dict[int, str]):
+    """A table for str.translate, which is filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        character = _ALIKE.get(chr(code), chr(code))
+        category = unicodedata.category(character)
+        if category == "Cf" or _SILENT.match(character):  # Cf has soft hyphens and joiners
+            character = ""
+        elif category == "Pd":
+            character = "-"
+        return self.setdefault(code, character)
+
+
+_SPELLINGS = _Spellings()
+
+
+def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
+    """The spelling in which texts are cut and matched. What `acronyms` finds keeps its capitals."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = unicodedata.normalize("NFKC", text)
+    if acronyms:
+        parts = acronyms.split(text)
+        parts[::2] = map(str.casefold, parts[::2])
+        text = "".join(parts)
+    else:
+        text = text.casefold()
+    if text.isascii():
+        return text
+    return text.replace("i\u0307", "i").translate(_SPELLINGS)  # İ folds to i and a dot
+
+
+def fold(text: str) -> str:
+    """The spelling of classes, of stored words and of the older tokens, which changes less."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+
+
+# Pieces
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words: each character is a piece.
+UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+    "\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)"
+)
+SPACE, ALONE, LETTER, DIGIT = range(4)  # a run of LETTER, or of DIGIT, is one piece
+
+
+class Stream(NamedTuple):
+    ids: Array  # of all the texts' pieces, end to end
+    starts: Array  # text i has ids[starts[i] : starts[i + 1]]
+    pieces: list[str]  # by id
+
+
+def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
+    """The pieces of normalised texts. With `digits_apart`, mp3 is two pieces."""
+    pieces: list[str] = []
+    all_ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
+    keys = np.zeros(0, np.uint64)
+    for batch in batches(texts, most=np.inf):
+        codes, bounds = code_points("".join(batch)), np.cumsum([0, *map(len, batch)])
+        kinds = _kinds(int(codes.max(initial=0)).bit_length(), digits_apart)
+        ids, counts = np.empty(len(codes), np.int32), np.zeros(len(batch), int)
+        spelt, known = np.empty(2 * len(codes), np.uint32), len(pieces)
+        if len(keys) <= (expected := known + len(codes) // 50):
+            keys, table = _hash_table(keys[:known], expected)
+        while (end := _cut(codes, bounds, kinds, ids, counts, keys, table, known, spelt)) < 0:
+            keys, table = _hash_table(keys[:known], 2 * len(keys))
+        pieces += from_code_points(spelt[:end]).split(" ")[:-1]
+        all_ids.append(ids[: counts.sum()].copy())
+        lengths.append(counts)
+    return Stream(np.concatenate(all_ids), np.concatenate(lengths).cumsum(), pieces)
+
+
+def _hash_table(known: Array, room: int) -> tuple[Array, Array]:
+    """The known keys in an array of more than `room`, and a table of their numbers, half empty."""
+    keys = np.resize(known, 1 << room.bit_length())
+    table = np.full(2 * len(keys), -1, np.int32)
+    _index(known, table)
+    return keys, table
+
+
+def from_code_points(codes: Array) -> str:
+    return codes.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def kind_of(character: str) -> int:
+    category = unicodedata.category(character)
+    if character.isspace() or category == "Cc":
+        return SPACE
+    if category[0] not in "LMN" or UNSPACED.match(character):
+        return ALONE
+    return DIGIT if category[0] == "N" else LETTER
+
+
+@cache
+def _kinds(bits: int, digits_apart: bool) -> Array:
+    kinds = np.array([kind_of(chr(code)) for code in range(min(1 << bits, 0x110000))], np.uint8)
+    return kinds if digits_apart else np.minimum(kinds, LETTER)
+
+
+@kernels.inlined
+def _slot(key: np.uint64, keys: Array, table: Array) -> np.uint64:
+    """Where the hash table has this key's number, or else -1."""
+    mask = np.uint64(len(table) - 1)
+    slot = (key >> np.uint64(32)) & mask
+    while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@kernels.kernel
+def _index(keys: Array, table: Array) -> None:
+    for number in range(len(keys)):
+        table[_slot(keys[number], keys, table)] = number
+
+
+@kernels.kernel
+def _cut(
+    codes: Array,
+    bounds: Array,
+    kinds: Array,
+    ids: Array,
+    counts: Array,
+    keys: Array,
+    table: Array,
+    distinct: int,
+    spelt: Array,
+) -> int:
+    """Fill `ids` and each text's count of them. A piece is known by a 64-bit hash, its key.
+
+    `keys` has those of the `distinct` pieces so far. New ones are added, and spelt out with a space
+    after each. Returns the length of that spelling, or -1 if `keys` is too short.
+    """
+    one, total, length = np.uint64(1), 0, 0
+    for text in range(len(counts)):
+        at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
+        while at < end:
+            first, first_kind, key = at, kinds[codes[at]], np.uint64(codes[at]) + one
+            at += one
+            if first_kind == SPACE:
+                continue
+            key *= np.uint64(0x9E3779B97F4A7C15)
+            while first_kind != ALONE and at < end and kinds[codes[at]] == first_kind:
+                key = (key ^ (key >> np.uint64(29)) ^ codes[at]) * np.uint64(0x9E3779B97F4A7C15)
+                at += one
+            slot = _slot(key, keys, table)
+            if table[slot] < 0:
+                if distinct == len(keys):
+                    return -1
+                keys[distinct], table[slot] = key, distinct
+                distinct += 1
+                for place in range(first, at + one):
+                    spelt[length] = codes[place] if place < at else 32
+                    length += 1
+            ids[total] = table[slot]
+            total += 1
+        counts[text] = total - before
+    return length
+
+
+# Matching. One search finds all the user's words, however many there are. It runs twice: over the
+# characters of the distinct pieces, for the pieces that fit each part of a word, wildcards
+# included; then over the stream of pieces, for the parts in their order.
+
+ANY = "\u01c2"  # stands for * while a word is cut: a letter, and one that hardly any language has
+JOINERS = "-", "_"  # as good as a space, inside a phrase
+
+
+class Matches(NamedTuple):
+    """Word `words[m]` is in text `texts[m]`, from `firsts[m]` to `lasts[m]` of the stream."""
+
+    texts: Array
+    firsts: Array
+    lasts: Array
+    words: Array
+
+    def where(self, chosen: Array) -> "Matches":
+        return Matches(*(column[chosen] for column in self))
+
+    def counts(self, shape: tuple[int, int]) -> Sparse:
+        return sparse.csr_array((np.ones(len(self.texts)), (self.texts, self.words)), shape)
+
+
+class Matcher:
+    """Finds words in a stream. With `literal`, a * in a word is no wildcard."""
+
+    def __init__(
+        self, words: Sequence[str], digits_apart: bool = False, literal: bool = False
+    ) -> None:
+        # Only acronyms keep their capitals when a word list is read.
+        capitals = "|".join(re.escape(word) for word in words if word.isascii() and word.isupper())
+        pattern = rf"(?<![A-Za-z\d])({capitals})(?![A-Za-z\d])"
+        self.acronyms = re.compile(pattern) if capitals else None
+        spelt = [normalize(word, self.acronyms) for word in words]
+        if not literal:
+            spelt = [word.replace("*", ANY) for word in spelt]
+        ids, starts, pieces = cut(spelt, digits_apart)
+        number: dict[str, int] = {}
+        phrases = []
+        for first, last in pairwise(starts):
+            parts = [pieces[j] for j in ids[first:last] if pieces[j] != ANY]
+            parts[1:-1] = [part for part in parts[1:-1] if part not in JOINERS]
+            phrases.append([number.setdefault(part, len(number)) for part in parts])
+        self.parts, self.phrases = list(number), _Trie(phrases)
+        # A piece is searched with a space at each end, so a wildcard is a space left out.
+        spaced = [f" {part} ".replace(f" {ANY}", "").replace(f"{ANY} ", "") for part in number]
+        self.spellings = _Trie([list(map(ord, part)) for part in spaced])
+
+    def find(self, stream: Stream) -> Matches:
+        """The words' matches, less those that lie inside a longer match."""
+        joiners = np.isin(np.arange(len(stream.pieces)), _ids(stream, JOINERS))
+        found = self.phrases.search(stream.ids, stream.starts, self._fits(stream.pieces), joiners)
+        found = found.where(~_before_nt(found, stream))
+        found = found.where(np.lexsort((-found.lasts, found.firsts)))
+        new_span = np.diff(found.firsts, prepend=-1) | np.diff(found.lasts, prepend=-1) != 0
+        lasts = found.lasts[new_span]
+        outermost = lasts > np.maximum.accumulate(np.append(0, lasts))[:-1]
+        return found.where(outermost[np.cumsum(new_span) - 1])
+
+    def _fits(self, distinct: list[str]) -> Sparse:
+        """Which pieces fit which parts. An acronym also fits its lower case, in some phrase."""
+        if self.acronyms:
+            distinct = [
+                f"{piece} {piece.lower()}" if piece.isupper() else piece for piece in distinct
+            ]
+        return _spelt_with(distinct, self.spellings, len(self.parts))
+
+
+def containing(strings: list[str], parts: list[str]) -> Sparse:
+    """How often each string holds each part, with a row for each string."""
+    return _spelt_with(strings, _Trie([list(map(ord, part)) for part in parts]), len(parts))
+
+
+def _spelt_with(strings: list[str], spellings: "_Trie", count: int) -> Sparse:
+    codes = code_points(f" {'  '.join(strings)} ").astype(np.int32)
+    starts = np.append(0, np.cumsum(np.fromiter(map(len, strings), int, len(strings)) + 2))
+    itself = sparse.identity(codes.max() + 1, format="csr")
+    found = spellings.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
+    return found.counts((len(strings), count))
+
+
+def _ids(stream: Stream, wanted: Sequence[str]) -> list[int]:
+    return [stream.pieces.index(piece) for piece in wanted if piece in stream.pieces]
+
+
+def _before_nt(found: Matches, stream: Stream) -> Array:
+    """True for a match before 't: `won` is not in "won't", but `customer` is in "customer's"."""
+    has_room = found.lasts + 2 <= stream.starts[found.texts + 1]
+    apostrophe = np.isin(stream.ids.take(found.lasts, mode="clip"), _ids(stream, ["'"]))
+    t = np.isin(stream.ids.take(found.lasts + 1, mode="clip"), _ids(stream, ["t"]))
+    return has_room & apostrophe & t
+
+
+class _Trie:
+    """Patterns of symbols. An edge's key is its node's number and its symbol, in one integer."""
+
+    def __init__(self, patterns: list[list[int]]) -> None:
+        child: dict[int, int] = {}
+        ends = []
+        for pattern in patterns:
+            node = 0
+            for symbol in pattern:
+                node = child.setdefault(node << 32 | symbol, len(child) + 1)
+            ends.append(node)
+        self.keys = np.array([*sorted(child), 1 << 62])
+        self.children = np.array([*map(child.get, sorted(child))], int)
+        places = np.array(ends, int), np.arange(len(ends))
+        self.ending = sparse.csr_array((np.ones(len(ends)), places), (len(child) + 1, len(ends)))
+
+    def search(self, ids: Array, starts: Array, symbols: Sparse, skippable: Array) -> Matches:
+        """The patterns' matches. Row j of `symbols` has the symbols that id j can stand for."""
+        tables = symbols.indptr, symbols.indices, self.ending.indptr, self.ending.indices
+        tables = tuple(table.astype(np.int64) for table in tables)
+        at_root = np.isin(np.arange(symbols.shape[1]), self.keys[self.keys < 1 << 32])
+        opens = symbols @ at_root.astype(float) > 0
+        found = _search(ids, starts, opens, skippable, self.keys, self.children, *tables)
+        return Matches(*found.reshape(-1, 4).T)
+
+
+@kernels.kernel
+def _search(
+    ids: Array,
+    starts: Array,
+    opens: Array,
+    skippable: Array,
+    keys: Array,
+    children: Array,
+    symbol_starts: Array,
+    symbols: Array,
+    ending_starts: Array,
+    endings: Array,
+) -> Array:
+    found = [0][:0]  # empty, and of a type that Numba can tell
+    paths = [(0, 0)][:0]  # how far each has come in the stream, and in the trie
+    for text in range(len(starts) - 1):
+        for first in range(starts[text], starts[text + 1]):
+            if not opens[ids[first]]:
+                continue
+            paths.append((first, 0))
+            while len(paths):
+                at, node = paths.pop()
+                if at == starts[text + 1]:
+                    continue
+                if node and skippable[ids[at]] and not skippable[ids[at - 1]]:
+                    paths.append((at + 1, node))
+                for s in range(symbol_starts[ids[at]], symbol_starts[ids[at] + 1]):
+                    key = node << 32 | symbols[s]
+                    edge, beyond = 0, len(keys) - 1
+                    while edge < beyond:  # bisection; np.searchsorted takes seconds to compile
+                        middle = (edge + beyond) // 2
+                        if keys[middle] < key:
+                            edge = middle + 1
+                        else:
+                            beyond = middle
+                    if keys[edge] == key:
+                        child = children[edge]
+                        paths.append((at + 1, child))
+                        for e in range(ending_starts[child], ending_starts[child + 1]):
+                            for number in text, first, at + 1, endings[e]:
+                                found.append(number)
+    return np.array(found)
+
+
+# Footers: passages that many different documents share, such as a signature or a legal notice
+
+PASSAGE = 8  # pieces; a longer passage is covered by overlapping ones
+SAMPLE = 1000  # documents in which footers are looked for
+FEWEST, SHARE = 10, 0.07  # the number and the share of those that must have a passage
+
+
+def find_footers(texts: Sequence[str]) -> list[str]:
+    """The shared passages of a sample, drawn by checksum so that the order does not matter."""
+    by_checksum = {zlib.crc32(text.encode(errors="replace")): text for text in texts}
+    sample = [by_checksum[key] for key in heapq.nsmallest(SAMPLE, by_checksum)]
+    ends = (text if len(text) < 3000 else f"{text[:1000]} {text[-2000:]}" for text in sample)
+    ids, starts, distinct = cut(map(normalize, ends))
+    owners = np.repeat(np.arange(len(sample)), np.diff(starts))
+    is_word = np.array([piece.isalnum() for piece in distinct], bool)
+    firsts = np.flatnonzero(owners[: 1 - PASSAGE] == owners[PASSAGE - 1 :])
+    keys, words = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), int)
+    for offset in range(PASSAGE):
+        keys = keys * 1_000_003 + ids[firsts + offset]
+        words += is_word[ids[firsts + offset]]
+    firsts, keys = firsts[words > PASSAGE // 2], keys[words > PASSAGE // 2]
+    _, once_a_text = np.unique(keys * SAMPLE + owners[firsts], return_index=True)
+    _, places, sizes = np.unique(keys[once_a_text], return_index=True, return_counts=True)
+    shared = firsts[once_a_text[places[sizes >= max(FEWEST, SHARE * len(sample))]]]
+    return sorted(" ".join(distinct[j] for j in ids[first : first + PASSAGE]) for first in shared)
+
+
+def _in_footers(stream: Stream, footers: Matcher) -> Array:
+    """True for each piece that is to be left out."""
+    found, size = footers.find(stream), len(stream.ids) + 1
+    depth = np.bincount(found.firsts, minlength=size) - np.bincount(found.lasts, minlength=size)
+    covered = np.cumsum(depth)[:-1] > 0
+    # A text that would keep under three words is a form letter, whose shared part is its content.
+    is_word = np.array([piece.isalpha() for piece in stream.pieces], bool)
+    kept_before = np.append(0, np.cumsum(is_word[stream.ids] & ~covered))
+    has_more = np.diff(kept_before[stream.starts]) >= 3
+    return covered & np.repeat(has_more, np.diff(stream.starts))
+
+
+# The four tokenizers. Stored weights depend on each, so none may change.
+#
+#     the paper's recipe                letter_tokens(text, digits=False)
+#     the default, in version 1 models  letter_tokens(text, digits=True)
+#     the default, from version 2       _tokens_of_pieces(stream)
+#     a tagger                          tagger_tokens(text)
+
+
+class _Letters(dict[int, str]):
+    """A table for str.translate. Unlike re's \\w, it keeps combining marks in their words."""
+
+    def __init__(self, digit: str) -> None:
+        self.digit = digit
+
+    def __missing__(self, code: int) -> str:
+        category = unicodedata.category(chr(code))
+        if category == "Cf" and code != 0x200B:  # soft hyphens and joiners; U+200B is a space
+            return self.setdefault(code, "")
+        kept = {"L": chr(code), "M": chr(code), "N": self.digit}
+        return self.setdefault(code, kept.get(category[0], " "))
+
+
+LETTERS, LETTERS_AND_ZEROS = _Letters(" "), _Letters("0")
+
+
+def letter_tokens(text: str, digits: bool = False) -> list[str]:
+    """Runs of letters, and of `digits` as 0. Scripts without spaces give characters and pairs."""
+    text = fold(text).translate(LETTERS_AND_ZEROS if digits else LETTERS)
+    if text.isascii():
+        return text.split()
+    parts = UNSPACED.split(text)
+    short = [run[i : i + n] for run in parts[1::2] for n in (1, 2) for i in range(len(run) - n + 1)]
+    return " ".join(parts[::2]).split() + short
+
+
+def _tokens_of_pieces(stream: Stream) -> tuple[Sparse, list[str]]:
+    """Each text's counts, and the tokens. Digits become 0, so that all years are one token."""
+    ids, starts, distinct = stream
+    codes = code_points("\0".join([*distinct, ""]))
+    used = np.flatnonzero(np.bincount(codes, minlength=1)[1:]) + 1
+    spelling = np.zeros(codes.max(initial=0) + 1, np.uint32)
+    spelling[used] = [ord(LETTERS_AND_ZEROS[code] or " ") for code in used.tolist()]
+    tokens = from_code_points(spelling[codes]).replace(" ", "").split("\0")[:-1]
+    n, ones = len(starts) - 1, np.ones(len(ids), np.int8)
+    counts = sparse.csr_array((ones, ids, starts.astype(np.int32)), (n, len(tokens)))
+    # In scripts without spaces, each pair of neighbours is a token too.
+    unspaced = []
+    if UNSPACED.search(from_code_points(spelling[used])):
+        unspaced = [j for j, token in enumerate(tokens) if UNSPACED.match(token)]
+    if not unspaced:
+        return counts, tokens
+    in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]
+    seconds = np.flatnonzero(in_run[:-1] & in_run[1:]) + 1
+    seconds = np.setdiff1d(seconds, starts, assume_unique=True)
+    pair_keys = ids[seconds - 1] * np.int64(len(tokens)) + ids[seconds]
+    keys, columns = np.unique(pair_keys, return_inverse=True)
+    rows = np.searchsorted(starts, seconds, "right") - 1
+    pair_counts = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n, len(keys)))
+    pairs = [tokens[a] + tokens[b] for a, b in zip(*np.divmod(keys, len(tokens)), strict=True)]
+    return sparse.csr_array(sparse.hstack([counts, pair_counts], "csr")), tokens + pairs
+
+
+_UNSPACED = UNSPACED.pattern[2:-3]
+_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
+
+
+class Tokens(NamedTuple):
+    words: list[str]  # the last of a line ends in \n
+    places: list[tuple[int, int]]
+
+
+def tagger_tokens(text: str) -> Tokens:
+    """What stands between spaces; in a script without them, a character and its marks."""
+    places = [match.span() for match in _TOKEN.finditer(text)]
+    nexts = [start for start, _ in places[1:]] + [0]
+    words = [
+        text[start:end] + "\n" * ("\n" in text[end:following])
+        for (start, end), following in zip(places, nexts, strict=False)
+    ]
+    return Tokens(words, places)
+
+
+# Counting
+
+Tokenizer = Callable[[str], Iterable[str]]
+
+
+class Reading(NamedTuple):
+    """What was found in some texts."""
+
+    counts: Sparse  # texts by tokens; an entry may be repeated
+    tokens: list[str]  # "" for what is not counted
+    matches: Sparse  # texts by the user's words
+    written: Sparse  # the same, with the matches inside footers
+    names: list[str]  # the term of each of the user's words
+    blank: Array  # true for a text that has no piece
+
+    def matrix(self, vocabulary: Mapping[str, int]) -> Sparse:
+        """The counts of a vocabulary's terms, with a row for each text."""
+        n, width = len(self.blank), len(vocabulary)
+        matches = self.matches @ selection(self.names, vocabulary, width)
+        column_of = _numbers(self.tokens, vocabulary, missing=width).astype(np.uint32)
+        starts, size = np.zeros(n + 1, np.int32), self.counts.nnz + matches.nnz + 1
+        columns, sums = np.empty(size, np.uint32), np.empty(size)
+        tables = kernels.rows_of(self.counts), column_of, kernels.rows_of(matches)
+        _add_up(*tables, np.zeros(width + 1), starts, columns, sums)
+        end = starts[-1]
+        return sparse.csr_array((sums[:end], columns[:end].view(np.int32), starts), (n, width))
+
+
+class Counted(NamedTuple):
+    X: Sparse  # a row for each text that is not blank, and a column for each term
+    terms: list[str]  # in alphabetical order
+    reading: Reading  # of every text
+
+
+class Reader:
+    """Finds the user's words and the tokens in texts. `version` is that of a model's tokens."""
+
+    def __init__(
+        self,
+        words: Iterable[str] = (),
+        paper: bool = False,
+        tokenizer: Tokenizer | None = None,
+        version: int = 2,
+        footers: Sequence[str] = (),
+    ) -> None:
+        self.words, self.paper = list(words), paper
+        self.tokenizer, self.version, self.footers = tokenizer, version, footers
+        self.matcher = Matcher(self.words, digits_apart=paper)
+        self.footer_matcher = Matcher(footers, literal=True) if footers else None
+        # A plain word takes the place of its token. The term of any other (a phrase, `goalie*`,
+        # `c++`, `401k`) starts with a space, which no token does.
+        self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
+
+    def _is_plain(self, word: str) -> bool:
+        return not self.tokenizer and letter_tokens(word) == [word.casefold()]
+
+    def read(self, texts: Iterable[str]) -> Reading:
+        by_pieces = not self.tokenizer and not self.paper and self.version > 1
+        texts = texts if by_pieces else list(texts)
+        normalized = partial(normalize, acronyms=self.matcher.acronyms)
+        stream = cut(map(normalized, texts), digits_apart=self.paper)
+        blank = np.diff(stream.starts) == 0
+        found, shape = self.matcher.find(stream), (len(blank), len(self.words))
+        written = matches = found.counts(shape)
+        if self.footer_matcher:
+            shared = _in_footers(stream, self.footer_matcher)
+            matches = found.where(~shared[found.firsts]).counts(shape)
+            ids = np.where(shared, np.int32(len(stream.pieces)), stream.ids)
+            stream = Stream(ids, stream.starts, [*stream.pieces, ""])
+        counts, tokens = _tokens_of_pieces(stream) if by_pieces else self._tokens_in_python(texts)
+        if self.tokenizer:  # one of its tokens may be the user's word itself
+            folded = {fold(word): k for k, word in enumerate(self.words)}
+            written = matches = matches.maximum(counts @ selection(tokens, folded, len(self.words)))
+        else:
+            replaced = {spelling for name in self.names for spelling in (name, normalized(name))}
+            tokens = ["" if token in replaced else token for token in tokens]
+        return Reading(counts, tokens, matches, written, self.names, blank)
+
+    def _tokens_in_python(self, texts: Iterable[str]) -> tuple[Sparse, list[str]]:
+        from .datasets import count_matrix  # here, so that the default loads no corpus code
+
+        def tokens_of(text: str) -> Iterable[str]:
+            if not self.tokenizer:
+                return letter_tokens(text, digits=not self.paper)
+            return map(fold, self.tokenizer(text)) if text else []
+
+        counts, number = count_matrix(map(tokens_of, texts))
+        return counts, list(number)
+
+    def count(self, texts: Iterable[str]) -> Counted:
+        """The counts of every term that the texts have. The paper's recipe has a stop list."""
+        reading = self.read(texts)
+        if reading.blank.all():
+            raise ValueError("there are no documents to train on, or all are blank")
+        tokens = set(reading.tokens) - {""}
+        if self.paper and not self.tokenizer:
+            tokens -= STOP_WORDS
+        terms = sorted(tokens.union(self.names))
+        X = reading.matrix(numbered(terms)).tocsc().tocsr()  # the quickest way to sort each row
+        return Counted(X[~reading.blank], terms, reading)
+
+
+@kernels.kernel
+def _add_up(
+    counts: kernels.Rows,
+    column_of: Array,
+    matches: kernels.Rows,
+    totals: Array,
+    starts: Array,
+    columns: Array,
+    sums: Array,
+) -> None:
+    """Sums each text's matches and tokens by column, in half of SciPy's time."""
+    (token_starts, tokens, x), (match_starts, matched, times) = counts, matches
+    totals[-1] = 1  # the column of unknown tokens, which must never look new
+    end = 0
+    for text in range(len(starts) - 1):
+        for e in range(match_starts[text], match_starts[text + 1]):
+            columns[end], totals[matched[e]] = matched[e], times[e]
+            end += 1
+        for e in range(token_starts[text], token_starts[text + 1]):
+            columns[end] = column = column_of[tokens[e]]
+            end += totals[column] == 0  # a branch would be mispredicted half the time
+            totals[column] += x[e]
+        for e in range(starts[text], end):
+            sums[e], totals[columns[e]] = totals[columns[e]], 0
+        starts[text + 1] = end
+
+
+def numbered(names: Iterable[Any]) -> dict[Any, int]:
+    return {name: j for j, name in enumerate(names)}
+
+
+def _numbers(names: list[str], number: Mapping[str, int], missing: int = -1) -> Array:
+    return np.fromiter(map(number.get, names, repeat(missing)), np.int32, len(names))
+
+
+def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
+    """A row for each name, with a 1 in the column of its number, if it has one."""
+    columns = _numbers(names, number)
+    known = columns >= 0
+    starts = np.append(0, np.cumsum(known)).astype(np.int32)
+    return sparse.csr_array((np.ones(starts[-1]), columns[known], starts), (len(names), width))
+
+
+def document_frequencies(X: Sparse) -> Array:
+    """How many documents have each term."""
+    return np.bincount(X.indices, minlength=X.shape[1])
