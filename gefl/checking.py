@@ -54,7 +54,7 @@ def sample(
 def drawn(
     items: Iterable[Any], count: int, seed: int | str, first: Callable[[Any], Any] = lambda _: False
 ) -> list[Any]:
-    """A draw in one pass: each item gets a random number, and the least win. Some come `first`."""
+    """A random sample, in one pass. Items for which `first` is true are taken before any other."""
     chance = random.Random(seed)
     return heapq.nsmallest(count, items, key=lambda item: chance.random() - bool(first(item)))
 
@@ -62,7 +62,7 @@ def drawn(
 def sample_documents(
     found: Iterable[Document], count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
-    """A draw in which each earlier row keeps out one document with its text: its own, if it can."""
+    """A sample without the `earlier` rows. Each keeps out one copy of its text, by id if it can."""
     ids = {(row.id, key) for row, key in zip(earlier, _keys(earlier), strict=True)}
     left = Counter(_keys(earlier))
     wanted_ids = {row.id for row in earlier}
@@ -301,7 +301,7 @@ Rows = Iterator[tuple[Any, ...]]
 
 
 class Evaluation:
-    """Counts of right and wrong labels. Of two rows, one is the model's and one the keywords'."""
+    """Counts of right and wrong labels. Row 0 of a count is the model's, and 1 the keywords'."""
 
     def __init__(self, model: Model, documents: Iterable[Document], source: str, seed: int) -> None:
         self.model, self.source, self.seed = model, source, seed

@@ -180,7 +180,7 @@ class TextClassifier(gefl.Estimator):
         return restored._adopt(fitted)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds what a file does, and the user's functions; so it names no other class."""
+        """A pickle holds a saved file's contents and the user's functions, not our classes."""
         state = dict(vars(self))
         if fitted := state.get("model_"):
             source = fitted.encoder and (fitted.encoder.name or fitted.encoder.function)

@@ -177,8 +177,8 @@ def _rows(
     for row in files.rows_of(untitled, separator, strict=True, **dialect):
         if quotes_may_be_text and _swallows_rows(row):
             problem = "a stray quote seems to join several rows"
-            remedy = "if this is one cell, name the file .csv"
-            raise InputError(problem, remedy, path, row.number, files.QUOTES_AS_TEXT)
+            advice = "choose plain-tsv if quotes are ordinary text, or csv if it is one cell, with"
+            raise InputError(problem, "remove it", path, row.number, Option(advice, "format"))
         yield row
 
 
@@ -206,7 +206,7 @@ def _records(rows: Iterator[Row], header: Row, path: PathLike) -> Records:
                 raise InputError(problem, remedy, place=number)
             cells = (cells + [""] * len(names))[: len(names)]
         if len(names) > 1 and cells[-1].strip() == names[-1] and [*map(str.strip, cells)] == names:
-            warn(f"{path}, line {number} repeats the header, and is left out")
+            warn(InputWarning("it repeats the header, and is left out", "delete it", path, number))
         else:
             yield number, names, cells
 

@@ -33,7 +33,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Option(NamedTuple):
-    """A reader's argument that would mend a problem. Python and the command spell it their way."""
+    """A reader's argument that would mend a problem. Python and the command each spell it."""
 
     advice: str  # the words that lead up to it
     name: str
@@ -170,7 +170,6 @@ def holds_something(line: str) -> bool:
 HEAD = 50  # lines in which a header is looked for
 MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its packed size
 MAX_SHEET_ROWS, MAX_CELL = 1_048_576, 32_767  # Excel's limits
-QUOTES_AS_TEXT = Option("if quotes are ordinary text, use", "format", "plain-tsv")
 
 
 class Row(NamedTuple):
@@ -200,7 +199,8 @@ def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Ro
             number = reader.line_num + 1
     except csv.Error as error:
         remedy = "close the cell's quotes and double those inside it"
-        raise InputError(str(error), remedy, place=number, option=QUOTES_AS_TEXT) from None
+        option = Option("if quotes are ordinary text, use", "format", "plain-tsv")
+        raise InputError(str(error), remedy, place=number, option=option) from None
 
 
 def is_workbook(path: PathLike) -> bool:

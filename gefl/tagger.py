@@ -123,7 +123,7 @@ class Tagger:
         return tagger
 
     def __getstate__(self) -> tuple[Any, Any]:
-        """A pickle holds the rules and what a file does, so it names no other class."""
+        """A pickle holds the rules and the saved file's contents, not our inner classes."""
         return self.words, model.tagger_contents(self._model) if hasattr(self, "_model") else None
 
     def __setstate__(self, state: tuple[Any, Any]) -> None:

@@ -68,7 +68,7 @@ def within_limits(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
 def batches(
     items: Iterable[Any], most: float = 20_000, characters: int = 4_000_000, size_of: Any = len
 ) -> Iterator[list[Any]]:
-    """Lists of `most` items, or fewer if their sizes pass `characters`. It never reads ahead."""
+    """Lists of `most` items, or fewer once their sizes pass `characters`. Nothing is read ahead."""
     batch, size = [], 0
     for item in items:
         batch.append(item)
@@ -124,7 +124,7 @@ def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
 
 
 def fold(text: str) -> str:
-    """The spelling of classes, of stored words and of the older tokens, which changes less."""
+    """A milder `normalize`, for classes' names, the stored words and `letter_tokens`."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
 
 
@@ -197,7 +197,7 @@ def _kinds(bits: int, digits_apart: bool) -> Array:
 
 @kernels.inlined
 def _slot(key: np.uint64, keys: Array, table: Array) -> np.uint64:
-    """Where the hash table has this key's number, or else -1."""
+    """The slot of the hash table that has this key's number, or else the empty slot for it."""
     mask = np.uint64(len(table) - 1)
     slot = (key >> np.uint64(32)) & mask
     while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
