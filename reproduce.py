@@ -6,7 +6,6 @@ With no experiment named, runs all that come from the texts. docs/results.md dis
 import importlib
 import sys
 import time
-import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -49,9 +48,7 @@ def _table(run: Run, table: str, title: str) -> None:
         headings.append("measurements")
     run.say(*headings)
     for name in run.each(experiments.TABLES[table]):
-        with warnings.catch_warnings():
-            # As measurements, guessed shares of overlapping words do conflict.
-            warnings.filterwarnings("ignore", "contradictory")
+        with experiments.without_advice():  # as measurements, overlapping words' shares do conflict
             labeled, *scores = run.repeat(name, partial(_table_scores, run, table, name)).T
         run.say(name, *_table_cells(run, table, name, labeled, scores))
 
@@ -487,8 +484,8 @@ def _citation_knowledge(family: measurements.CRF, y: Array) -> list[measurements
     return [*known, measurements.label_changes(family, after_word, changes[after_word].mean())]
 
 
+@experiments.without_advice()
 def _citation_spans(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*matches no token")
     for name in run.each(["cora"]):
         run.say("\nSpans in raw references, from 74 guessed rules. Field F1 is of exact spans.")
         run.say("", "token accuracy", "field F1", "seconds to train")
@@ -606,7 +603,7 @@ def _named(name: str) -> Callable[[Run], None]:
     if name in EXPERIMENTS:
         return EXPERIMENTS[name]
     module = importlib.import_module(f"gefl.benchmarks.{BENCHMARKS[name]}")
-    return getattr(module, name.replace("-", "_"))
+    return experiments.without_advice()(getattr(module, name.replace("-", "_")))
 
 
 def main(argv: list[str] | None = None) -> int:

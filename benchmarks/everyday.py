@@ -1,6 +1,5 @@
 """`reproduce.py everyday`: short texts in six languages, from words alone and with an encoder."""
 
-import warnings
 from functools import cache
 from importlib.util import find_spec
 
@@ -22,7 +21,6 @@ LARGER = "sentence-transformers/all-mpnet-base-v2"
 
 
 def everyday(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
     found = dict(tasks.everyday(run, tasks.EVERYDAY))
     title = "Macro-F1 from words alone: on the fitted documents, and on a held-out quarter."
     table(run, title, ["paper", "words", "words-held-out"], found, _words_alone)

@@ -4,7 +4,6 @@ docs/few-words.md discusses the results.
 """
 
 import time
-import warnings
 
 import numpy as np
 
@@ -21,15 +20,13 @@ from .tasks import LONGER, Column, Task, longer, table
 
 
 def few_words(run: Run) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a small sample lacks some words
-        tasks = dict(longer(run, list(LONGER)))
-        main = [row for row in tasks if not row.endswith(("-stm", "-labelnames"))]
-        _accuracy(run, tasks)
-        _harder(run, _among(tasks, main))
-        _catch_all(run, _among(tasks, ["20news-conwea", "ag-news", "demo"]))
-        _labels(run, _among(tasks, ["20news-conwea", "ag-news", "movie", "sms-spam"]))
-        ablation(run, _among(tasks, ["webkb", "movie", "demo", "reuters-labelnames"]))
+    tasks = dict(longer(run, list(LONGER)))
+    main = [row for row in tasks if not row.endswith(("-stm", "-labelnames"))]
+    _accuracy(run, tasks)
+    _harder(run, _among(tasks, main))
+    _catch_all(run, _among(tasks, ["20news-conwea", "ag-news", "demo"]))
+    _labels(run, _among(tasks, ["20news-conwea", "ag-news", "movie", "sms-spam"]))
+    ablation(run, _among(tasks, ["webkb", "movie", "demo", "reuters-labelnames"]))
 
 
 def _among(tasks: dict[str, Task], rows: list[str]) -> dict[str, Task]:

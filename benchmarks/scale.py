@@ -3,7 +3,6 @@
 import json
 import pickle
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ SIZES = 500, 1000, 2000, 4000, 8000, 16_000
 
 
 def scale(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
     found = dict(tasks.longer(run, ["20news-conwea"]))
     short = dict(tasks.everyday(run, ["stackoverflow"]))
     if short:

@@ -2,7 +2,6 @@
 
 import csv
 import tempfile
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -23,7 +22,6 @@ NEWS = "20-newsgroups"
 
 
 def speed(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*(matches|lands in one class)")
     for _, task in tasks.longer(run, ["20news-conwea"]):
         texts = list(task.texts)
         run.say(f"From raw text: {len(texts):,} messages. The peers are given every label")

@@ -1,6 +1,5 @@
 """`reproduce.py shares` and `reproduce.py label`: the work with a person, who is simulated."""
 
-import warnings
 from collections import Counter
 from importlib.util import find_spec
 
@@ -20,7 +19,6 @@ DRAWS, ANSWERS = 200, 60
 
 
 def shares(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
     found = dict(tasks.everyday(run, tasks.EVERYDAY))
     methods = ["ours", "sample", "ppi"]
     if not find_spec("ppi_py"):
@@ -88,7 +86,6 @@ def _interval(method: str, truth: Array, predicted: Array, rows: Array) -> Array
 
 
 def label(run: Run) -> None:
-    warnings.filterwarnings("ignore", ".*(matches|nearly alike)")
     found = dict(tasks.longer(run, ["ag-news", "20news-conwea"]))
     found |= tasks.everyday(run, ["clinc-domains", "thucnews", "sib-deu"])
 

@@ -142,8 +142,9 @@ def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Sha
 
 
 def stratified(table: Array, sizes: Array) -> Array:
-    """The formula at the top, as rows of shares, lows and highs. `table` is c, and `sizes` is N_h.
+    """Rows of shares, lows and highs, by the formula at the top of this file.
 
+    `table[h, y]` counts the checked documents predicted h and truly y; `sizes[h]`, all predicted h.
     Each stratum has Jeffreys' prior on being right or wrong, with the wrong half spread over the
     other classes, so that the prior's mass does not grow with their number. Any further strata are
     those of learnt labels, which are right unless the checks say otherwise.

@@ -180,7 +180,7 @@ class TextClassifier(gefl.Estimator):
         return restored._adopt(fitted)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds a saved file's contents and the user's functions, not our classes."""
+        """A pickle holds a saved file's contents and the user's functions, but no inner class."""
         state = dict(vars(self))
         if fitted := state.get("model_"):
             source = fitted.encoder and (fitted.encoder.name or fitted.encoder.function)
@@ -196,7 +196,7 @@ class TextClassifier(gefl.Estimator):
 
 # The steps of a fit
 
-ALL_WORDS = 20_000  # short documents, up to which a word that only one of them has is kept
+ALL_WORDS = 20_000  # with at most so many short documents, a word that only one has is kept
 MOST_WITH_VECTORS = 100_000  # distinct documents that the recipe is given, if they have vectors
 
 

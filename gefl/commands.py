@@ -200,12 +200,13 @@ def _write_table(
         batches = in_batches(_documents(options, required=False))
         first = next(batches, [])
         kept = KeptColumns(first if options.keep_columns else [], header)
-        write([header + kept.names])
+        top = [header + kept.names]  # it waits for the first rows, in case those fail
         for batch in chain([first], batches):
             rows = cells_of([document.text for document in batch])
             if options.keep_columns:
                 rows = [row + kept.cells(one) for one, row in zip(batch, rows, strict=True)]
-            write([document.id, *row] for document, row in zip(batch, rows, strict=True))
+            write(top + [[document.id, *row] for document, row in zip(batch, rows, strict=True)])
+            top = []
 
 
 def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[Any]]:

@@ -69,7 +69,7 @@ def constraints_of(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -
     for name, own in listed.items():
         for entry in map(parse_entry, own):
             first = by_word.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
-            if first[:4] != entry[:4]:
+            if first.meaning != entry.meaning:
                 warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used")
     if len(by_word) > MAX_WORDS:
         limit = f"{len(by_word):,} words are more than the limit of {MAX_WORDS:,}"
@@ -80,6 +80,7 @@ def constraints_of(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -
     for k, (word, entries) in enumerate(by_word.items()):
         reference[k] = _reference(word, entries, len(classes))
         strengths[k] = max(entry.strength for entry in entries.values())
+        # A stated share is a vote for its class only if it is above this.
         favoured = min(reference[k].max() / 2, 1 / len(classes))
         for y, entry in entries.items():
             if entry.against:
@@ -133,6 +134,10 @@ class Entry(NamedTuple):
     share: float | None
     written: str  # the word in the user's own spelling
     exact: bool  # its other forms and its parts do not count
+
+    @property
+    def meaning(self) -> tuple[bool, float, float | None]:
+        return self.against, self.strength, self.share
 
 
 def parse_entry(entry: str) -> Entry:
@@ -216,10 +221,10 @@ def word_list(words: Any, patterns: bool = False) -> dict[Any, list[str]]:
 
 def entries_by_class(words: Mapping[Any, list[str]], classes: list[Any]) -> list[list[str]]:
     """Each class's entries, under whichever spellings of its name the list has."""
-    number, found = class_numbers(classes), [list[str]() for _ in classes]
+    found: dict[Any, list[str]] = {class_key(name): [] for name in classes}
     for name, own in words.items():
-        found[number[class_key(name)]] += own
-    return found
+        found.get(class_key(name), []).extend(own)  # a stored list may name other classes
+    return list(found.values())
 
 
 def from_names(names: Any) -> dict[str, list[str]]:
@@ -352,7 +357,7 @@ def presence_of(
 ) -> Presence:
     """`written` is the paper's I(x_k > 0), and X has the counts of the lexicon's terms.
 
-    A phrase that matches `enough` of an even class, as written, gets little help from its parts.
+    A phrase found in over `enough` of an average class gets little help from its separate parts.
     """
     terms, sizes = lexicon.terms, document_frequencies(X)
     parts = _parts(constraints)

@@ -240,11 +240,10 @@ def _place(names: Sequence[str], column: str, line: int | str, role: str) -> int
     places = [at for at, name in enumerate(names) if column_key(name) == column_key(column)]
     if len(places) != 1:
         problem = f"{len(places) or 'no'} columns are named {column!r}"
-        remedy = f"give exactly one column the name {column!r}"
         if role == "text" and (is_own_output(names) or list(names) == ["id", "spans"]):
-            remedy = "have gefl predict keep the input's columns"
+            raise InputError(problem, "gefl predict writes the texts only with --keep-columns")
         option = Option(f"choose one of {names} with", f"{role}_column")
-        raise InputError(problem, remedy, place=line, option=option)
+        raise InputError(problem, f"name one column {column!r}", place=line, option=option)
     return places[0]
 
 

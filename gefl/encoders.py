@@ -32,7 +32,7 @@ class Encoder:
         self.probe, self.verified, self.verbose = probe, False, verbose
 
     def __call__(self, texts: Sequence[str]) -> Array:
-        """A vector of length 1 for each text."""
+        """A unit vector for each text."""
         if self.probe is None or not self.name or os.path.isdir(self.name):
             self._verify()  # a model from the hub is spared loading while the cache has every text
         assert self.probe is not None

@@ -3,7 +3,9 @@
 import argparse
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from multiprocessing.pool import ThreadPool
@@ -196,6 +198,15 @@ class Run:
         Path(self.figures).mkdir(parents=True, exist_ok=True)
         figure.savefig(Path(self.figures, name), dpi=80)
         self.say(f"drew {Path(self.figures, name)}")
+
+
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """Hides the warnings that advise a user on their words. A failure to converge still shows."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("default", gefl.ConvergenceWarning)
+        yield
 
 
 @cache

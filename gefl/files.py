@@ -33,7 +33,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Option(NamedTuple):
-    """A reader's argument that would mend a problem. Python and the command each spell it."""
+    """A reader's argument that would mend a problem: `encoding=`, or the command's --encoding."""
 
     advice: str  # the words that lead up to it
     name: str
@@ -49,6 +49,9 @@ class InputError(ValueError):
     path: PathLike = ""
     place: int | str = ""  # a line's number, or words such as "the row with id 7"
     option: Option | None = None  # another remedy, for a caller who has that argument
+
+    def __post_init__(self) -> None:
+        self.args = self.problem, self.remedy  # a pickle makes the error again from these
 
     def message(self, argument: str = "") -> str:
         """The whole message. It offers the option only if `argument` says how to write that."""

@@ -57,8 +57,8 @@ SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain 
 CHARACTERS = 1500  # of each
 # The recipe's EM alone, on the words' votes: quick enough to run between two keys.
 QUICK = recipe.Settings(rounds=4, bayes=(2, 2), sizes=(0, 0), smoothing=(0.1, 0.1))
-# A word's merit is a product, and these are the powers of its factors. They were tuned on the tasks
-# of docs/checking.md.
+# A word's merit is a product, and these are the powers of its factors. They were chosen on the
+# tasks of docs/checking.md.
 PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
 APARTNESS, TOPICALITY = 8, 3  # for the classes whose words match next to nothing
 
@@ -263,7 +263,7 @@ def read_log(path: PathLike) -> tuple[dict[str, Any], list[Answer]]:
             elif record["event"]:
                 answers.append(Answer(str(record["word"]), record["class"], clock))
         except (ValueError, LookupError, TypeError, RecursionError):
-            remedy = "delete that line, or name another log"
+            remedy = "delete that line, or name another log with --log"
             raise InputError("not a record of gefl label", remedy, path, number) from None
         if newer:
             raise InputError("its format is newer than this gefl's", "upgrade gefl", path, number)
@@ -400,12 +400,12 @@ def _typed(prompt: str, pressed: Iterator[str]) -> str:
 def _typed_word(pressed: Iterator[str]) -> str:
     word = _typed("your word: ", pressed)
     try:
-        if word and (entries_of(word) != [word] or ":" in word or " #" in word):
-            raise ValueError("type one word or phrase")
-        return word and parse_entry(word) and word
-    except ValueError as error:
+        if not word or (entries_of(word) == [word] and ":" not in word and " #" not in word):
+            return word and parse_entry(word) and word
+        say("error: type one word or phrase")
+    except InputError as error:
         say(f"error: {error}")
-        return ""
+    return ""
 
 
 def _typed_class(pressed: Iterator[str], names: list[str]) -> str | None:

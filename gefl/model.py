@@ -288,9 +288,9 @@ def _strongest(
     columns: Array,
     parts: Array,
 ) -> None:
-    """For each (text, class, rival or -1), fills its stretch with the largest parts, in order.
+    """Writes each text's largest contributions into `columns` and `parts`, the largest first.
 
-    Sorting every part in NumPy would take longer than predicting does.
+    A row of `pairs` is (text, class, rival or -1). NumPy's sort would take longer than predicting.
     """
     text_starts, words, x = matrix
     for i in range(len(pairs)):
@@ -376,8 +376,8 @@ def tagger_contents(model: SpanModel) -> Arrays:
 
 def _contents(header: dict[str, Any], arrays: Arrays) -> Arrays:
     header = {"format": "gefl", "version": VERSION, **header}
-    encoded = json.dumps(header, default=lambda number: number.item()).encode()
-    return {"header": np.frombuffer(encoded, np.uint8), **arrays}
+    written = json.dumps(header, default=lambda x: x.item() if hasattr(x, "item") else float(x))
+    return {"header": np.frombuffer(written.encode(), np.uint8), **arrays}
 
 
 def write(path: PathLike, contents: Any) -> None:

@@ -2,13 +2,14 @@
 
 Every table here has a row for each document and a column for each class:
 
-    a = votes + GE-FL's scores (+ closeness to the class's words)                `_from_words`
-    repeat:  q ∝ exp(a/2 + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)    `spread`
-    θ = logistic regression on softmax(scores / T)                               `_one_model`
+    a = (votes + GE-FL's scores) / 2  (+ closeness to a class's words) (+ a catch-all's strangeness)
+    repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
+    θ = logistic regression on softmax(scores / T)
 
-Each view v is naive Bayes on the words, or a Gaussian or the neighbours among the vectors
-(views.py). π is the mean of q, and the biases b meet the class sizes that are stated or checked.
-The weights are in `Settings`. docs/few-words.md shows what is lost without each part.
+`train` has these three steps. Each view v is naive Bayes on the words, or a Gaussian or the
+neighbours among the vectors (views.py). π is the mean of q, and the biases b meet the class sizes
+that are stated or checked. The weights are in `Settings`, and docs/few-words.md shows what is lost
+without each of the main parts.
 """
 
 import warnings
@@ -34,13 +35,13 @@ Say = Callable[[str], object]
 
 
 def text_length(X: Sparse) -> float:
-    """The recipe's one measure of how long the texts are: their mean number of distinct terms."""
+    """The one measure of how long a collection's texts are: their mean number of distinct terms."""
     return X.nnz / X.shape[0]
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The recipe's weights. A pair has the weight for short texts, and then that for long ones."""
+    """The recipe's weights. A pair of the second step is for short texts, and then long ones."""
 
     # Thresholds on `text_length`
     short_text: float = 45  # below it, terms that are spelt alike share their evidence
@@ -48,26 +49,35 @@ class Settings:
     long_text: float = 50  # from it, a pair's second weight applies in full
     # What a word speaks for
     form: float = 0.5  # the degree of another form; less in long texts, which have many by chance
-    enough: float = 0.2  # of an even class: a phrase that matches more needs little from its parts
-    stop: float = 0.01  # of the most information about the class: with less, a word is a stop word
-    # a, in the first line. A prior variance of 0 leaves out GE-FL on that view.
+    enough: float = 0.2  # a phrase in over this share of an average class needs no help from parts
+    stop: float = 0.01  # a frequent term with less information, as a share of log L, is a stop word
+    # The first step. A prior variance of 0 leaves out GE-FL on that view.
     vote: float = 3
     tf_idf_variance: float = 100
     counts_variance: float = 1
+    counts_classes: int = 15  # with more classes, that view is left out
     latent_variance: float = 20
-    closeness: float = 2
-    # The second line. Naive Bayes overrates a long text's evidence.
+    latent_classes: int = 40
+    closeness: float = 2  # in the first q
+    lasting_closeness: float = 0.3  # the share of that which stays in a
+    strangeness: float = 2.5
+    catch_all_bias: float = -0.4
+    # The second step. Naive Bayes overrates a long text's evidence.
     rounds: int = 12
     bayes: tuple[float, float] = 2, 1.6
     smoothing: tuple[float, float] = 0.1, 0.3
     gaussians: float = 0.25
     neighbours: float = 4
     sizes: tuple[float, float] = 0.5, 1.25  # s
-    label: float = 3  # a labelled document, in unlabelled ones
+    label: float = 3  # one labelled document weighs as much as so many unlabelled ones
     dimensions: int = 160  # of the vectors
-    # The third line
+    # The third step
     temperature: float = 2.5  # T: the scores count the same evidence several times
     prior_variance: float = 30
+    # Several labels: the weight of a mention, and the likeness that half a mention needs
+    by_words: tuple[float, float] = 1.3, 0.6
+    by_vectors: tuple[float, float] = 0.4, 0.52
+    sharpness: float = 5  # log-odds for a mention
 
     def longness(self, X: Sparse) -> float:
         """Near 0 for documents of a few words, and 1 for articles."""
@@ -107,7 +117,7 @@ def train(
     say: Say,
 ) -> Array:
     """θ for the columns of `words.spelt`, then for the vectors', then the bias."""
-    # a = votes + GE-FL's scores (+ closeness to the class's words)
+    # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
     start = _from_words(words, given, settings, seed, say)
     anchor = start / 2
     if vectors and vectors.of_classes is not None:
@@ -115,10 +125,10 @@ def train(
         close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
         if given.catch_all is not None:
             close[:, given.catch_all] = np.quantile(close.max(axis=1), 0.1)
-        start, anchor = anchor + close, anchor + 0.3 * close
+        start, anchor = anchor + close, anchor + settings.lasting_closeness * close
     anchor += _for_catch_all(words, given, settings)
 
-    # repeat:  q ∝ exp(a/2 + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
+    # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
     projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
     space = VectorView(projection.points) if projection else None
     scores = spread(start, anchor, words, space, given, settings, say)
@@ -141,7 +151,7 @@ def _from_words(
     n_favoured = np.maximum((votes > 0).sum(axis=1, keepdims=True), 1)
     scores = settings.vote * np.clip(given.present @ (votes / n_favoured), -2, 2)
 
-    # Stated proportions are shares of labels, and a GE term would match soft shares, so they wait.
+    # Stated proportions are left to `size_biases`: a GE term would match soft shares, not labels'.
     # A word speaks for many documents, so a label counts for a tenth of one.
     term = ge_fl_term(given._replace(proportions=None, targets=given.targets / 10))
     n_classes = scores.shape[1]
@@ -157,9 +167,9 @@ def _from_words(
         scores += ge_fl("tf-idf", words.spelt, variance, bias=False)
     # The other two views help to tell a few classes' sizes. With many, or short texts, they harm.
     is_topical = text_length(words.X) > settings.topical_text
-    if settings.counts_variance and is_topical and n_classes <= 15:
+    if settings.counts_variance and is_topical and n_classes <= settings.counts_classes:
         scores += ge_fl("counts", words.X, settings.counts_variance, bias=True)
-    if settings.latent_variance and is_topical and n_classes <= 40:
+    if settings.latent_variance and is_topical and n_classes <= settings.latent_classes:
         topics = views.latent(words.T, min(max(5 * n_classes, 30), 100), seed)
         of_topics = ge_fl("latent", topics, settings.latent_variance, bias=True)
         scores += settings.longness(words.X) * of_topics
@@ -190,7 +200,8 @@ def _for_catch_all(words: WordView, given: Supervision, settings: Settings) -> A
     if given.catch_all is not None and given.proportions is None:
         is_taught = (given.constraints.votes > 0).any(axis=0) | given.targets.any(axis=0)
         scores[:, ~is_taught] = -settings.vote  # or other classes with no words would share them
-        scores[:, given.catch_all] = 2.5 * _strangeness(words, given.votes) - 0.4
+        strangeness = _strangeness(words, given.votes)
+        scores[:, given.catch_all] = settings.strangeness * strangeness + settings.catch_all_bias
     return scores
 
 
@@ -219,7 +230,7 @@ def spread(
     settings: Settings,
     say: Say,
 ) -> Array:
-    """The last round's scores. The anchor keeps EM from drifting to clusters that nobody meant."""
+    """The last round's scores. `anchor`, a, keeps EM from drifting to clusters nobody meant."""
     longness = settings.longness(words.X)
     pairs = settings.bayes, settings.sizes, settings.smoothing
     bayes, sizes, smoothing = (short + (long - short) * longness for short, long in pairs)
@@ -372,10 +383,6 @@ def _one_pass(
 # A document is about a class if it mentions the class's words, or is much like those that do. GE-FL
 # is not used here: with no rival class to take them, it spreads a class over too many documents.
 
-# The weight of a mention, and the likeness that a document needs at half a mention.
-BY_WORDS, BY_VECTORS = (1.3, 0.6), (0.4, 0.52)
-SHARPNESS = 5  # log-odds for a mention
-
 
 def mentions(counts: Sparse, present: Sparse) -> Sparse:
     """How often each document mentions each word: once by another form, little by a part."""
@@ -401,8 +408,8 @@ def train_several(
     members = np.where(is_labeled, given.targets > 0, mentioned)
     likeness = views.likeness(points, members, shrinkage=0.9 if vectors else 0.1)
 
-    of_mention, needed = BY_VECTORS if vectors else BY_WORDS
-    scores = SHARPNESS * (mentioned - 0.5 + (likeness - needed) / of_mention)
+    of_mention, needed = settings.by_vectors if vectors else settings.by_words
+    scores = settings.sharpness * (mentioned - 0.5 + (likeness - needed) / of_mention)
     if given.sampled is not None:
         scores += _corrections(scores, [mentioned, likeness], given.targets)
     q = np.where(is_labeled, given.targets > 0, special.expit(scores))

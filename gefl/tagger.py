@@ -122,14 +122,17 @@ class Tagger:
         tagger.words = tagger._rules.words
         return tagger
 
-    def __getstate__(self) -> tuple[Any, Any]:
-        """A pickle holds the rules and the saved file's contents, not our inner classes."""
-        return self.words, model.tagger_contents(self._model) if hasattr(self, "_model") else None
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds a saved file's contents, and none of our inner classes."""
+        state = {name: part for name, part in vars(self).items() if name not in ("_rules", "_fit")}
+        if "_model" in state:
+            state["_model"] = model.tagger_contents(self._model)
+        return state
 
-    def __setstate__(self, state: tuple[Any, Any]) -> None:
-        self.words, contents = state
-        if contents:
-            self._adopt(Stored(contents).tagger())
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_model" in state:
+            self._adopt(Stored(state["_model"]).tagger())
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "fields_"):
@@ -195,7 +198,7 @@ def _clings(character: str) -> bool:
 
 # Rules: words, phrases, wildcards and /regular expressions/
 
-SHARE = 1.0  # of a rule's tokens that are in its field, unless it says. The noise allows for fewer
+SHARE = 1.0  # of a rule's tokens that are taken to be in its field, unless the rule states a share
 
 
 class Rule(NamedTuple):

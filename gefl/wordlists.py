@@ -45,9 +45,9 @@ def read_words(
     files.check_sheet(path, sheet)
     words: dict[str, list[str]] = {}
     spelling: dict[str, str] = {}
-    with files.located(path):
+    try:
         for number, name, listed in _pairs(path, encoding, sheet, patterns):
-            with files.located(place=number or f"class {name!r}"):
+            with files.located(path, number or f"class {name!r}"):
                 if not name.strip():
                     raise InputError("the class is missing", "write it beside its words")
                 entries = entries_of(listed)
@@ -56,26 +56,30 @@ def read_words(
                 list(map(parse_rule if patterns else parse_entry, entries))
             first_spelling = spelling.setdefault(class_key(name), name.strip())
             words.setdefault(first_spelling, []).extend(entries)
+    except RecursionError:
+        raise InputError("its brackets are nested too deeply", "remove some", path) from None
     if not words:
         raise InputError("it has no words", "write lines such as 'hockey: puck, goalie'", path)
     return words
 
 
 def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> Pairs:
-    if files.is_workbook(path):
-        rows = _tidied(list(files.workbook_rows(path, sheet)))
+    with files.located(path):
+        if files.is_workbook(path):
+            rows = _tidied(list(files.workbook_rows(path, sheet)))
+            if patterns:
+                rows = [Row(number, list(map(hide_patterns, cells))) for number, cells in rows]
+            yield from _from_table(rows)
+            return
+        text = files.read_text(path, encoding)
         if patterns:
-            rows = [Row(number, list(map(hide_patterns, cells))) for number, cells in rows]
-        return _from_table(rows)
-    text = files.read_text(path, encoding)
-    if patterns:
-        text = _without_patterns(text, path)
-    kind = _format(text, path)
-    if kind == "table":
-        return _from_table(_table(text)[1])
-    if kind == "lines":
-        return _from_lines(text)
-    return {"json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}[kind](_unfenced(text))
+            text = _without_patterns(text, path)
+        kind = _format(text, path)
+        others = {"json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}
+        if kind == "table":
+            yield from _from_table(_table(text)[1])
+        else:
+            yield from _from_lines(text) if kind == "lines" else others[kind](_unfenced(text))
 
 
 def _without_patterns(text: str, path: PathLike) -> str:
@@ -446,7 +450,7 @@ def _from_json(text: str) -> Pairs:
     except json.JSONDecodeError as error:
         remedy = "JSON takes straight double quotes, no comments, and no comma after the last item"
         raise InputError(f"not valid JSON ({error.msg})", remedy, place=error.lineno) from None
-    except (RecursionError, ValueError):  # too deep, or a number of thousands of digits
+    except ValueError:  # a number of thousands of digits
         pairs = None
     if not isinstance(pairs, tuple):
         remedy = 'write JSON as {"hockey": ["puck"], "baseball": ["bat"]}'
@@ -470,7 +474,7 @@ def _from_yaml(text: str) -> Pairs:
         cause = getattr(error, "problem", "a control character")
         remedy = "put a word that starts with * or # in quotes"
         raise InputError(f"not valid YAML ({cause})", remedy, place=line) from None
-    except (RecursionError, ValueError, OverflowError):  # too deep, or an impossible escape
+    except (ValueError, OverflowError):  # an escape that is no character
         raise InputError("not valid YAML", _AS_YAML) from None
     homes: dict[str, tuple[str, ...]] = {}
     pending: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)] if root else []

@@ -137,9 +137,10 @@ def test_it_streams_and_a_closed_pipe_is_no_error(command):
         process.stdin.flush()
         watchdog = threading.Timer(120, process.kill)  # so that a failure does not hang
         watchdog.start()
-        header = process.stdout.readline()
+        header, first = process.stdout.readline(), process.stdout.readline()
         watchdog.cancel()
-        assert header == b"id,label,confidence\n"  # before the input ends
+        assert header == b"id,label,confidence\n"
+        assert first.startswith(b"1,Hockey,")  # before the input ends
         process.stdout.close()
         process.stdin.close()
         assert process.wait() == 0 and b"rror" not in process.stderr.read()

@@ -203,9 +203,11 @@ def test_a_damaged_sheet_is_refused(tmp_path):
         list(documents.read_documents(tmp_path / "bad.xlsx"))
 
 
-def test_an_error_has_its_parts_apart_and_survives_a_trip_between_processes(tmp_path):
+@pytest.mark.parametrize(
+    "content, place", [("id,text\n1,one\n2,two, three\n", 3), (b"caf\xe9", "")]
+)
+def test_an_error_survives_a_trip_between_processes(tmp_path, content, place):
     with pytest.raises(ValueError) as caught:
-        read(tmp_path, "a.csv", "id,text\n1,one\n2,two, three\n")
+        read(tmp_path, "a.csv", content)
     error = pickle.loads(pickle.dumps(caught.value))
-    assert (error.path, error.place) == (tmp_path / "a.csv", 3)
-    assert str(error) == f"{error.path}, line 3: {error.problem}; {error.remedy}"
+    assert (error.path, error.place, str(error)) == (tmp_path / "a.csv", place, str(caught.value))

@@ -164,12 +164,13 @@ def test_the_order_of_the_rows_changes_nothing(sports, words):
     np.testing.assert_array_equal(forwards.predict_proba(texts), backwards.predict_proba(texts))
 
 
-@pytest.mark.parametrize("entry, change", [("birdie", 0), ("tee green", 0.1)])
-def test_copies_count_only_toward_how_common_a_phrase_is(sports, words, entry, change):
+@pytest.mark.parametrize("entry", ["birdie", "tee green"])
+def test_copies_count_only_toward_how_common_a_phrase_is(sports, words, entry):
     texts, words = sports[0], words | {"golf": ["putt", entry]}
     copies = [next(text for text in texts if entry in text).upper() + "!"] * 500
     once, copied = (TextClassifier(words).fit(rows) for rows in (texts, texts + copies))
-    assert abs(once.predict_proba(texts) - copied.predict_proba(texts)).max() <= change
+    change = abs(once.predict_proba(texts) - copied.predict_proba(texts)).max()
+    assert 0 < change < 0.1 if " " in entry else change == 0
     assert once.predict(texts).tolist() == copied.predict(texts).tolist()
 
 

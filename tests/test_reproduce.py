@@ -98,8 +98,10 @@ def test_a_timed_command_is_this_copy_whatever_the_folder_holds(tmp_path, monkey
         timing.command("predict", "absent.npz", "absent.csv")
 
 
-def test_every_everyday_task_can_be_named():
-    assert set(tasks.EVERYDAY) < set(reproduce.DATASETS)
+def test_every_benchmarks_corpus_can_be_named():
+    assert {*tasks.EVERYDAY, *(corpus for corpus, _ in tasks.LONGER.values())} < set(
+        reproduce.DATASETS
+    )
 
 
 def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):

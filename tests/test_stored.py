@@ -3,11 +3,13 @@
 import io
 import json
 import pickle
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from gefl import report
 from gefl.classifier import TextClassifier
 from gefl.tagger import Tagger
 
@@ -114,7 +116,7 @@ def test_a_bug_of_ours_is_not_blamed_on_the_file(monkeypatch):
     def broken(*arguments, **options):
         raise KeyError("ours")
 
-    monkeypatch.setattr("gefl.text.cut", broken)
+    monkeypatch.setattr("scipy.sparse.csr_array", broken)
     with pytest.raises(KeyError, match="ours"):
         TextClassifier.load(FIXTURES / "model-v2-plain.npz")
 
@@ -136,6 +138,22 @@ def test_a_pickle_names_only_public_classes_and_gives_the_same_answers():
     assert Noting(io.BytesIO(pickle.dumps(tagger))).load().predict(texts) == tagger.predict(texts)
     ours = {name for name in named if name.startswith("gefl")}
     assert ours == {"gefl.classifier.TextClassifier", "gefl.tagger.Tagger"}
+
+
+def test_a_pickle_keeps_what_the_user_added(sports, words):
+    model = TextClassifier(words, proportions=dict.fromkeys(words, Fraction(1, 3))).fit(sports[0])
+    for estimator in model, Tagger.load(FIXTURES / "tagger-v2.npz"), Tagger({}):
+        estimator.note = "mine"
+        assert pickle.loads(pickle.dumps(estimator)).note == "mine"
+
+
+def test_a_stored_list_that_names_other_classes_can_be_reported_on(tmp_path):
+    arrays = dict(np.load(FIXTURES / "model-v2-plain.npz"))
+    header = json.loads(arrays["header"].tobytes()) | {"words": [["chess", ["rook"]]]}
+    np.savez(
+        tmp_path / "m", **arrays | {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
+    )
+    assert "<mark>puck</mark>" in report.page(TextClassifier.load(tmp_path / "m.npz"), ["puck"])
 
 
 def test_the_words_that_are_stored_are_those_of_the_fit(sports, words, tmp_path):

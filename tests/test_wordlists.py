@@ -222,3 +222,11 @@ def test_of_two_class_columns_the_one_in_use_is_named(read):
 def test_only_a_workbook_has_sheets(tmp_path):
     with pytest.raises(ValueError, match="leave out sheet="):
         wordlists.read_words(tmp_path / "w.csv", sheet="May")
+
+
+@pytest.mark.parametrize(
+    "text", ["[" * 100_000, '{"a":' * 700 + "1" + "}" * 700, "a: [b, " * 5000 + "]"], ids=range(3)
+)
+def test_deep_nesting_is_refused_with_the_files_name(read, text):
+    with pytest.raises(ValueError, match="words.txt"):
+        read(text)
