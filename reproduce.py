@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 import gefl
+import gefl.datasets as datasets
 import gefl.experiments as experiments
 import gefl.measurements as measurements
 import gefl.metrics as metrics
-from gefl import Array, datasets
+from gefl import Array
 from gefl.constraints import class_key, constraints_of
 from gefl.experiments import Run, Split
 from gefl.files import InputError

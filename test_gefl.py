@@ -467,6 +467,7 @@ def test_entropy_term_is_shannons_or_renyis(seed, temperature):
     "options, unlabeled_weight, schedule",
     [
         ({}, 3 / 9, [(0.05, 0.95), (0.1, 0.9), (0.2, 0.8)]),
+        ({"weight": 0.4}, 3 / 9, [(0.1, 0.9), (0.2, 0.8), (0.4, 0.6)]),
         ({"weight": 0.01, "anneal": False}, 1, [(0.01, 1)]),
     ],
 )
@@ -485,7 +486,7 @@ def test_entropy_regularization_ends_where_scipy_does(options, unlabeled_weight,
     for stage in [(0, 1), *schedule]:
         theta = optimize.minimize(loss, theta, stage).x
     ours = gefl.entropy_regularization(X, rows, y, 3, **options)
-    np.testing.assert_allclose(ours.ravel(), theta, atol=0.02)
+    np.testing.assert_allclose(ours.ravel(), theta, atol=0.01)
 
 
 @pytest.mark.parametrize("options", [{}, {"weight": 0.01, "anneal": False}])

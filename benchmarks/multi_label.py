@@ -5,8 +5,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
+import gefl.datasets as datasets
 import gefl.metrics as metrics
-from gefl import Array, datasets
+from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.experiments import Run
 from gefl.wordlists import read_words

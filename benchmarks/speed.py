@@ -19,8 +19,9 @@ import numpy as np
 from scipy import sparse, special
 
 import gefl
+import gefl.datasets as datasets
 import gefl.measurements as measurements
-from gefl import Array, Sparse, datasets, kernels
+from gefl import Array, Sparse, kernels
 from gefl.experiments import Run
 from gefl.text import Reader
 

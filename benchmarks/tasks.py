@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import gefl.datasets as datasets
 import gefl.demo as demo
 import gefl.metrics as metrics
-from gefl import Array, datasets
+from gefl import Array
 from gefl.classifier import TextClassifier, train
 from gefl.constraints import word_list
 from gefl.experiments import TABLE4, Run, split_rows

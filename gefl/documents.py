@@ -243,7 +243,8 @@ def _place(names: Sequence[str], column: str, line: int | str, role: str) -> int
         if role == "text" and (is_own_output(names) or list(names) == ["id", "spans"]):
             raise InputError(problem, "gefl predict writes the texts only with --keep-columns")
         option = Option(f"choose one of {names} with", f"{role}_column")
-        raise InputError(problem, f"name one column {column!r}", place=line, option=option)
+        remedy = f"put the {role}s in one column named {column!r}"
+        raise InputError(problem, remedy, place=line, option=option)
     return places[0]
 
 

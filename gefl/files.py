@@ -202,7 +202,8 @@ def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Ro
             number = reader.line_num + 1
     except csv.Error as error:
         remedy = "close the cell's quotes and double those inside it"
-        option = Option("if quotes are ordinary text, use", "format", "plain-tsv")
+        as_text = Option("if quotes are ordinary text, use", "format", "plain-tsv")
+        option = as_text if separator == "\t" else None
         raise InputError(str(error), remedy, place=number, option=option) from None
 
 

@@ -23,7 +23,6 @@ from scipy import sparse, special
 
 import gefl
 from gefl import Array, Sparse, kernels
-from gefl.kernels import LANES, add_lanes
 
 from . import views
 from .constraints import Constraints
@@ -313,8 +312,8 @@ def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5
     n_classes = targets.shape[1]
     weights = targets.sum(axis=1)
     guesses = targets / weights[:, None]
-    panels = -(-n_classes // LANES)
-    theta = kernels.zero_lanes((X.shape[1] + 1) * panels).reshape(-1, panels, LANES)
+    panels = -(-n_classes // kernels.LANES)
+    theta = kernels.zero_lanes((X.shape[1] + 1) * panels).reshape(-1, panels, kernels.LANES)
     rows, random = kernels.rows_of(X.astype(np.float32)), np.random.default_rng(0)
     for _ in range(MAX_PASSES):
         order = random.permutation(len(targets))
@@ -335,7 +334,7 @@ def _one_pass(
     """The duality gap and the loss, both times σ², as the pass found them. `reach` is σ²·weight."""
     starts, columns, x = matrix
     n_classes, panels = targets.shape[1], theta.shape[1]
-    lanes = np.zeros((panels, LANES), np.float32)
+    lanes = np.zeros((panels, kernels.LANES), np.float32)
     scores, p, bend = lanes.reshape(-1), np.empty(n_classes), np.empty(n_classes)
     gap = loss = 0.0
     for i in order:
@@ -345,11 +344,11 @@ def _one_pass(
         for y in range(len(scores)):
             scores[y] = 0
         for panel in range(panels):
-            add_lanes(lanes[panel], np.float32(BIAS), theta[-1, panel])
+            kernels.add_lanes(lanes[panel], np.float32(BIAS), theta[-1, panel])
         for e in entries:
             length += x[e] ** 2
             for panel in range(panels):
-                add_lanes(lanes[panel], x[e], theta[columns[e], panel])
+                kernels.add_lanes(lanes[panel], x[e], theta[columns[e], panel])
         top, z = scores[:n_classes].max(), 0.0
         for y in range(n_classes):
             p[y] = np.exp(scores[y] - top)
@@ -371,10 +370,10 @@ def _one_pass(
             scores[y] = -reach[i] * step
         # 3. θ follows. `lanes` now holds its change for a feature of 1.
         for panel in range(panels):
-            add_lanes(theta[-1, panel], np.float32(BIAS), lanes[panel])
+            kernels.add_lanes(theta[-1, panel], np.float32(BIAS), lanes[panel])
         for e in entries:
             for panel in range(panels):
-                add_lanes(theta[columns[e], panel], x[e], lanes[panel])
+                kernels.add_lanes(theta[columns[e], panel], x[e], lanes[panel])
     return gap, loss
 
 

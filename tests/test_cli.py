@@ -251,10 +251,11 @@ def test_names_alone_and_the_forms_taken(command):
         ("predict m.npz folder", ["--encoding"]),
         ("train docs.csv --words latin.csv -o n.npz", ["--words-encoding"]),
         ("train docs.csv --words words.txt --words-sheet May -o n.npz", ["--words-sheet"]),
-        ("predict m.npz open.csv", ["--format plain-tsv"]),
+        ("predict m.npz open.tsv", ["--format plain-tsv"]),
+        ("predict m.npz open.csv", []),
         ("predict m.npz unnamed.csv", ["--text-column"]),
         ("shares m.npz docs.csv --checked latin.csv", []),
-        ("shares m.npz docs.csv --checked open.csv", []),
+        ("shares m.npz docs.csv --checked open.tsv", []),
         ("sample m.npz docs.csv --exclude unnamed.csv", []),
         ("label docs.csv --words words.txt --log latin.csv", []),
     ],
@@ -264,6 +265,7 @@ def test_an_error_offers_only_a_flag_that_applies_to_its_file(command, line, fla
     for name in "latin.csv", "folder/latin.txt":
         Path(name).write_text("text,label\ncafé,golf\n", "cp1252")
     Path("open.csv").write_text('text,label\n"putt,golf\n')
+    Path("open.tsv").write_text('text\tlabel\n"putt\tgolf\n')
     Path("unnamed.csv").write_text("body,label\nputt,golf\n")
     assert re.findall(r"--[\w-]+(?: plain-tsv)?", command(line, 1).err) == flags
 

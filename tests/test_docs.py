@@ -102,6 +102,6 @@ def test_the_map_has_every_module_and_each_imports_only_from_those_above_it():
             if node.level:
                 assert ({node.module} if node.module else names) <= {"datasets", *order[:i]}, name
             elif node.module.startswith("gefl"):  # an editor would look for a module in gefl.py
-                assert node.module in ("gefl", "gefl.kernels") and not names & {*order}, name
+                assert node.module == "gefl" and not names & {*order}, name
         for function in re.findall(r"`([\w.]+)`", about):
             assert operator.attrgetter(function)(importlib.import_module(f"gefl.{name}"))

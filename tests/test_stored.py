@@ -12,6 +12,7 @@ import pytest
 from gefl import report
 from gefl.classifier import TextClassifier
 from gefl.tagger import Tagger
+from gefl.text import tagger_tokens
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = ["plain", "paper", "footers", "checked", "several", "encoder"]
@@ -57,6 +58,13 @@ def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
         assert (tagger.words, tagger.matches_) == (stored["words"], stored["matches"])
         with pytest.warns(UserWarning, match="learnt from 1 of these"):
             tagger.evaluate([stored["learnt"]], [[]])
+
+
+def test_a_version_2_tagger_has_a_weight_for_each_feature_of_a_text_that_it_learnt_from():
+    stored = json.loads(np.load(FIXTURES / "tagger-v2.npz")["header"].tobytes())["features"]
+    family = Tagger.load(FIXTURES / "tagger-v2.npz")._fit.family
+    tokens = tagger_tokens(recorded("tagger-v2")["learnt"]).words
+    assert {name for t in range(len(tokens)) for name in family.features(tokens, t)} <= set(stored)
 
 
 def test_other_files_get_a_clear_message(sports, words, tmp_path):
