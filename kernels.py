@@ -96,7 +96,7 @@ def ge_derivative(present: Sparse, ratios: Array, p: Array) -> Array:
     return out
 
 
-# Section 3: L-BFGS. This is Algorithm 7.5 of Nocedal and Wright, "Numerical Optimization", 2006.
+# Section 3: L-BFGS, in its textbook form
 
 History = deque[tuple[Array, Array, float]]  # a step s, the gradient's change y, and s·y
 
