@@ -664,7 +664,7 @@ class _Objective:
 
 
 class _ScaledObjective(_Objective):
-    """The same in float64, with a longer memory, and a guess at the Hessian that is renewed."""
+    """The objective in float64, with more steps remembered and an estimate of the Hessian."""
 
     def __init__(self, term: Term, X: Sparse, theta: Array, settings: Settings) -> None:
         super().__init__(term, _WeightSpace(X, settings.bias, rough=False), theta[None], settings)

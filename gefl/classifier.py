@@ -208,7 +208,10 @@ def train(
     features: Any = None,
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
 ) -> Model:
-    """The model for a classifier's parameters, which are only read. The rest are as in `fit`."""
+    """A model trained with the words and parameters of `options`, which is left unchanged.
+
+    `settings` has the default recipe's weights. The other arguments are as in `fit`.
+    """
     if options.paper and (features is not None or options.encoder is not None):
         raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
     if options.multi_label and (options.paper or options.proportions is not None):
@@ -430,7 +433,10 @@ def _scrambled(keys: Array) -> Array:
 
 
 def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Encoder) -> Array:
-    """The mean of the vectors of a class's name and words, plus that of all of them as one text."""
+    """A vector for each class, which says what its name and words mean to the encoder.
+
+    It is the mean direction of their separate vectors, plus their vector when joined as one text.
+    """
     number, catch_all = class_numbers(given.constraints.classes), given.catch_all
     phrases: dict[int, dict[str, None]] = {}
     for name, listed in words.items():

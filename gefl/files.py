@@ -69,7 +69,7 @@ class InputError(ValueError):
 
 
 class InputWarning(InputError, UserWarning):
-    """The same, for input that is read in spite of the problem."""
+    """A problem and its remedy, for input that is read in spite of the problem."""
 
 
 @contextmanager

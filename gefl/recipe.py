@@ -40,7 +40,11 @@ def text_length(X: Sparse) -> float:
 
 @dataclass(frozen=True)
 class Settings:
-    """The recipe's weights. A pair of the second step is for short texts, and then long ones."""
+    """The recipe's weights.
+
+    In the second step, a pair is (the weight for short texts, the weight for long ones), and
+    `longness` says how far a collection lies from the first to the second.
+    """
 
     # Thresholds on `text_length`
     short_text: float = 45  # below it, terms that are spelt alike share their evidence
@@ -115,7 +119,7 @@ def train(
     seed: int,
     say: Say,
 ) -> Array:
-    """θ for the columns of `words.spelt`, then for the vectors', then the bias."""
+    """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
     start = _from_words(words, given, settings, seed, say)
     anchor = start / 2
@@ -229,7 +233,10 @@ def spread(
     settings: Settings,
     say: Say,
 ) -> Array:
-    """The last round's scores. `anchor`, a, keeps EM from drifting to clusters nobody meant."""
+    """Each document's class scores, after rounds of EM that begin from the scores `start`.
+
+    Each round adds `anchor`, the equation's a, or EM would drift to clusters nobody meant.
+    """
     longness = settings.longness(words.X)
     pairs = settings.bayes, settings.sizes, settings.smoothing
     bayes, sizes, smoothing = (short + (long - short) * longness for short, long in pairs)
@@ -253,7 +260,10 @@ def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:
 
 
 def size_biases(scores: Array, given: Supervision) -> Array:
-    """b, for the stated class sizes; or for the checked ones, blended with the scores' own."""
+    """The biases b, one for each class, that bring the labels' shares to the wanted class sizes.
+
+    Those are the stated proportions, or else a checked sample's, blended with the scores' own.
+    """
     if given.proportions is not None:
         return _biases_for(scores, given.proportions)
     if given.sampled is None:
@@ -384,7 +394,10 @@ def _one_pass(
 
 
 def mentions(counts: Sparse, present: Sparse) -> Sparse:
-    """How often each document mentions each word: once by another form, little by a part."""
+    """How often each document mentions each listed word.
+
+    Another form of the word counts as about one mention, and a part of a phrase as a fraction.
+    """
     return counts.maximum((present / 0.45).minimum(1).power(2))
 
 
