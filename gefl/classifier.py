@@ -236,7 +236,7 @@ def train(
     _check_classes(given, heard)
 
     # 3. A recipe gives the weights.
-    vectors = model.vectors_of(texts, encoder, features)
+    vectors = model.vectors_of(texts, reader, encoder, features)
     if options.paper:
         theta = gefl.train_or_warn(counted.X, recipe.ge_fl_term(given), len(constraints.classes))
         weights = Weights(numbered(counted.terms), None, np.zeros(0), theta)

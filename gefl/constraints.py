@@ -15,7 +15,6 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,8 +31,8 @@ from .text import (
     containing,
     document_frequencies,
     fold,
-    normalize,
     numbered,
+    respell,
     selection,
 )
 
@@ -428,6 +427,18 @@ TELLING = 5  # letters: a word this long is meant wherever it starts a term, or 
 STEM = 4  # letters that two forms must share, and that the first half of a compound must have
 LONGEST_ENDING = 6
 TERMS_AN_ENDING, TERMS_A_PREFIX = 3000, 50  # an affix must be seen once in so many terms
+# Two endings must share this much of their stems, if two forms share three letters. Each further
+# letter halves it, since it makes chance less likely.
+REGULAR = 0.3
+# No count can tell that an affix reverses a word, so those of some languages are listed.
+REVERSING_PREFIX = re.compile(
+    "un|non|anti|contr[ae]|counter|d[ieé]s|i[lmnr]|mis|nicht|gegen|on|nie|bez"
+    "|не|бе[зс]|анти|غير|لا|بي|نا"
+)
+REVERSING_ENDING = re.compile(
+    "less|free|l[oøö]s|frei|loos|vrij|fri|s[iuü]z|t[ae]l[ae]n|\u110b\u1165\u11b9"  # Korean's 없
+)
+NEGATED_VERB = re.compile("(ca|wo|do|does|did|are|was|were|has|have|had|[cw]ould|should|need)nt")
 
 
 def letters(word: str) -> str:
@@ -443,14 +454,15 @@ class Lexicon:
         if sizes is not None and len(terms) > MANY_TERMS:
             self.numbers = np.flatnonzero(sizes > 1)
         self.words = [letters(terms[j]) for j in self.numbers.tolist()]
-        self.known = set(self.words)
+        counted = np.ones(len(terms), int) if sizes is None else sizes
+        self.known = dict(zip(self.words, counted[self.numbers].tolist(), strict=True))
         self.forwards = sorted(self.known)
         self.backwards = sorted(word[::-1] for word in self.known)
-        self._alternate, self._is_prefix = cache(self._has_endings), cache(self._has_prefix)
+        self._stems, self._is_prefix = cache(self._stems_with), cache(self._has_prefix)
 
     def forms(self, wanted: list[str]) -> list[list[int]]:
         """For each word, the numbers of the terms that may be other forms of it."""
-        spelt = [letters(normalize(word)) for word in wanted]
+        spelt = [letters(respell(word)) for word in wanted]
         stems = [word[: max(3, len(word) - 3, (len(word) + 1) // 2)] for word in spelt]
         has_forms = [len(word) >= 3 and not UNSPACED.match(word) for word in spelt]
         searched = [stem if able else "" for stem, able in zip(stems, has_forms, strict=True)]
@@ -462,26 +474,36 @@ class Lexicon:
         return found
 
     def _is_form(self, word: str, stem: str, other: str) -> bool:
+        if other == word or other.startswith(" ") or "0" in other:
+            return False
         at = other.find(stem)
         prefix, rest = other[:at], other[at:]
         shared = len(os.path.commonprefix([word, rest]))
-        whole = shared == len(word)
-        if other == word or other.startswith(" ") or "0" in other:
+        endings, whole = (word[shared:], rest[shared:]), shared == len(word)
+        if REVERSING_PREFIX.fullmatch(prefix) or _reverses(word, rest, shared):
             return False
         if prefix and not (whole and self._is_prefix(prefix)):
-            return whole and shared >= TELLING and len(prefix) >= STEM  # the end of a compound
+            return whole and shared >= TELLING and self._starts_compound(prefix, other)
         if whole and (shared >= TELLING or rest == word):
             return True
         is_close = shared >= max(STEM, len(word) - 1)  # then, among few terms, one pair is enough
         fewest = max(1 if is_close else 2, len(self.known) // TERMS_AN_ENDING)
-        return (whole or shared >= STEM) and self._alternate(word[shared:], rest[shared:], fewest)
+        if not (whole or shared >= STEM) or max(map(len, endings)) > LONGEST_ENDING:
+            return False
+        with_both, with_rarer = self._stems(*endings)
+        return with_both >= max(fewest, REGULAR / 2 ** (shared - 3) * with_rarer)
 
-    def _has_endings(self, one: str, other: str, fewest: int) -> bool:
-        """Whether enough stems occur with both endings."""
-        shorter, longer = sorted([one, other], key=len)
-        stems = (rest[::-1] for rest in _after(self.backwards, longer[::-1]))
-        with_both = (stem for stem in stems if len(stem) > 2 and stem + shorter in self.known)
-        return len(longer) <= LONGEST_ENDING and len(list(islice(with_both, fewest))) == fewest
+    def _starts_compound(self, start: str, compound: str) -> bool:
+        """A short start must be a word in its own right, which the tran of transport is not."""
+        is_word = self.known.get(start, 0) >= self.known[compound] or start in STOP_WORDS
+        return len(start) > STEM or (len(start) == STEM and is_word)
+
+    def _stems_with(self, *endings: str) -> tuple[int, int]:
+        """How many stems occur with both endings, and how many with the rarer."""
+        ranges = {end: range(*_bounds(self.backwards, end[::-1])) for end in endings}
+        rarer, other = sorted(endings, key=lambda end: len(ranges[end]))
+        stems = [rest[::-1] for rest in _after(self.backwards, rarer[::-1]) if len(rest) > 2]
+        return sum(stem + other in self.known for stem in stems), len(stems)
 
     def _has_prefix(self, prefix: str) -> bool:
         """Whether many terms occur with and without it. Arabic's article does; English un- not."""
@@ -489,6 +511,13 @@ class Lexicon:
         first, last = _bounds(self.forwards, prefix)
         also_without = (rest in self.known for rest in _after(self.forwards, prefix) if rest[2:])
         return last - first >= fewest and sum(also_without) >= fewest
+
+
+def _reverses(word: str, other: str, shared: int) -> bool:
+    """Whether just one of two forms is negated, such as by -less, about where they part."""
+    start = max(shared - 1, 3)
+    is_negated = (REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, other))
+    return sum(map(bool, is_negated)) == 1
 
 
 def _bounds(ordered: list[str], start: str) -> tuple[int, int]:

@@ -44,8 +44,9 @@ from .text import (
     Stream,
     cut,
     document_frequencies,
-    normalize,
     numbered,
+    respell,
+    without_markup,
 )
 
 __all__: list[str] = []
@@ -68,8 +69,8 @@ class Adviser:
 
     def __init__(self, texts: Iterable[str], seed: int = 0) -> None:
         sample, self.seed = drawn(filter(str.strip, texts), SAMPLE, seed), seed
-        self.texts = list(dict.fromkeys(text[:CHARACTERS] for text in sample))
-        self.stream = cut(map(normalize, self.texts))
+        self.texts = list(dict.fromkeys(without_markup(text)[:CHARACTERS] for text in sample))
+        self.stream = cut(map(respell, self.texts))
         X, terms, self.reading = Reader().count(self.texts)
         sizes = document_frequencies(X)
         kept = np.flatnonzero(sizes >= min(2, len(self.texts) // 100))
@@ -121,7 +122,7 @@ class Adviser:
         offered = set()
         if words:
             constraints = constraints_of(words)
-            offered = set(map(normalize, constraints.words))
+            offered = set(map(respell, constraints.words))
             queues = self._queues(constraints, misses or {})
         queues = queues or [zip(gefl.lda_features(self._word_topic, 5000), repeat(""))]
         for turn in zip_longest(*queues):
@@ -189,7 +190,7 @@ class Adviser:
         for row in rows[:: max(len(rows) // count, 1)][:count]:
             text = " ".join(self.texts[texts[row]].split())
             found = re.search(rf"\b{re.escape(word)}\b", text, re.IGNORECASE)
-            at = found.start() if found else max(normalize(text).find(first), 0)
+            at = found.start() if found else max(respell(text).find(first), 0)
             end = at + len(word)
             yield f"{text[max(at - 28, 0) : at]:>28}[{text[at:end]}]{text[end : end + 28]}"
 

@@ -150,8 +150,8 @@ class Model(NamedTuple):
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         texts = list(within_limits(texts, len(self.classes)))
-        reading, vectors = self.reader.read(texts), vectors_of(texts, self.encoder, features)
-        return self.learnt.overrule(self.weights.score(reading, vectors), texts)
+        vectors = vectors_of(texts, self.reader, self.encoder, features)
+        return self.learnt.overrule(self.weights.score(self.reader.read(texts), vectors), texts)
 
     def voted(self, present: Sparse, seed: int) -> Array:
         """(n, L): the labels by the user's words alone. With one label, ties fall at random."""
@@ -164,11 +164,11 @@ class Model(NamedTuple):
         return (scored.known > 0) | scored.checked | bool(self.encoder)
 
 
-def vectors_of(texts: list[str], encoder: Encoder | None, features: Any) -> Array:
+def vectors_of(texts: list[str], reader: Reader, encoder: Encoder | None, features: Any) -> Array:
     if encoder and features is not None:
         raise ValueError("a model takes an encoder or features, not both")
     if encoder:
-        return encoder(texts)
+        return encoder(list(reader.plain(texts)))
     vectors = np.zeros((len(texts), 0)) if features is None else np.asarray(features)
     numeric = vectors.dtype.kind in "biuf" and np.isfinite(vectors).all()
     if vectors.ndim != 2 or len(vectors) != len(texts) or not numeric:
@@ -313,7 +313,7 @@ def _strongest(
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain"}
 Arrays = dict[str, Array]
 
 # Each field of a header has a form: a type, [a list's items], (a pair) or {str: a mapping's values}
@@ -352,6 +352,8 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
     }
     arrays: Any = {"center": weights.center, "votes": model.votes, "theta": weights.theta}
     arrays["idf"] = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
+    if reader.version > 2:
+        header["plain"] = True  # an earlier release would read markup as words, in silence
     if reader.footers:
         header["footers"] = reader.footers
     if unseen := weights.unseen:

@@ -13,7 +13,7 @@ from . import checking, files
 from .classifier import TextClassifier
 from .constraints import entries_by_class, parse_entry
 from .model import ENCODER, Explanation, Model, explain
-from .text import LETTER, UNSPACED, batches, kind_of, normalize, strings
+from .text import LETTER, UNSPACED, batches, kind_of, respell, strings, without_markup
 
 __all__ = ["page"]
 
@@ -139,7 +139,7 @@ def _section(
             explained = explain(model, scored, 6)
             for (confidence, text), whys in zip(some, explained, strict=True):
                 telling = [word for why in whys if why.label == name for word in _telling(why)]
-                cells = f'<td dir="auto">{_marked(text, telling)}</td>'
+                cells = f'<td dir="auto">{_marked(without_markup(text), telling)}</td>'
                 yield f'<tr>{cells}<td class="figure"><small>{confidence:.0%}</small></td></tr>'
             yield "</table>"
     yield "</section>"
@@ -152,13 +152,13 @@ def _telling(why: Explanation) -> list[str]:
 
 def _marked(text: str, telling: list[str]) -> str:
     """The start of a text, with the telling words marked."""
-    parts = [part for word in telling for part in re.split(r"[\s_-]+", normalize(word))]
+    parts = [part for word in telling for part in re.split(r"[\s_-]+", respell(word))]
     unspaced = "|".join(re.escape(part) for part in parts if UNSPACED.match(part))
     excerpt = files.cell_text(text[:EXCERPT]) + ("…" if len(text) > EXCERPT else "")
     shown = []
     for i, stretch in enumerate(re.split(f"({unspaced or '(?!)'})", excerpt)):
         for _, characters in groupby(stretch, lambda c: min(kind_of(c), LETTER)):
             piece = "".join(characters)
-            is_telling = i % 2 or any(fnmatchcase(normalize(piece), part) for part in parts)
+            is_telling = i % 2 or any(fnmatchcase(respell(piece), part) for part in parts)
             shown.append(f"<mark>{escape(piece)}</mark>" if is_telling else escape(piece))
     return "".join(shown)

@@ -80,9 +80,35 @@ def batches(
         yield batch
 
 
-# One spelling for all the ways to write a word
+# Markup. Prose has < and > too, so a tag must close, have an attribute's value, or be HTML's own.
 
 _ENTITY = re.compile(r"&#?\w+;")
+_ELEMENTS = """a abbr article aside b big blockquote body br button caption center cite code col
+    colgroup dd del div dl dt em figcaption figure font footer form h[1-6] head header hr html i img
+    ins kbd label li main mark nav o:p ol option p pre q s section small span strike strong sub sup
+    table tbody td tfoot th thead title tr tt u ul wbr"""
+_MARKUP = re.compile(
+    rf"""<(?: (?:style|script)\b[^<>]*>[^<]*  # with what it holds
+            | (?:{"|".join(_ELEMENTS.split())})\s*>
+            | /[a-z][\w:-]*\s*> | [a-z][\w:-]*\s*/>
+            | [a-z][\w:-]*\s[\w\s:-]*=[^<>]*>
+            | (?:!--|!doctype|\?xml)[^<>]*> )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def without_markup(text: str) -> str:
+    """The text with its entities decoded, and a space for each HTML tag."""
+    text = _decoded(text)
+    return _MARKUP.sub(" ", text) if "<" in text else text
+
+
+def _decoded(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text) if "&" in text else text
+
+
+# One spelling for all the ways to write a word
+
 # Variation selectors and the keycap; Arabic's vowel marks and stretch; Hebrew's points.
 _SILENT = re.compile(
     "[\ufe00-\ufe0f\U000e0100-\U000e01ef\u20e3\u064b-\u065f\u0670\u0640\u0591-\u05bd\u05c1\u05c2]"
@@ -109,9 +135,7 @@ _SPELLINGS = _Spellings()
 
 def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     """The spelling in which texts are cut and matched. What `acronyms` finds keeps its capitals."""
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", _decoded(text))
     if acronyms:
         parts = acronyms.split(text)
         parts[::2] = map(str.casefold, parts[::2])
@@ -121,6 +145,15 @@ def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     if text.isascii():
         return text
     return text.replace("i\u0307", "i").translate(_SPELLINGS)  # İ folds to i and a dot
+
+
+def respell(text: str, acronyms: re.Pattern[str] | None = None) -> str:
+    """`normalize`, with the variants that it must keep apart for the sake of stored models."""
+    text = normalize(text, acronyms).replace("n't", "nt")
+    if text.isascii():
+        return text
+    # Persian's kaf and yeh, and the dotless yeh, become Arabic's.
+    return text.replace("\u06a9", "\u0643").replace("\u06cc", "\u064a").replace("\u0649", "\u064a")
 
 
 def fold(text: str) -> str:
@@ -282,13 +315,18 @@ class Matcher:
     """Finds words in a stream. With `literal`, a * in a word is no wildcard."""
 
     def __init__(
-        self, words: Sequence[str], digits_apart: bool = False, literal: bool = False
+        self,
+        words: Sequence[str],
+        digits_apart: bool = False,
+        literal: bool = False,
+        spell: Callable[..., str] = respell,
     ) -> None:
         # Only acronyms keep their capitals when a word list is read.
         capitals = "|".join(re.escape(word) for word in words if word.isascii() and word.isupper())
         pattern = rf"(?<![A-Za-z\d])({capitals})(?![A-Za-z\d])"
         self.acronyms = re.compile(pattern) if capitals else None
-        spelt = [normalize(word, self.acronyms) for word in words]
+        self.spell = partial(spell, acronyms=self.acronyms)  # for the texts too
+        spelt = list(map(self.spell, words))
         if not literal:
             spelt = [word.replace("*", ANY) for word in spelt]
         ids, starts, pieces = cut(spelt, digits_apart)
@@ -429,8 +467,9 @@ def find_footers(texts: Sequence[str]) -> list[str]:
     """The shared passages of a sample, drawn by checksum so that the order does not matter."""
     by_checksum = {zlib.crc32(text.encode(errors="replace")): text for text in texts}
     sample = [by_checksum[key] for key in heapq.nsmallest(SAMPLE, by_checksum)]
+    sample = list(map(without_markup, sample))
     ends = (text if len(text) < 3000 else f"{text[:1000]} {text[-2000:]}" for text in sample)
-    ids, starts, distinct = cut(map(normalize, ends))
+    ids, starts, distinct = cut(map(respell, ends))
     owners = np.repeat(np.arange(len(sample)), np.diff(starts))
     is_word = np.array([piece.isalnum() for piece in distinct], bool)
     firsts = np.flatnonzero(owners[: 1 - PASSAGE] == owners[PASSAGE - 1 :])
@@ -463,6 +502,8 @@ def _in_footers(stream: Stream, footers: Matcher) -> Array:
 #     the default, in version 1 models  letter_tokens(text, digits=True)
 #     the default, from version 2       _tokens_of_pieces(stream)
 #     a tagger                          tagger_tokens(text)
+#
+# From version 3 of the tokens, a classifier reads a text `without_markup`, and uses `respell`.
 
 
 class _Letters(dict[int, str]):
@@ -581,13 +622,14 @@ class Reader:
         words: Iterable[str] = (),
         paper: bool = False,
         tokenizer: Tokenizer | None = None,
-        version: int = 2,
+        version: int = 3,
         footers: Sequence[str] = (),
     ) -> None:
         self.words, self.paper = list(words), paper
         self.tokenizer, self.version, self.footers = tokenizer, version, footers
-        self.matcher = Matcher(self.words, digits_apart=paper)
-        self.footer_matcher = Matcher(footers, literal=True) if footers else None
+        spell = respell if version > 2 else normalize
+        self.matcher = Matcher(self.words, digits_apart=paper, spell=spell)
+        self.footer_matcher = Matcher(footers, literal=True, spell=spell) if footers else None
         # A plain word takes the place of its token. The term of any other (a phrase, `goalie*`,
         # `c++`, `401k`) starts with a space, which no token does.
         self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
@@ -595,11 +637,14 @@ class Reader:
     def _is_plain(self, word: str) -> bool:
         return not self.tokenizer and letter_tokens(word) == [word.casefold()]
 
+    def plain(self, texts: Iterable[str]) -> Iterable[str]:
+        return map(without_markup, texts) if self.version > 2 else texts
+
     def read(self, texts: Iterable[str]) -> Reading:
         by_pieces = not self.tokenizer and not self.paper and self.version > 1
         texts = texts if by_pieces else list(texts)
-        normalized = partial(normalize, acronyms=self.matcher.acronyms)
-        stream = cut(map(normalized, texts), digits_apart=self.paper)
+        spell = self.matcher.spell
+        stream = cut(map(spell, self.plain(texts)), digits_apart=self.paper)
         blank = np.diff(stream.starts) == 0
         found, shape = self.matcher.find(stream), (len(blank), len(self.words))
         written = matches = found.counts(shape)
@@ -613,7 +658,7 @@ class Reader:
             folded = {fold(word): k for k, word in enumerate(self.words)}
             written = matches = matches.maximum(counts @ selection(tokens, folded, len(self.words)))
         else:
-            replaced = {spelling for name in self.names for spelling in (name, normalized(name))}
+            replaced = {spelling for name in self.names for spelling in (name, spell(name))}
             tokens = ["" if token in replaced else token for token in tokens]
         return Reading(counts, tokens, matches, written, self.names, blank)
 
@@ -625,7 +670,8 @@ class Reader:
                 return letter_tokens(text, digits=not self.paper)
             return map(fold, self.tokenizer(text)) if text else []
 
-        counts, number = count_matrix(map(tokens_of, texts))
+        read = texts if self.tokenizer else self.plain(texts)  # a user's tokenizer may want tags
+        counts, number = count_matrix(map(tokens_of, read))
         return counts, list(number)
 
     def count(self, texts: Iterable[str]) -> Counted:

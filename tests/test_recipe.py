@@ -125,6 +125,12 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
         ("книга", "книги книгу", "князь"),
         ("مدرسة", "المدرسة", "مدينة"),
         ("car", "cars", "card carpet"),
+        ("worth", "worthwhile", "worthless"),
+        ("worthless", "worthlessness", "worth"),
+        ("sport", "sports motorsport", "transport"),
+        ("sugar", "sugary", "sugarfree"),
+        ("legal", "legally", "illegal antilegal"),
+        ("would", "", "wouldnt"),
     ],
 )
 def test_forms_are_found_among_the_collections_words(word, forms, others):

@@ -49,7 +49,13 @@ def tokens(text):
         ("كتاب", ["كِتَابٌ", "كتـــاب"], "كاتب"),
         ("M&S", ["at M&amp;S", "M&#38;S"], "M and S"),
         ("won", ["we won", "won's"], "it won't, it won\u2019t"),
-        ("can't", ["I can\u2019t"], "I can"),
+        ("can't", ["I can\u2019t", "I cant"], "I can"),
+        ("dont", ["I don't"], "I don"),
+        ("\u0643\u064a\u0641", ["\u06a9\u06cc\u0641"], "\u06a9\u0641"),
+        ("table", ["<td>a table</td>", "chair < table > stool"], '<TABLE class="table">a</table>'),
+        ("color", ["<b>color</b>"], "<style>p { color: red }</style><!-- color -->"),
+        ("nbsp", ["an nbsp"], "a&nbsp;b &lt;p title=nbsp&gt;"),
+        ("vector", ["a List<Vector>"], "<vector/>"),
     ],
 )
 @pytest.mark.parametrize("paper", [False, True])
