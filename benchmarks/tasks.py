@@ -1,6 +1,6 @@
 """The benchmarks' tasks, each a corpus with a word list, and the table of their results.
 
-The everyday tasks are read from everyday.tar.gz, which docs/corpora.md describes.
+docs/corpora.md describes their archives, everyday.tar.gz and collections.tar.gz.
 """
 
 import csv
@@ -141,6 +141,9 @@ SIB = {
 }
 EVERYDAY = ["banking77", "clinc-domains", "stackoverflow", "tweet-emotion", "thucnews", *SIB]
 NOT_ENGLISH = {"thucnews", *SIB} - {"sib-eng"}
+# Collections as they come: unequal classes, repeats, and in most a class that has no words
+COLLECTIONS = ["airline-tweets", "cfpb-complaints", "congress-bills", "crisis-tweets"]
+COLLECTIONS += ["msha-injuries", "nhs-feedback", "osha-accidents"]
 Files = dict[str, str]  # by the end of the path: the last folder and the name
 Pairs = Iterator[tuple[str, Any]]
 
@@ -155,9 +158,14 @@ def everyday(run: Run, names: list[str]) -> Iterator[tuple[str, Task]]:
 
 
 def load(name: str, folder: str | None = None) -> Task:
-    """One of EVERYDAY; or nlupp-banking, whose labels are sets."""
+    """One of EVERYDAY or COLLECTIONS; or nlupp-banking, whose labels are sets."""
     words = read_words(datasets.WORD_LISTS / f"{name}.txt")
-    texts, labels = zip(*_pairs(name, _files(folder), list(words)), strict=True)
+    if name in COLLECTIONS:
+        rows = _table(_files(folder, "collections.tar.gz")[f"collections/{name}.csv"], ",")
+        texts, labels = zip(*((row["text"], row["label"]) for row in rows), strict=True)
+        words |= {"other": []} if "other" in labels else {}
+    else:
+        texts, labels = zip(*_pairs(name, _files(folder), list(words)), strict=True)
     return Task(np.array(texts, object), np.array(labels), words, name)
 
 
@@ -187,8 +195,8 @@ def gpt4_answers(name: str, folder: str | None = None) -> list[str]:
 
 
 @cache
-def _files(folder: str | None) -> Files:
-    path = Path(folder or os.environ.get("GEFL_DATA") or ".", "everyday.tar.gz")
+def _files(folder: str | None, archive: str = "everyday.tar.gz") -> Files:
+    path = Path(folder or os.environ.get("GEFL_DATA") or ".", archive)
     if not path.is_file():
         raise datasets.Absent(f"{path} is missing: docs/corpora.md says how to make it")
     with tarfile.open(path) as tar:

@@ -36,6 +36,7 @@ from .encoders import Encoder, Source
 from .files import InputError, PathLike, Progress, warn
 from .model import Explanation, Learnt, Model, Scored, Stored, Summary, Unseen, Weights
 from .recipe import Settings, Supervision
+from .sizes import size_biases
 from .text import (
     STOP_WORDS,
     Counted,
@@ -248,7 +249,7 @@ def train(
     # 4. The bias meets the class sizes, which are those of all the rows, copies included.
     scored = examples.learnt.overrule(weights.score(counted.reading, vectors), texts)
     if not options.paper and not options.multi_label:
-        biases = recipe.size_biases(scored.scores[~blank], given)
+        biases = size_biases(scored.scores[~blank], given.proportions, given.sampled)
         theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
         weights = weights._replace(theta=theta)
         scored = scored._replace(scores=scored.scores + biases)
@@ -318,7 +319,8 @@ def _examples(
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    in_sample = [y for answer in answers for y in answer]
+    found = set(keys)
+    in_sample = [y for key, answer in pairs if key not in found for y in answer]
     sampled = np.bincount(in_sample, minlength=len(classes)) if checked else None
     return _Examples(of_rows, learnt, sampled)
 
@@ -380,7 +382,11 @@ def _by_default(
     say: recipe.Say,
 ) -> Weights:
     """The default recipe's weights, from the documents and the terms that are worth training on."""
-    rows = _distinct_rows(counted.X, counted.terms, given.targets, vectors.of_texts)
+    hashes = _hashes(counted.terms)
+    rows = _distinct_rows(counted.X, hashes, given.targets, vectors.of_texts)
+    if options.encoder or not vectors.of_texts.shape[1]:  # a user's features may tell them apart
+        is_copy = _near_copies(counted.X[rows], hashes, given.votes[rows], settings.near)
+        rows = rows[~is_copy | given.targets[rows].any(axis=1)]
     if has_vectors := vectors.of_texts.shape[1] > 0:
         rows = rows[(np.arange(len(rows)) < MOST_WITH_VECTORS) | given.targets[rows].any(axis=1)]
     X, of_texts = counted.X[rows], vectors.of_texts[rows]
@@ -396,7 +402,9 @@ def _by_default(
         is_useful |= np.array([len(letters(term)) > 3 for term in counted.terms], bool)
     is_kept = is_own | (~is_stop & is_useful & (sizes > 0))
     terms = list(compress(counted.terms, is_kept))
-    words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, related=is_short)
+    words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, is_short)
+    own = own.union(*presence.forms.values())
+    given = given._replace(is_own=np.array([term in own for term in terms], bool))
 
     center, centred = of_texts.mean(axis=0, dtype=float), None
     if has_vectors:
@@ -412,24 +420,6 @@ def _by_default(
     theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
     unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
     return Weights(numbered(terms), words.idf, center, theta, unseen, options.multi_label)
-
-
-def _distinct_rows(X: Sparse, terms: list[str], targets: Array, vectors: Array) -> Array:
-    """One row of each set of copies, in the order of a hash, so that the given order is lost."""
-    checksums = np.array([zlib.crc32(term.encode(errors="replace")) for term in terms], np.uint64)
-    # Integers wrap around, so these sums are the same in any order.
-    parts = _scrambled(checksums)[X.indices] * X.data.astype(np.uint64)
-    keys = np.diff(np.append(np.uint64(0), np.cumsum(parts))[X.indptr])
-    keys += np.where(targets.any(axis=1), targets.argmax(axis=1) + 1, 0).astype(np.uint64)
-    if vectors.shape[1]:
-        keys += np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.uint64)
-    return np.unique(_scrambled(keys), return_index=True)[1]
-
-
-def _scrambled(keys: Array) -> Array:
-    for _ in range(2):
-        keys = (keys ^ keys >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
-    return keys
 
 
 def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Encoder) -> Array:
@@ -454,6 +444,59 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
         *each, together = (next(found) for _ in texts)
         vectors[y] = views.unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
     return vectors
+
+
+# Copies. A text that is repeated, as a retweet or a form letter is, would become a class's centre.
+
+LEAST_SHARED = 8  # terms, between near-copies. Shorter texts are often alike by chance
+
+
+def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> Array:
+    """One row of each set of copies, in the order of a hash, so that the given order is lost."""
+    # Integers wrap around, so these sums are the same in any order.
+    parts = hashes[X.indices] * X.data.astype(np.uint64)
+    keys = np.diff(np.append(np.uint64(0), np.cumsum(parts))[X.indptr])
+    keys += np.where(targets.any(axis=1), targets.argmax(axis=1) + 1, 0).astype(np.uint64)
+    if vectors.shape[1]:
+        keys += np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.uint64)
+    return np.unique(_scrambled(keys), return_index=True)[1]
+
+
+def _near_copies(X: Sparse, hashes: Array, votes: Array, overlap: float) -> Array:
+    """True for a row that shares `overlap` of its terms with an earlier one, of the same classes.
+
+    As in MinHash, each row draws two of its terms, and only rows that draw alike are compared.
+    """
+    occurs, sizes, lengths = X.sign(), document_frequencies(X), np.diff(X.indptr)
+    of_classes = (votes > 0.3) @ _scrambled(np.arange(votes.shape[1], dtype=np.uint64))
+    is_copy = np.zeros(len(lengths), bool)
+    for _ in range(4):
+        keys = of_classes.copy()
+        for _ in range(2):
+            hashes = _scrambled(hashes)
+            # Rare terms are drawn first, but not one that a single row has, such as a short link.
+            ranks = np.where(sizes > 1, sizes * (hashes / 2**64), np.inf)
+            drawn = np.minimum.reduceat(np.append(ranks[X.indices], np.inf), X.indptr[:-1])
+            keys += drawn.view(np.uint64)
+        rows = np.flatnonzero(~is_copy & (lengths >= LEAST_SHARED))
+        _, firsts, groups = np.unique(keys[rows], return_index=True, return_inverse=True)
+        originals = rows[firsts][groups]
+        rows, originals = rows[rows != originals], originals[rows != originals]
+        shared = (occurs[rows] * occurs[originals]).sum(axis=1)
+        longer = np.maximum(lengths[rows], lengths[originals])
+        is_copy[rows] = shared >= np.maximum(overlap * longer, LEAST_SHARED)
+    return is_copy
+
+
+def _hashes(terms: list[str]) -> Array:
+    checksums = [zlib.crc32(term.encode(errors="replace")) for term in terms]
+    return _scrambled(np.array(checksums, np.uint64))
+
+
+def _scrambled(keys: Array) -> Array:
+    for _ in range(2):
+        keys = (keys ^ keys >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    return keys
 
 
 # What a fit tells its user: words that matched nothing, classes that are amiss, and words learnt

@@ -337,6 +337,7 @@ def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tupl
 # its parts.
 
 PART_IN_ANOTHER_FORM = 0.9  # of the part as written
+FEWEST_CLASSES = 10  # a list with fewer may leave most texts out, so its classes may be as small
 LEAST_COVERAGE = 0.17  # of a phrase, below which a document has none of it
 
 
@@ -377,7 +378,7 @@ def presence_of(
     phrases = _rows_of([own if len(own) > 1 else [] for own in of_words], len(distinct))
     by_form = form_degree * in_another_form @ singles.T
     by_parts = _coverage(itself.maximum(PART_IN_ANOTHER_FORM * in_another_form), phrases)
-    share = (written.sum(axis=0) + 0.01) * len(constraints.classes) / n
+    share = (written.sum(axis=0) + 0.01) * max(len(constraints.classes), FEWEST_CLASSES) / n
     by_parts = by_parts @ sparse.diags(1 / (1 + (share / enough) ** 2))
 
     taken = {}

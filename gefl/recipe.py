@@ -2,14 +2,14 @@
 
 Every table here has a row for each document and a column for each class:
 
-    a = (votes + GE-FL's scores) / 2  (+ closeness to a class's words) (+ a catch-all's strangeness)
+    a = (votes + GE-FL's scores) / 2  (+ closeness to a class's words)
     repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    θ = logistic regression on softmax(scores / T)
+    θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
 
 `train` has these three steps. Each view v is naive Bayes on the words, or a Gaussian or the
-neighbours among the vectors (views.py). π is the mean of q, and the biases b meet the class sizes
-that are stated or checked. The weights are in `Settings`, and docs/few-words.md shows what is lost
-without each of the main parts.
+neighbours among the vectors (views.py). π is the mean of q. The biases b meet the stated class
+sizes, or a catch-all's estimated one (sizes.py). The weights are in `Settings`, and
+docs/few-words.md shows what is lost without each of the main parts.
 """
 
 import warnings
@@ -24,8 +24,9 @@ from scipy import sparse, special
 import gefl
 from gefl import Array, Sparse, kernels
 
-from . import views
+from . import corrections, views
 from .constraints import Constraints
+from .sizes import CatchAll, size_biases
 from .views import Projection, VectorView, WordView
 
 __all__: list[str] = []
@@ -42,8 +43,8 @@ def text_length(X: Sparse) -> float:
 class Settings:
     """The recipe's weights.
 
-    In the second step, a pair is (the weight for short texts, the weight for long ones), and
-    `longness` says how far a collection lies from the first to the second.
+    A pair is (the weight for short texts, the weight for long ones), and `longness` says how far
+    a collection lies from the first to the second.
     """
 
     # Thresholds on `text_length`
@@ -54,29 +55,38 @@ class Settings:
     form: float = 0.5  # the degree of another form; less in long texts, which have many by chance
     enough: float = 0.2  # a phrase in over this share of an average class needs no help from parts
     stop: float = 0.01  # a frequent term with less information, as a share of log L, is a stop word
+    near: float = 2 / 3  # texts that share so much of their terms count as one
     # The first step. A prior variance of 0 leaves out GE-FL on that view.
     vote: float = 3
+    lasting_vote: tuple[float, float] = 1, 0  # more of the votes in a: EM overrules short texts
+    reach: float = 0.5  # how far a class with many matches is likelier for a text with none
     tf_idf_variance: float = 100
     counts_variance: float = 1
     counts_classes: int = 15  # with more classes, that view is left out
     latent_variance: float = 20
     latent_classes: int = 40
     closeness: float = 2  # in the first q
-    lasting_closeness: float = 0.3  # the share of that which stays in a
-    strangeness: float = 2.5
-    catch_all_bias: float = -0.4
+    lasting_closeness: float = 0.4  # the share of that which stays in a
+    vote_with_vectors: float = 2  # still more of the votes in a, against two more views
     # The second step. Naive Bayes overrates a long text's evidence.
     rounds: int = 12
-    bayes: tuple[float, float] = 2, 1.6
+    first_rounds: int = 7  # after which a catch-all's size is estimated; 0 leaves it to EM
+    bayes: tuple[float, float] = 2.1, 1.68
     smoothing: tuple[float, float] = 0.1, 0.3
-    gaussians: float = 0.25
-    neighbours: float = 4
+    unmatched: float = 0.8  # how much less a text with no word teaches, if most have one
+    background: float = 0.1  # of each text goes to all classes, so common words favour none
+    gaussians: float = 0.2
+    neighbours: float = 3
     sizes: tuple[float, float] = 0.5, 1.25  # s
     label: float = 3  # one labelled document weighs as much as so many unlabelled ones
     dimensions: int = 160  # of the vectors
     # The third step
+    last_vote: tuple[float, float] = 2, 0  # of the words as written
     temperature: float = 2.5  # T: the scores count the same evidence several times
+    lone_class: float = 0.5  # against a catch-all, so much of its score is as with several labels
+    corrections: bool = True
     prior_variance: float = 30
+    caution: float = 0.6  # with vectors and no labels, θ is divided by 1 + this
     # Several labels: the weight of a mention, and the likeness that half a mention needs
     by_words: tuple[float, float] = 1.3, 0.6
     by_vectors: tuple[float, float] = 0.4, 0.52
@@ -85,6 +95,10 @@ class Settings:
     def longness(self, X: Sparse) -> float:
         """Near 0 for documents of a few words, and 1 for articles."""
         return min(1, text_length(X) / self.long_text) ** 3
+
+    def between(self, pair: tuple[float, float], X: Sparse) -> float:
+        short, long = pair
+        return short + (long - short) * self.longness(X)
 
     def form_degree(self, X: Sparse) -> float:
         return self.form * (1 - 0.7 * self.longness(X))
@@ -98,12 +112,25 @@ class Supervision(NamedTuple):
     targets: Array  # (n, L): one-hot for a labelled document, else zero
     catch_all: int | None = None
     proportions: Array | None = None  # (L,)
-    sampled: Array | None = None  # (L,): the checked documents of each class
+    sampled: Array | None = None  # (L,): checked texts of each class, from outside these documents
+    is_own: Array = np.zeros(0, bool)  # (V,): the terms that are the user's words, in any form
 
     @property
     def votes(self) -> Array:
         """(n, L): the sum of each document's words' votes."""
         return self.present @ self.constraints.votes
+
+    @property
+    def is_listed(self) -> Array:
+        """(L,): true for a class that has words."""
+        return (self.constraints.votes > 0).any(axis=0)
+
+    def shared_votes(self, as_written: bool = False) -> Array:
+        """(n, L): the votes, up to two. A word of several classes shares its vote among them."""
+        votes = self.constraints.votes
+        n_favoured = np.maximum((votes > 0).sum(axis=1, keepdims=True), 1)
+        present = self.present >= 1 if as_written else self.present
+        return np.clip(present @ (votes / n_favoured), -2, 2)
 
 
 class Vectors(NamedTuple):
@@ -121,42 +148,84 @@ def train(
 ) -> Array:
     """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
-    start = _from_words(words, given, settings, seed, say)
-    anchor = start / 2
+    votes = given.shared_votes()
+    start = settings.vote * votes + _by_ge_fl(words, given, settings, seed, say)
+    anchor = start / 2 + _lasting(words, given, settings)
+
+    # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
+    em = partial(spread, words=words, given=given, settings=settings, say=say)
+    scores, rounds, catch_all = start, range(settings.rounds), None
+    n_listed, is_stated = int(given.is_listed.sum()), given.proportions is not None
+    if given.catch_all is not None and n_listed and not is_stated and settings.first_rounds:
+        first, rounds = rounds[: settings.first_rounds], rounds[settings.first_rounds :]
+        near = _near_unmentioned(vectors, votes)
+        catch_all = CatchAll(given.catch_all, _hit(votes + near), n_listed).guessed()
+        near *= settings.vote
+        scores = em(start + near, anchor + near / 2, first, catch_all=catch_all)
+        catch_all = catch_all.estimated(_fit_without_words(scores, words, given, settings))
+    projection = space = None
+    if vectors:  # all the rounds are run again, with two more views
+        projection = views.project(vectors.of_texts, settings.dimensions, seed)
+        scores, rounds, space = start, range(settings.rounds), VectorView(projection.points)
+        anchor += settings.vote_with_vectors * votes
     if vectors and vectors.of_classes is not None:
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
         close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
-        if given.catch_all is not None:
-            close[:, given.catch_all] = np.quantile(close.max(axis=1), 0.1)
-        start, anchor = anchor + close, anchor + settings.lasting_closeness * close
-    anchor += _for_catch_all(words, given, settings)
+        scores = start / 2 + close
+        anchor += settings.lasting_closeness * close
+    scores = em(scores, anchor, rounds, space=space, catch_all=catch_all)
 
-    # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
-    space = VectorView(projection.points) if projection else None
-    scores = spread(start, anchor, words, space, given, settings, say)
-
-    # θ = logistic regression on softmax(scores / T)
+    # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
+    written = given.shared_votes(as_written=True)
+    scores += settings.between(settings.last_vote, words.X) * written
+    scores /= settings.temperature
+    if given.catch_all is not None and n_listed == 1:
+        mentioned = given._replace(present=mentions(given.present, given.present))
+        alone, _ = _by_mentions(words, vectors, projection, mentioned, settings, seed)
+        scores += settings.lone_class * (alone * given.is_listed - scores)
+    if given.targets.any() and settings.corrections:
+        say("learning from the labels")
+        points = projection.points if projection else np.zeros((len(scores), 0))
+        scores = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
     say("fitting the final model")
-    q = _soft_labels(scores / settings.temperature, given.targets, settings)
-    return _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
+    q = _soft_labels(scores, given.targets, settings)
+    theta = _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
+    if vectors:  # Their views agree with each other far more than with the truth.
+        theta /= 1 + settings.caution * (1 - corrections.influence(given.targets))
+    return theta
 
 
 # a: what the words say
 
-OFF_TOPIC = 0.8  # of the documents that have no listed word, if there is a catch-all
+
+def _lasting(words: WordView, given: Supervision, settings: Settings) -> Array:
+    """What holds EM to the user's words, besides the first scores."""
+    votes, is_listed = given.shared_votes(), given.is_listed
+    scores = settings.between(settings.lasting_vote, words.X) * votes
+    if not is_listed.any():
+        return scores
+    # Where most texts have a word, the matches tell the classes' sizes, for the texts with none.
+    hit, matches = _hit(votes), votes.clip(0, 1).sum(axis=0)[is_listed] + 1
+    log_sizes = np.log(matches / matches.mean())
+    scores[:, is_listed] += settings.reach * hit.mean() ** 2 * np.outer(1 - hit, log_sizes)
+    if given.catch_all is not None:  # or other classes with no words would share its documents
+        is_untaught = ~is_listed & ~given.targets.any(axis=0)
+        is_untaught[given.catch_all] = False
+        scores[:, is_untaught] -= settings.vote
+    return scores
 
 
-def _from_words(
+def _hit(votes: Array) -> Array:
+    """How far a listed word speaks for each document, from 0 to 1."""
+    return votes.max(axis=1).clip(0, 1)
+
+
+def _by_ge_fl(
     words: WordView, given: Supervision, settings: Settings, seed: int, say: Say
 ) -> Array:
-    votes = given.constraints.votes
-    n_favoured = np.maximum((votes > 0).sum(axis=1, keepdims=True), 1)
-    scores = settings.vote * np.clip(given.present @ (votes / n_favoured), -2, 2)
-
-    # Stated proportions are left to `size_biases`: a GE term would match soft shares, not labels'.
-    # A word speaks for many documents, so a label counts for a tenth of one.
-    term = ge_fl_term(given._replace(proportions=None, targets=given.targets / 10))
+    """The sum of GE-FL's scores on each view, from the words alone."""
+    scores = np.zeros(given.targets.shape)
+    term = gefl.ge_term(given.present, given.constraints.reference, given.constraints.strengths)
     n_classes = scores.shape[1]
 
     def ge_fl(name: str, X: Array | Sparse, variance: float, bias: bool) -> Array:
@@ -176,7 +245,13 @@ def _from_words(
         topics = views.latent(words.T, min(max(5 * n_classes, 30), 100), seed)
         of_topics = ge_fl("latent", topics, settings.latent_variance, bias=True)
         scores += settings.longness(words.X) * of_topics
+    # Every word speaks against a catch-all, so GE-FL would leave it nothing.
+    if given.catch_all is not None and given.is_listed.sum() > 1:
+        scores[:, given.catch_all] = scores[:, given.is_listed].mean(axis=1)
     return scores
+
+
+OFF_TOPIC = 0.8  # in the paper's recipe, a catch-all's share of the documents with no listed word
 
 
 def ge_fl_term(given: Supervision) -> gefl.Term:
@@ -197,100 +272,67 @@ def ge_fl_term(given: Supervision) -> gefl.Term:
     return gefl.sum_terms(*terms)
 
 
-def _for_catch_all(words: WordView, given: Supervision, settings: Settings) -> Array:
-    """Scores that draw strange documents to a catch-all whose size is not stated."""
-    scores = np.zeros(given.targets.shape)
-    if given.catch_all is not None and given.proportions is None:
-        is_taught = (given.constraints.votes > 0).any(axis=0) | given.targets.any(axis=0)
-        scores[:, ~is_taught] = -settings.vote  # or other classes with no words would share them
-        strangeness = _strangeness(words, given.votes)
-        scores[:, given.catch_all] = settings.strangeness * strangeness + settings.catch_all_bias
-    return scores
-
-
-def _strangeness(words: WordView, votes: Array) -> Array:
-    """How much rarer a document's words are than those of the documents that have a listed word.
-
-    It counts only as far as the others' are rarer on the whole, as when some are off topic.
-    """
-    occurs, is_matched = words.X.sign(), votes.max(axis=1) > 0.3
-    if not 1 < is_matched.sum() < len(is_matched):
-        return np.zeros(len(is_matched))
-    rarity = (occurs @ words.idf) / np.maximum(occurs.sum(axis=1), 1)
-    excess = (rarity - rarity[is_matched].mean()) / (rarity[is_matched].std() + 1e-9)
-    return excess.clip(-3, 3) * excess[~is_matched].mean().clip(0, 1)
-
-
 # q: rounds of EM
 
 
 def spread(
     start: Array,
     anchor: Array,
+    rounds: range,
     words: WordView,
-    space: VectorView | None,
     given: Supervision,
     settings: Settings,
     say: Say,
+    space: VectorView | None = None,
+    catch_all: CatchAll | None = None,
 ) -> Array:
     """Each document's class scores, after rounds of EM that begin from the scores `start`.
 
     Each round adds `anchor`, the equation's a, or EM would drift to clusters nobody meant.
     """
-    longness = settings.longness(words.X)
+
+    def sized(scores: Array) -> Array:
+        if catch_all:
+            return catch_all.filled(scores)
+        return scores + size_biases(scores, given.proportions)
+
     pairs = settings.bayes, settings.sizes, settings.smoothing
-    bayes, sizes, smoothing = (short + (long - short) * longness for short, long in pairs)
-    scores = start + size_biases(start, given)
-    for done in range(settings.rounds):
+    bayes, sizes, smoothing = (settings.between(pair, words.X) for pair in pairs)
+    hit = _hit(given.shared_votes())
+    weights = hit + (1 - hit) * np.exp(-settings.unmatched * hit.mean())
+    scores = sized(start)
+    for done in rounds:
         say(f"spreading the labels, round {done + 1} of {settings.rounds}")
         q = _soft_labels(scores, given.targets, settings)
-        scores = anchor + bayes * words.naive_bayes(q, smoothing)
+        counted = weights[:, None] * q
+        counted += settings.background * counted.mean(axis=0)
+        scores = anchor + bayes * words.naive_bayes(counted, smoothing)
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
         if space:
             by_gaussians = settings.gaussians * space.gaussians(q.clip(max=1))
             scores += by_gaussians + settings.neighbours * space.neighbours(q)
-        scores += size_biases(scores, given)
+        scores = sized(scores)
     return scores
+
+
+def _fit_without_words(
+    scores: Array, words: WordView, given: Supervision, settings: Settings
+) -> Array:
+    """How well each document fits a listed class, by all its terms but the user's words."""
+    is_rival = given.is_listed
+    if is_rival.sum() == 1:  # a lone class has no rival but the catch-all
+        is_rival[given.catch_all] = True
+    q, _ = kernels.class_probabilities(np.ascontiguousarray(scores[:, is_rival]))
+    smoothing = settings.between(settings.smoothing, words.X)
+    evidence = words.hiding(given.is_own).naive_bayes(q, smoothing)
+    best = evidence[:, given.is_listed[is_rival]].max(axis=1)
+    return best - evidence.mean(axis=1)
 
 
 def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:
     """p(y|x), except where the label is known. There it counts for several guesses."""
     p, _ = kernels.class_probabilities(scores)
     return np.where(targets.any(axis=1, keepdims=True), settings.label * targets, p)
-
-
-def size_biases(scores: Array, given: Supervision) -> Array:
-    """The biases b, one for each class, that bring the labels' shares to the wanted class sizes.
-
-    Those are the stated proportions, or else a checked sample's, blended with the scores' own.
-    """
-    if given.proportions is not None:
-        return _biases_for(scores, given.proportions)
-    if given.sampled is None:
-        return np.zeros(scores.shape[1])
-    own = _sharp_shares(scores) + 1e-9
-    # The sample counts as far as it differs from those by more than chance: James and Stein.
-    n = given.sampled.sum()
-    surprise = 4 * ((np.sqrt(given.sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
-    trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
-    return _biases_for(scores, own + trust * (given.sampled / n - own))
-
-
-def _biases_for(scores: Array, proportions: Array) -> Array:
-    """The biases that give each class its share of the labels."""
-    # Scores that lie close together are spread out first, or no probability would be sharp.
-    leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
-    scale = 1 / np.clip(np.median(leads), 0.01, 1)
-    biases = np.zeros(scores.shape[1])
-    for _ in range(30):
-        shares = _sharp_shares(scale * scores + biases)
-        biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
-    return biases / scale
-
-
-def _sharp_shares(scores: Array) -> Array:
-    """Each class's share of the labels, counted smoothly, by sharpened probabilities."""
-    return kernels.class_probabilities(3 * scores)[0].mean(axis=0)
 
 
 # θ: one linear model learns the result, so that it alone is saved, predicts and explains
@@ -405,16 +447,32 @@ def train_several(
     words: WordView, vectors: Vectors | None, given: Supervision, settings: Settings, seed: int
 ) -> Array:
     """θ, laid out as `train`'s. Here `given.targets` is 1 for yes, -1 for no, and 0 if unknown."""
+    projection = views.project(vectors.of_texts, 384, seed) if vectors else None
+    scores, sources = _by_mentions(words, vectors, projection, given, settings, seed)
+    is_labeled = given.targets.any(axis=1, keepdims=True)
+    if given.sampled is not None:
+        scores += _corrections(scores, sources, given.targets)
+    q = np.where(is_labeled, given.targets > 0, special.expit(scores))
+    term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
+    fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)
+    return _one_model(words, projection, partial(fit, prior_variance=settings.prior_variance))
+
+
+def _by_mentions(
+    words: WordView,
+    vectors: Vectors | None,
+    projection: Projection | None,
+    given: Supervision,
+    settings: Settings,
+    seed: int,
+) -> tuple[Array, list[Array]]:
+    """Each class's log-odds, and their two sources: the mentions, and the likeness to those."""
     # One mention is enough in a text of the usual length. A longer one needs more.
     lengths = words.X.sum(axis=1)[:, None]
     weight = np.sqrt(max(20, np.median(lengths) / 4) / (lengths + 1e-9)).clip(max=1)
     mentioned = (weight * given.votes).clip(0, 1)
-    if vectors and vectors.of_classes is not None:  # a class hardly mentioned starts from meaning
-        close = views.closeness(vectors.of_texts, vectors.of_classes)
-        is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
-        mentioned = np.maximum(mentioned, is_near * ((mentioned > 0.5).sum(axis=0) < 3))
+    mentioned = np.maximum(mentioned, _near_unmentioned(vectors, mentioned))
 
-    projection = views.project(vectors.of_texts, 384, seed) if vectors else None
     points = projection.points if projection else views.latent(words.T, 100, seed)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     members = np.where(is_labeled, given.targets > 0, mentioned)
@@ -422,12 +480,16 @@ def train_several(
 
     of_mention, needed = settings.by_vectors if vectors else settings.by_words
     scores = settings.sharpness * (mentioned - 0.5 + (likeness - needed) / of_mention)
-    if given.sampled is not None:
-        scores += _corrections(scores, [mentioned, likeness], given.targets)
-    q = np.where(is_labeled, given.targets > 0, special.expit(scores))
-    term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
-    fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)
-    return _one_model(words, projection, partial(fit, prior_variance=settings.prior_variance))
+    return scores, [mentioned, likeness]
+
+
+def _near_unmentioned(vectors: Vectors | None, mentioned: Array) -> Array:
+    """For a class that is hardly mentioned, 1 for the texts nearest to its words' meaning."""
+    if not vectors or vectors.of_classes is None:
+        return np.zeros(mentioned.shape)
+    close = views.closeness(vectors.of_texts, vectors.of_classes)
+    is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
+    return (is_near & ((mentioned > 0.5).sum(axis=0) < 3)).astype(float)
 
 
 def _corrections(scores: Array, sources: list[Array], targets: Array) -> Array:

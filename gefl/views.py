@@ -4,6 +4,7 @@ A view maps soft labels q, which are documents by classes, to scores of the same
 a document out of its own evidence, or the document would only confirm the label that it has.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,16 @@ class WordView:
         # A run that many terms have, such as an ending, relates them little.
         self._kin = has_run.copy()
         self._kin.data /= np.sqrt(has_run.sum(axis=0))[has_run.indices]
+
+    def hiding(self, is_hidden: Array) -> "WordView":
+        """A copy whose naive Bayes does not see these terms."""
+        rest = self.T.copy()
+        rest.data[is_hidden[rest.indices]] = 0
+        rest.eliminate_zeros()
+        view = copy.copy(self)
+        view.T = _weighted_unit_rows(rest, np.ones(rest.shape[1]))
+        view.lengths = view.T.sum(axis=1)
+        return view
 
     def naive_bayes(self, q: Array, smoothing: float) -> Array:
         """log p(x|y) for each document, estimated from the soft labels q of all the others."""
@@ -229,7 +240,7 @@ class VectorView:
         means = inner_products(q.T, self.columns) / sizes[:, None]
         within = self.covariance - inner_products(means.T * sizes / n, means.T)
         spread = np.trace(within) / width + 0.01 * np.trace(self.covariance) / width + 1e-9
-        whiten = _whitening((within + spread * np.eye(width)) / 2)
+        whiten = whitening((within + spread * np.eye(width)) / 2)
         points, means = (inner_products(rows, whiten) for rows in (self.points, means))
         distances = (points**2).sum(axis=1)[:, None] + (means**2).sum(axis=1)
         distances -= 2 * inner_products(points, means)
@@ -263,7 +274,7 @@ def likeness(points: Array, members: Array, shrinkage: float) -> Array:
     width = points.shape[1]
     covariance = inner_products(points.T, points.T) / len(points)
     spread = shrinkage * np.trace(covariance) / width + 1e-9
-    whiten = _whitening((1 - shrinkage) * covariance + spread * np.eye(width))
+    whiten = whitening((1 - shrinkage) * covariance + spread * np.eye(width))
     points = inner_products(points, whiten)
     centres = inner_products(members.T, points.T)
     overlaps = inner_products(points, centres) - members * (points**2).sum(axis=1)[:, None]
@@ -289,7 +300,7 @@ def latent(T: Sparse, dimensions: int, seed: int) -> Array:
         """B·W, where W makes A·W and B·W orthonormal to each other."""
         overlaps = inner_products(A.T, B.T)
         overlaps = (overlaps + overlaps.T) / 2 + 1e-6 * np.diag(overlaps.diagonal() + 1e-9)
-        return inner_products(B, _whitening(overlaps))
+        return inner_products(B, whitening(overlaps))
 
     A = np.random.default_rng(seed).normal(size=(T.shape[0], min(dimensions, *T.shape)))
     A = spread(A)
@@ -334,10 +345,22 @@ def _orthonormal(rows: Array) -> Array:
     return axes
 
 
-def _whitening(covariance: Array) -> Array:
-    """W with W·covariance·Wᵀ = I: the inverse of Cholesky's factor, by elimination."""
-    both = np.hstack([covariance, np.eye(len(covariance))])
-    for j, row in enumerate(both):
-        row /= np.sqrt(row[j])
-        both[j + 1 :] -= row[j + 1 : len(both), None] * row
-    return both[:, len(both) :]
+@kernels.kernel
+def whitening(covariance: Array) -> Array:
+    """W with W·covariance·Wᵀ = I: the inverse of Cholesky's factor, found row by row with it."""
+    n = len(covariance)
+    factor, inverse = np.zeros((n, n)), np.zeros((n, n))
+    for i in range(n):
+        row, inverse_row = factor[i], inverse[i]
+        inverse_row[i] = 1
+        for j in range(i + 1):
+            rest = covariance[i, j]
+            for k in range(j):
+                rest -= row[k] * factor[j, k]
+            row[j] = rest / factor[j, j] if j < i else np.sqrt(rest)
+        for j in range(i):
+            for k in range(j + 1):
+                inverse_row[k] -= row[j] * inverse[j, k]
+        for k in range(i + 1):
+            inverse_row[k] /= row[i]
+    return inverse

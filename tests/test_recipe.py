@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import gefl
-from gefl import datasets, kernels, recipe, views, wordlists
+from gefl import datasets, kernels, recipe, sizes, views, wordlists
 from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
 from gefl.constraints import Lexicon
@@ -57,7 +57,7 @@ def test_dense_algebra_is_numpys(seed):
     covariance = views.inner_products(rows.T, rows.T)
     np.testing.assert_allclose(covariance, rows.T @ rows)
     exact = np.linalg.inv(np.linalg.cholesky(covariance))
-    np.testing.assert_allclose(views._whitening(covariance), exact, atol=1e-9)
+    np.testing.assert_allclose(views.whitening(covariance), exact, atol=1e-9)
     axes, leading = views.project(rows, 2, seed).axes, np.linalg.svd(rows)[2][:2]
     np.testing.assert_allclose(axes.T @ axes, leading.T @ leading, atol=1e-6)
 
@@ -90,7 +90,7 @@ def test_the_shift_gives_each_class_its_share(seed):
         3 * random.normal(size=(2000, 3)) + [4, 0, -4],
         random.permutation([0.1, 0.3, 0.6]),
     )
-    labels = (scores + recipe._biases_for(scores, shares)).argmax(axis=1)
+    labels = (scores + sizes.size_biases(scores, shares)).argmax(axis=1)
     assert np.bincount(labels) / 2000 == pytest.approx(shares, abs=0.02)
 
 

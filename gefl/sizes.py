@@ -1,0 +1,121 @@
+"""How large the classes are: as a user states it, and for a catch-all, as the texts suggest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gefl import Array, kernels
+
+__all__: list[str] = []
+
+
+# Sizes that are stated, or sampled
+
+
+def size_biases(scores: Array, proportions: Array | None, sampled: Array | None = None) -> Array:
+    """A bias for each class, which brings the labels' shares to the wanted class sizes.
+
+    Those are the stated proportions, or else a sample's counts, blended with the scores' own.
+    """
+    if proportions is not None:
+        return _biases_for(scores, proportions)
+    if sampled is None or not sampled.any():
+        return np.zeros(scores.shape[1])
+    own = _sharp_shares(scores) + 1e-9
+    # The sample counts as far as it differs from those by more than chance: James and Stein.
+    n = sampled.sum()
+    surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
+    trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
+    return _biases_for(scores, own + trust * (sampled / n - own))
+
+
+def _biases_for(scores: Array, proportions: Array) -> Array:
+    """The biases that give each class its share of the labels."""
+    # Scores that lie close together are spread out first, or no probability would be sharp.
+    leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
+    scale = 1 / np.clip(np.median(leads), 0.01, 1)
+    biases = np.zeros(scores.shape[1])
+    for _ in range(30):
+        shares = _sharp_shares(scale * scores + biases)
+        biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
+    return biases / scale
+
+
+def _sharp_shares(scores: Array) -> Array:
+    """Each class's share of the labels, counted smoothly, by sharpened probabilities."""
+    return kernels.class_probabilities(3 * scores)[0].mean(axis=0)
+
+
+# A catch-all's size
+#
+# A catch-all has no words, so EM cannot tell where it ends. It gets a quota of the documents that
+# have no listed word, the unmatched ones, and EM decides only which those are. The quota is what
+# remains of them when those on topic are counted out.
+#
+# For that count, the listed words are hidden, and a model says how well each document fits a listed
+# class. An unmatched document that is on topic then fits as the matched ones do, and the others fit
+# worse. If a share f of the matched lie above some level, and a share g of the unmatched, then at
+# most g / f of the unmatched are on topic: the mixture estimate of positive-unlabelled learning.
+
+LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
+BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
+MOST_ON_TOPIC = 0.94  # of the unmatched, or a user who names a catch-all would find it empty
+LEAST_RECALL = 0.3  # a lone class's words seldom match a smaller share of it
+PARTLY = 0.35  # of the documents that have another form or part of a phrase, this many are on topic
+
+
+@dataclass(frozen=True)
+class CatchAll:
+    column: int
+    hit: Array  # (n,): how far a listed word speaks for each document, from 0 to 1
+    n_listed: int  # the classes that have words
+    quota: float = 0  # documents
+
+    @property
+    def unmatched(self) -> Array:
+        """1 with no listed word, and 0 with one. Another form of a word hardly counts."""
+        return 1 - self.hit**4
+
+    def guessed(self) -> "CatchAll":
+        """With a first quota, from counts alone: the more classes, the more they cover."""
+        n_unmatched = self.unmatched.sum()
+        n_matched = len(self.hit) - n_unmatched
+        n_on_topic = min(0.88 * n_unmatched, 0.7 * n_matched * self.n_listed**2)
+        return replace(self, quota=n_unmatched - n_on_topic)
+
+    def estimated(self, fit: Array) -> "CatchAll":
+        """With the quota that follows from how well each document fits, its listed words hidden."""
+        unmatched = self.unmatched
+        n_matched, n_unmatched = (1 - unmatched).sum(), unmatched.sum()
+        on_topic = alike = mixture_share(fit, unmatched)
+        if self.n_listed > 1:
+            chance = BY_CHANCE * (1 - 1 / self.n_listed)
+            error = 1 / np.sqrt(n_matched + 1)  # so that few matches do not fill the catch-all
+            on_topic = np.clip((alike + error - chance) / (1 - chance), 0, MOST_ON_TOPIC)
+        # If the words would then match very little of their classes, the likeness is one of style.
+        recall = n_matched / (n_matched + alike * n_unmatched + 1e-9)
+        least = LEAST_RECALL / self.n_listed**1.5
+        plausible = recall**6 / (recall**6 + least**6)
+        n_partly = PARTLY * (self.hit**2 * unmatched).sum()
+        quota = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
+        return replace(self, quota=max(quota, 0.02 * n_unmatched))
+
+    def filled(self, scores: Array) -> Array:
+        """The scores, with the catch-all's shifted until it leads in its quota of the unmatched."""
+        unmatched = self.unmatched
+        rivals = np.delete(scores, self.column, axis=1).max(axis=1)
+        needed = (rivals - scores[:, self.column]) / np.maximum(unmatched, 1e-3)
+        order = np.argsort(needed, kind="stable")
+        last = np.searchsorted(np.cumsum(unmatched[order])[:-1], self.quota)
+        shifted = scores.copy()
+        shifted[:, self.column] += needed[order[last]].clip(-50, 50) * unmatched
+        return shifted
+
+
+def mixture_share(fit: Array, unmatched: Array) -> float:
+    """g / f, as a mean over LEVELS. `unmatched` is from 0 to 1 for each document."""
+    in_order = unmatched[np.argsort(fit, kind="stable")]
+    matched_below, unmatched_below = np.cumsum(1 - in_order), np.cumsum(in_order)
+    places = np.searchsorted(matched_below, LEVELS * matched_below[-1])
+    above = 1 - unmatched_below[places] / (unmatched_below[-1] + 1e-9)
+    return float(np.mean(above / (1 - LEVELS)))
