@@ -11,6 +11,7 @@ from gefl.classifier import TextClassifier
 from gefl.constraints import from_names
 from gefl.experiments import Run
 from gefl.labeling import CHARACTERS, Adviser
+from gefl.text import without_markup
 
 from . import tasks
 from .tasks import Task, table
@@ -104,9 +105,8 @@ def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:
     own list, as `gefl label` advises. Those count among its answers.
     """
     adviser, words = Adviser(task.texts, seed), from_names(list(task.words))
-    label_of = {
-        text[:CHARACTERS]: label for text, label in zip(task.texts, task.labels, strict=True)
-    }
+    shown = (without_markup(text)[:CHARACTERS] for text in task.texts)
+    label_of = dict(zip(shown, task.labels, strict=True))
     labels = np.array([label_of[text] for text in adviser.texts])[~adviser.reading.blank]
     asked: set[str] = set()
     misses: Counter[str] = Counter()

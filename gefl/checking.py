@@ -8,9 +8,11 @@ N_h, of which n_h were checked and c_hy proved to be of class y. With a prior α
 """
 
 import heapq
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from . import files, metrics
 from .classifier import TextClassifier
 from .constraints import (
     NONE,
+    Chosen,
     class_key,
     class_numbers,
     filled,
@@ -34,7 +37,7 @@ from .files import InputError, PathLike, warn
 from .model import Model, Scored, text_keys
 from .text import batches, strings
 
-__all__ = ["Share", "Shares", "read_checked", "sample", "shares"]
+__all__ = ["Chosen", "Share", "Shares", "doubtful", "read_checked", "sample", "shares"]
 
 Checked = Iterable[tuple[str, Any]]  # (text, label); a label of None is a row left empty
 
@@ -82,6 +85,74 @@ def sample_documents(
     return kept[:count]
 
 
+def doubtful(
+    model: TextClassifier,
+    texts: Iterable[str],
+    count: int,
+    seed: int = 0,
+    exclude: Iterable[int] = (),
+) -> list[int]:
+    """The positions of `count` texts that will teach the model most. Check them as `Chosen` rows.
+
+    No text comes twice, and none is one that the model has learnt from.
+    """
+    excluded, numbered = set(exclude), enumerate(strings(texts))
+    found = (Document(str(i), text, None, []) for i, text in numbered if i not in excluded)
+    return [int(row.id) for row in doubtful_documents(model._fitted(), found, count, seed, [])]
+
+
+def doubtful_documents(
+    model: Model, found: Iterable[Document], count: int, seed: int, earlier: list[Document]
+) -> list[Document]:
+    """A draw in one pass, weighted by doubt: each text waits a random time, and the first win."""
+    known = np.union1d(model.learnt.keys, np.array(_keys(earlier), np.int64))
+    chance = np.random.default_rng([seed, len(known)])  # so that each round has its own luck
+    first: dict[int, tuple[float, Document]] = {}  # by the text's key
+    for batch in in_batches(found):
+        scored, keys = model.score(row.text for row in batch), _keys(batch)
+        waits = chance.exponential(size=len(batch)) / _doubt(model, scored)
+        for i in np.flatnonzero(~scored.blank & ~np.isin(keys, known)):
+            if keys[i] not in first or waits[i] < first[keys[i]][0]:
+                first[keys[i]] = waits[i], batch[i]
+        first = dict(heapq.nsmallest(count, first.items(), key=lambda item: item[1][0]))
+    return [document for _, document in first.values()]
+
+
+def _doubt(model: Model, scored: Scored) -> Array:
+    """(1 - the margin)⁶ / the class's size. The most doubtful alone are too alike to teach much."""
+    p, sizes = scored.probabilities(), np.array([*model.summary.sizes.values()]) + 1
+    if model.multi_label:
+        return ((1 - abs(2 * p - 1)) ** 6 / sizes).max(axis=1) + 1e-300
+    second, top = np.partition(p, -2, axis=1)[:, -2:].T
+    return (1 - (top - second)) ** 6 / sizes[p.argmax(axis=1)] + 1e-300
+
+
+CHOSEN = "chosen", "doubtful"  # the column and its value that mark a row of such a draw
+
+
+def is_chosen(row: Document) -> bool:
+    column, mark = CHOSEN
+    marked = (name for name, value in row.columns if value.strip().casefold() == mark)
+    return column in map(files.column_key, marked)
+
+
+def at_random(checked: Checked) -> list[tuple[str, Any]]:
+    """The rows that are a sample, with a warning if there are others."""
+    rows = list(checked)
+    sampled = [row for row in rows if not isinstance(row, Chosen)]
+    _leave_out_chosen(len(rows) - len(sampled), len(sampled))
+    return sampled
+
+
+def _leave_out_chosen(n_chosen: int, n_others: int) -> None:
+    cause = "chosen as doubtful, and so are no sample"
+    if n_chosen and not n_others:
+        remedy = "train with them, and check a random sample too, drawn without --doubtful"
+        raise InputError(f"all the checked rows were {cause}", remedy)
+    if n_chosen:
+        warn(f"{n_chosen:,} checked rows are left out: they were {cause}")
+
+
 def _keys(rows: list[Document]) -> list[int]:
     return text_keys(row.text for row in rows).tolist()
 
@@ -89,7 +160,10 @@ def _keys(rows: list[Document]) -> list[int]:
 def read_checked(
     path: PathLike, classes: Iterable[Any], encoding: str = "utf-8", multi_label: bool = False
 ) -> list[tuple[str, Any]]:
-    """A filled sample as (text, class), or as (text, classes). None stands for an empty label."""
+    """A filled sample as (text, class), or as (text, classes). None stands for an empty label.
+
+    A row that `gefl sample --doubtful` drew is a `Chosen`, which is such a pair too.
+    """
     spelling = {class_key(str(name)): name for name in classes}
     checked: list[tuple[str, Any]] = []
     rows = read_documents(path, label_column="label", encoding=encoding)
@@ -103,7 +177,8 @@ def read_checked(
                 raise InputError(f"{name!r} is no class", remedy, path, f"the row with id {row.id}")
         found = [spelling[class_key(name)] for name in names]
         label = (found if multi_label else found[0]) if row.label else None
-        checked.append((files.unguarded(row.text), label))
+        pair = files.unguarded(row.text), label
+        checked.append(Chosen(*pair) if is_chosen(row) else pair)
     if all(label is None for _, label in checked):
         raise InputError("it has no labels yet", "fill in its column `label`", path)
     return checked
@@ -177,7 +252,7 @@ class Tally:
 
     def __init__(self, model: Model, checked: Checked) -> None:
         self.model, number = model, class_numbers(model.classes)
-        checked = list(checked)
+        checked = at_random(checked)
         answered = filled(checked)
         if len(answered) < 0.9 * len(checked):
             skipped = f"{len(checked) - len(answered):,} of {len(checked):,} rows have no label"
@@ -304,8 +379,13 @@ Rows = Iterator[tuple[Any, ...]]
 class Evaluation:
     """Counts of right and wrong labels. Row 0 of a count is the model's, and 1 the keywords'."""
 
-    def __init__(self, model: Model, documents: Iterable[Document], source: str, seed: int) -> None:
+    def __init__(
+        self, model: Model, documents: Iterable[Document], source: str, seed: int, recalls: Array
+    ) -> None:
+        """`recalls` has the recall that is wanted of each class, or 0."""
         self.model, self.source, self.seed = model, source, seed
+        self.recalls, self.wanted = recalls, np.flatnonzero(recalls)
+        self.of_wanted: list[Array] = []  # each batch's probabilities and truth, for those classes
         self.names = list(model.classes)  # and then any others among the labels
         self.number = class_numbers(map(str, model.classes))
         width = len(self.names) + FOREIGN
@@ -314,10 +394,13 @@ class Evaluation:
         self.right = np.zeros(2, int)  # documents
         self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
         self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
-        self.total = self.scored = self.checked = self.learnt = 0
+        self.total = self.scored = self.checked = self.learnt = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
-            self.total += len(batch)
-            self._add([document for document in batch if document.label])
+            sampled = [document for document in batch if not is_chosen(document)]
+            n_chosen += len(batch) - len(sampled)
+            self.total += len(sampled)
+            self._add([document for document in sampled if document.label])
+        _leave_out_chosen(n_chosen, self.total)
         self._check()
 
     def _add(self, labeled: list[Document]) -> None:
@@ -332,7 +415,9 @@ class Evaluation:
         self.hits += (guesses & truth).sum(axis=1)
         self.right += (guesses == truth).all(axis=2).sum(axis=1)
         self.confusion += sparse.csr_array(truth.T, dtype=int) @ guesses[0]
-        p = scored.probabilities() * model.has_grounds(scored)[:, None]
+        p = scored.probabilities()
+        self.of_wanted.append(np.array([p[fresh][:, self.wanted], truth[:, self.wanted]]))
+        p *= model.has_grounds(scored)[:, None]
         given = guesses[0].nonzero()
         is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
         self.kept += is_kept.sum(axis=1)
@@ -392,6 +477,24 @@ class Evaluation:
         labels = max(self.predicted[0].sum(), 1)
         for threshold, kept, right in zip(self.thresholds, self.kept, self.kept_right, strict=True):
             yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
+
+    def recall_rows(self) -> Rows:
+        """For each class with a wanted recall, the highest threshold that reaches it."""
+        yield "class", "--threshold", "found", "flagged", "precision", "recall", "its 95% interval"
+        p, truth = np.hstack(self.of_wanted).transpose(0, 2, 1)
+        for y, own, is_true in zip(self.wanted, p, truth > 0, strict=True):
+            if not (n_true := is_true.sum()):
+                warn(f"no scored row is of class {self.names[y]!r}, so it has no threshold")
+                continue
+            needed = math.ceil(round(self.recalls[y] * n_true, 9))
+            last = np.sort(own[is_true])[-max(needed, 1)]
+            threshold = Context(4, ROUND_FLOOR).create_decimal_from_float(max(last, 1e-20))
+            is_flagged = own >= float(threshold)
+            n_found, n_flagged = (is_flagged & is_true).sum(), is_flagged.sum()
+            recall, low, high = wilson(n_found, n_true)
+            counts = f"{n_found:,} of {n_true:,}", f"{n_flagged:,}"
+            scores = f"{n_found / max(n_flagged, 1):.3f}", f"{recall:.3f}"
+            yield self.names[y], f"{threshold:g}", *counts, *scores, f"{low:.3f} to {high:.3f}"
 
     def confusion_rows(self) -> Rows:
         yield "", *range(1, len(self.names) + 1)

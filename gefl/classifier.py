@@ -15,6 +15,7 @@ from gefl import Array, Sparse, kernels
 from . import model, recipe, views
 from .constraints import (
     NONE,
+    Chosen,
     Constraints,
     Lexicon,
     Presence,
@@ -91,8 +92,9 @@ class TextClassifier(gefl.Estimator):
         """Train on unlabelled texts. `y` is ignored, since pipelines pass it along for scoring.
 
         `labels` has a class or None for each text. `features` has a dense row for each text, such
-        as its embedding; a model fitted with them needs them to predict. `checked` is a random
-        sample as (text, class): it also tells the class sizes, and its texts keep their classes.
+        as its embedding; a model fitted with them needs them to predict. `checked` has a random
+        sample as (text, class), and any `checking.Chosen` rows. It also tells the class sizes, and
+        its texts keep their classes.
         With `multi_label`, a label is a list of classes, and `labels` may be an array of 0 and 1.
         """
         self._adopt(train(self, texts, labels, checked, features))
@@ -134,7 +136,7 @@ class TextClassifier(gefl.Estimator):
         return np.diff(self.model_.weights.inputs(reading)[0].indptr)
 
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
-        """The baseline: each text's class by the user's words alone, with ties broken at random."""
+        """The baseline: each text's class by the user's words alone, or else the catch-all."""
         present = self._fitted().reader.read(within_limits(texts)).written > 0
         return self._labels(self.model_.voted(present, self.seed))
 
@@ -224,7 +226,8 @@ def train(
 
     # 1. Words become constraints, and labels become numbers.
     named = _named_labels(labels, len(texts), words, options.multi_label)
-    constraints = constraints_of(words, dict.fromkeys(y for own in named.values() for y in own))
+    more_classes = dict.fromkeys(y for own in named.values() for y in own)
+    constraints = constraints_of(words, more_classes, options.multi_label)
     examples = _examples(texts, named, checked, constraints.classes, options.multi_label)
 
     # 2. Texts become counts, and the constraints find their documents.
@@ -254,6 +257,7 @@ def train(
         weights = weights._replace(theta=theta)
         scored = scored._replace(scores=scored.scores + biases)
 
+    _check_outcome(given, scored)
     summary = _summary(counted, presence, given, weights, scored)
     proportions = None if options.proportions is None else dict(options.proportions)
     said = words, proportions, constraints.classes, constraints.votes
@@ -265,7 +269,7 @@ def _named_labels(
 ) -> dict[int, list[Any]]:
     """The names of the classes of each row that has a label."""
     if several and labels is not None:
-        labels = _listed(labels, classes_of(list(words)))
+        labels = _listed(labels, classes_of(list(words), several))
     known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
     return {row: names_in(y, number, several) for row, y in known.items() if str(y).strip()}
 
@@ -292,7 +296,7 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
 class _Examples(NamedTuple):
     of_rows: dict[int, tuple[int, ...]]  # the classes of each row that is labelled or checked
     learnt: Learnt  # the same, by each text's key, for the model to keep
-    sampled: Array | None  # the checked texts of each class
+    sampled: Array | None  # each class's randomly checked texts that are not among the rows
 
 
 def _examples(
@@ -309,8 +313,8 @@ def _examples(
         conflict = f"copies of {checked[outvoted[0]][0][:60]!r} are checked in conflict"
         warn(f"{conflict}; their commonest label is used")
     keys = model.text_keys(texts if named or checked else []).tolist()
-    if lost := len(by_person.keys() - keys):
-        problem = f"{lost:,} checked texts are not among the documents"
+    if lost := by_person.keys() - keys:
+        problem = f"{len(lost):,} checked texts are not among the documents"
         warn(f"{problem}, so they teach only the class sizes")
 
     of_rows = {row: numbers_in(names, number, multi_label=True) for row, names in named.items()}
@@ -319,9 +323,9 @@ def _examples(
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    found = set(keys)
-    in_sample = [y for key, answer in pairs if key not in found for y in answer]
-    sampled = np.bincount(in_sample, minlength=len(classes)) if checked else None
+    at_random = compress(pairs, (not isinstance(row, Chosen) for row in checked))
+    elsewhere = [y for key, answer in at_random if key in lost for y in answer]
+    sampled = np.bincount(elsewhere, minlength=len(classes)) if checked else None
     return _Examples(of_rows, learnt, sampled)
 
 
@@ -546,20 +550,36 @@ def _check_names_for_several(classes: list[Any]) -> None:
             raise InputError(rule, f"rename the class {name!r}")
 
 
+def _check_outcome(given: Supervision, scored: Scored) -> None:
+    """Warns of a class that has nearly all the documents, or few of those with its own words."""
+    constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
+    shares = chosen.mean(axis=0)
+    top = shares.argmax()
+    is_stated = given.proportions is not None and given.proportions[top] >= 0.9
+    is_search = top == given.catch_all and given.is_listed.sum() < 3  # for something rare
+    if shares[top] >= 0.95 and not (scored.multi_label or is_stated or is_search):
+        warn(
+            f"nearly everything ({shares[top]:.0%}) lands in one class, "
+            f"{constraints.classes[top]!r}: remove its words that are common everywhere, add words "
+            "for the others, or state the proportions"
+        )
+    is_voted = scored.present[~scored.blank] @ constraints.votes > 0
+    is_own = is_voted & (is_voted.sum(axis=1, keepdims=True) == 1)
+    n_own, n_kept = is_own.sum(axis=0), (is_own & chosen).sum(axis=0)
+    for y in np.flatnonzero((n_own >= 3) & (3 * n_kept < n_own)):
+        warn(
+            f"class {constraints.classes[y]!r} has lost its own words' documents: it has "
+            f"{n_kept[y]:,} of the {n_own[y]:,} that have its words and no others. Read some of "
+            "its documents, then change its words or check a sample"
+        )
+
+
 def _summary(
     counted: Counted, presence: Presence, given: Supervision, weights: Weights, scored: Scored
 ) -> Summary:
-    """The training report. It warns if one class has taken nearly all the documents."""
+    """The training report."""
     constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
     sizes = chosen.sum(axis=0)
-    top = sizes.argmax()
-    is_expected = given.proportions is not None and given.proportions[top] >= 0.9
-    if not weights.multi_label and not is_expected and (share := sizes[top] / len(chosen)) >= 0.95:
-        warn(
-            f"nearly everything ({share:.0%}) lands in one class, {constraints.classes[top]!r}: "
-            "remove its words that are common everywhere, add words for the others, or state the "
-            "proportions"
-        )
     own = set(counted.reading.names).union(*presence.forms.values())
     return Summary(
         dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True)),
@@ -574,10 +594,12 @@ def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> lis
     """Each class's words, by their weight's lead over the next class times log(their documents)."""
     words = list(weights.vocabulary)
     theta = weights.theta[: len(words)]
-    best, top_two = theta.argmax(axis=1), np.partition(theta, -2, axis=1)[:, -2:]
+    with_rival = np.pad(theta, [(0, 0), (0, int(theta.shape[1] == 1))])  # a lone class has 0
+    best, top_two = theta.argmax(axis=1), np.partition(with_rival, -2, axis=1)[:, -2:]
     X = X[:, : len(words)] if X.shape[1] > len(words) else X
     owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
     sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
+    sizes *= theta.max(axis=1) == top_two[:, 1]
     strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
     learnt: list[list[str]] = [[] for _ in theta.T]
     ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]

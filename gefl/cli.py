@@ -1,6 +1,7 @@
 """The `gefl` command: its arguments, and how errors and warnings reach the user."""
 
 import argparse
+import contextlib
 import errno
 import gc
 import os
@@ -110,19 +111,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--explain", action="store_true", help="add the words behind each label")
     add("--keep-columns", action="store_true", help="add the input's own columns")
     add("--min-confidence", type=_chance, default=0, metavar="P", help="drop labels below it")
+    _by_class(add, "--threshold", "give that class from this probability on, as in spam=0.2")
     add("--table", action="store_true", help="of spans: a column for each field, not JSON Lines")
 
     about = "score a model against true labels, beside the keyword vote"
     add = command("evaluate", commands.evaluate, about)
     _model(add)
     _documents(add, labeled=True)
+    _by_class(add, "--recall", "find the threshold for this recall, as in spam=0.9")
 
-    add = command("sample", commands.sample, "draw documents at random, for a person to check")
+    add = command("sample", commands.sample, "draw documents for a person to check")
     _model(add)
     _documents(add)
     add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
     add("--seed", type=_natural, default=0)
     add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add("--doubtful", action="store_true", help="not at random: those that will teach the most")
     add("--suggest", action="store_true", help="show the model's label, which sways the checker")
     add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
 
@@ -165,6 +169,10 @@ def _checked(add: Add, required: bool = False) -> None:
     add("--checked", action="append", default=[], required=required, metavar="FILE", help=about)
 
 
+def _by_class(add: Add, flag: str, about: str) -> None:
+    add(flag, action="append", default=[], type=_of_class, metavar="CLASS=P", help=about)
+
+
 def _documents(add: Add, labeled: bool = False) -> None:
     add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
     add("--text-column", action="append", metavar="NAME", help="default: text; repeat it to join")
@@ -192,6 +200,14 @@ def _proportions(text: str) -> dict[str, float]:
     if not shares or len(shares) < len(pairs):
         raise argparse.ArgumentTypeError("name each class once, as in spam=0.1,ham=0.9")
     return shares
+
+
+def _of_class(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if 0 < (chance := _share(number)) <= 1:
+            return name.strip(), chance
+    raise argparse.ArgumentTypeError("give a class and a number above 0 and up to 1: spam=0.9")
 
 
 def _share(text: str) -> float:

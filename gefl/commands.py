@@ -177,11 +177,12 @@ def predict(options: Options) -> None:
     header = ["id", "label", "confidence"]
     header += [f"p({name})" for name in fitted.classes if options.probabilities]
     header += ["words"] if options.explain else []
+    thresholds = _by_class(options.threshold, fitted) if options.threshold else None
     n_texts = n_unknown = 0
 
     def cells_of(texts: list[str]) -> list[list[Any]]:
         nonlocal n_texts, n_unknown
-        scored = fitted.score(texts)
+        scored = fitted.score(texts)._replace(thresholds=thresholds)
         n_texts += (~scored.blank).sum()
         n_unknown += (~scored.blank & ~fitted.has_grounds(scored)).sum()
         return _predictions(fitted, scored, options)
@@ -213,9 +214,10 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
     """For each text, its label and confidence, and the other cells that the options ask for."""
     p, has_grounds = scored.probabilities(), fitted.has_grounds(scored)
     sure = np.where(has_grounds[:, None], p, 0).round(4) >= options.min_confidence
-    labels = _joined(fitted.classes, scored.chosen() & sure)
+    chosen = scored.chosen()
+    labels = _joined(fitted.classes, chosen & sure)
     # With several labels, a row is as sure as its least sure decision.
-    top = np.maximum(p, 1 - p).min(axis=1) if fitted.multi_label else p.max(axis=1)
+    top = np.where(chosen, p, 1 - p).min(axis=1) if fitted.multi_label else p[chosen]
     confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
     for i in np.flatnonzero(~has_grounds):
         confidences[i] = Number("0")
@@ -251,7 +253,8 @@ def evaluate(options: Options) -> None:
     if stored.finds_spans:
         return _evaluate_spans(_tagger(stored, options), options)
     fitted, found = _classifier(stored, options), _documents(options)
-    counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed)
+    recalls = _by_class(options.recall, fitted.model_)
+    counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed, recalls)
     files.print_table(counts.score_rows())
     ours, vote = counts.right / counts.scored
     print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
@@ -259,6 +262,9 @@ def evaluate(options: Options) -> None:
     if not fitted.multi_label:
         print("\nconfusion matrix: true classes in rows, predicted in columns")
         files.print_table(counts.confusion_rows())
+    if options.recall:
+        print("\nfor the recall that you asked, give gefl predict --threshold CLASS=P")
+        files.print_table(counts.recall_rows())
 
 
 # Checking
@@ -271,8 +277,11 @@ def sample(options: Options) -> None:
         raise ValueError(f"-o {options.output} {risk}: choose another name")
     fitted = _classifier(model.read(options.model), options)
     earlier = [row for path in options.exclude for row in read_documents(path)]
-    found = _documents(options)
-    drawn = checking.sample_documents(found, options.count, options.seed, earlier)
+    arguments = _documents(options), options.count, options.seed, earlier
+    if options.doubtful:
+        drawn = checking.doubtful_documents(fitted.model_, *arguments)
+    else:
+        drawn = checking.sample_documents(*arguments)
     if not drawn:
         raise ValueError(f"no document of {options.docs} is left to draw")
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
@@ -281,11 +290,16 @@ def sample(options: Options) -> None:
         labels = _joined(fitted.model_.classes, chosen)
         suggested = ["suggested", *(label or NONE for label in labels)]
         rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
+    if options.doubtful:
+        column, mark = checking.CHOSEN
+        rows = [[*rows[0], column], *([*row, mark] for row in rows[1:])]
     with files.table_output(options.output, for_excel=True) as write:
         write(rows)
     classes = ", ".join(map(str, fitted.classes_))
     rule = f"its classes, parted by ; or else {NONE}" if fitted.multi_label else "a label, one of"
     say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
+    if options.doubtful:
+        say(f"Keep the column `{column}`: these rows can train a model, but not give shares.")
 
 
 def _may_have_labels(path: str) -> bool:
@@ -359,7 +373,8 @@ def _start_word_list(path: Path, options: Options) -> None:
 
 # Spans. tagger.py is imported only for them, because SciPy's optimiser is slow to load.
 
-NOT_FOR_SPANS = "classes encoder paper proportions multi_label probabilities explain min_confidence"
+NOT_FOR_SPANS = """classes encoder paper proportions multi_label probabilities explain
+    min_confidence threshold recall"""
 
 
 def _refuse_other_options(options: Options) -> None:
@@ -513,6 +528,18 @@ def _checked_rows(
     read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
     paths = {os.path.realpath(path): path for path in options.checked}  # each file once
     return [row for path in paths.values() for row in read(path)]
+
+
+def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:
+    """Each class's number, or 0. A number with no name is for every class that has words."""
+    numbers, number = np.zeros(len(fitted.classes)), class_numbers(map(str, fitted.classes))
+    for name, value in sorted(pairs, key=lambda pair: bool(pair[0])):
+        if name and class_key(name) not in number:
+            raise ValueError(
+                f"the model has no class {name!r}: name one of {fitted.classes!r:.200}"
+            )
+        numbers[number[class_key(name)] if name else (fitted.votes > 0).any(axis=0)] = value
+    return numbers
 
 
 def _word_list(options: Options) -> Words:

@@ -15,6 +15,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,14 +56,20 @@ class Constraints(NamedTuple):
 
     @property
     def catch_all(self) -> int | None:
-        """The first class of the list that no word favours."""
-        return next((y for y in self.listed if not (self.votes[:, y] > 0).any()), None)
+        return catch_all_among(self.listed, self.votes)
 
 
-def constraints_of(words: Mapping[Any, Any], more_classes: Iterable[Any] = ()) -> Constraints:
+def catch_all_among(listed: Iterable[int], votes: Array) -> int | None:
+    """The first class of the list that no word favours."""
+    return next((y for y in listed if not (votes[:, y] > 0).any()), None)
+
+
+def constraints_of(
+    words: Mapping[Any, Any], more_classes: Iterable[Any] = (), multi_label: bool = False
+) -> Constraints:
     """A constraint for each word of a list, with warnings of likely mistakes."""
     listed = word_list(words)
-    classes = classes_of([*listed, *more_classes])
+    classes = classes_of([*listed, *more_classes], multi_label)
     number = class_numbers(classes)
     by_word: dict[str, dict[int, Entry]] = {}  # each word's entry for each of its classes
     for name, own in listed.items():
@@ -255,13 +262,15 @@ def class_numbers(classes: Iterable[Any]) -> dict[Any, int]:
     return {class_key(name): y for y, name in enumerate(classes)}
 
 
-def classes_of(names: list[Any]) -> list[Any]:
+def classes_of(names: list[Any], multi_label: bool = False) -> list[Any]:
     """The distinct classes, sorted, each spelt as it first was."""
     spelling: dict[Any, Any] = {}
     for name in names:
         spelling.setdefault(class_key(name), name.item() if isinstance(name, np.generic) else name)
-    if not 2 <= len(spelling) <= MAX_CLASSES:
-        problem = f"the words must name from 2 to {MAX_CLASSES:,} classes, not {len(spelling):,}"
+    fewest = 1 if multi_label else 2
+    if not fewest <= len(spelling) <= MAX_CLASSES:
+        allowed = f"from {fewest} to {MAX_CLASSES:,} classes"
+        problem = f"the words must name {allowed}, not {len(spelling):,}"
         raise InputError(problem, "for everything else, name a catch-all class that has no words")
     if {type(name) for name in spelling.values()} not in ({str}, {int}, {bool}):
         raise ValueError(f"classes must be all strings or all integers, not {[*spelling.values()]}")
@@ -320,9 +329,18 @@ def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[A
     return [] if list(map(class_key, names)) == [NONE] else names
 
 
+class Chosen(NamedTuple):
+    """A checked row that was chosen for its doubt. It trains a model, and is part of no sample."""
+
+    text: str
+    label: Any
+
+
 def filled(checked: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """The pairs of text and label whose label is not empty."""
-    return [(text, y) for text, y in checked if not gefl.is_missing(y) and str(y).strip()]
+    rows = list(checked)
+    has_label = [not gefl.is_missing(y) and str(y).strip() for _, y in rows]
+    return list(compress(rows, has_label))
 
 
 def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tuple[int, ...]:

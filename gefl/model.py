@@ -17,6 +17,7 @@ import gefl
 from gefl import Array, Sparse, kernels
 
 from . import files, views
+from .constraints import catch_all_among, class_key, class_numbers
 from .encoders import Encoder, Source
 from .files import InputError, PathLike
 from .text import Reader, Reading, Tokenizer, numbered, selection, within_limits
@@ -41,12 +42,20 @@ class Scored(NamedTuple):
     present: Sparse  # texts by the user's words
     blank: Array
     checked: Array  # true where the label is a person's
+    thresholds: Array | None = None  # (L,): on the probabilities; 0 for a class that has none
 
     def chosen(self) -> Array:
-        """The decision, (n, L): true for the top score, or with several labels for any above 0."""
+        """The decision, (n, L): true for the top score, or with several labels for any above 0.
+
+        A class that has a threshold comes before the others where it reaches that, else after.
+        """
+        scores = self.scores
+        if self.thresholds is not None:
+            sides = np.where(self.probabilities() >= self.thresholds, 1e6, -1e6)
+            scores = scores + np.where(self.thresholds > 0, sides, 0)
         if self.multi_label:
-            return self.scores > 0
-        return self.scores.argmax(axis=1)[:, None] == np.arange(self.scores.shape[1])
+            return scores > 0
+        return scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
 
     def probabilities(self) -> Array:
         if self.multi_label:
@@ -154,10 +163,19 @@ class Model(NamedTuple):
         return self.learnt.overrule(self.weights.score(self.reader.read(texts), vectors), texts)
 
     def voted(self, present: Sparse, seed: int) -> Array:
-        """(n, L): the labels by the user's words alone. With one label, ties fall at random."""
+        """(n, L): the labels by the user's words alone.
+
+        With one label, ties fall at random, and a text with no vote goes to any catch-all.
+        """
+        votes = present @ self.votes
         if self.multi_label:
-            return present @ self.votes > 0
-        return gefl.feature_voting(present, self.votes, seed)[:, None] == range(len(self.classes))
+            return votes > 0
+        best = gefl.feature_voting(present, self.votes, seed)
+        number = class_numbers(self.classes)
+        listed = [number[key] for key in map(class_key, self.words) if key in number]
+        if (catch_all := catch_all_among(listed, self.votes)) is not None:
+            best[votes.max(axis=1) <= 0] = catch_all
+        return best[:, None] == range(len(self.classes))
 
     def has_grounds(self, scored: Scored) -> Array:
         """False for a text whose scores are only the bias."""
@@ -497,7 +515,8 @@ class Stored:
 
     def _check_shapes(self, n_classes: int, **shapes: tuple[int, ...]) -> None:
         fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
-        self._require(fit and n_classes > 1, "its arrays do not fit together")
+        fewest = 1 if "multi_label" in self.header else 2
+        self._require(fit and n_classes >= fewest, "its arrays do not fit together")
 
     def _check_given(self, what: str, had: bool, given: Any) -> None:
         if had != (given is not None):

@@ -26,7 +26,7 @@ from gefl import Array, Sparse, kernels
 
 from . import corrections, views
 from .constraints import Constraints
-from .sizes import CatchAll, size_biases
+from .sizes import CatchAll, size_biases, with_sizes_of
 from .views import Projection, VectorView, WordView
 
 __all__: list[str] = []
@@ -112,7 +112,7 @@ class Supervision(NamedTuple):
     targets: Array  # (n, L): one-hot for a labelled document, else zero
     catch_all: int | None = None
     proportions: Array | None = None  # (L,)
-    sampled: Array | None = None  # (L,): checked texts of each class, from outside these documents
+    sampled: Array | None = None  # (L,), if any text is checked: counts of those that are not here
     is_own: Array = np.zeros(0, bool)  # (V,): the terms that are the user's words, in any form
 
     @property
@@ -123,7 +123,7 @@ class Supervision(NamedTuple):
     @property
     def is_listed(self) -> Array:
         """(L,): true for a class that has words."""
-        return (self.constraints.votes > 0).any(axis=0)
+        return np.asarray((self.constraints.votes > 0).any(axis=0))
 
     def shared_votes(self, as_written: bool = False) -> Array:
         """(n, L): the votes, up to two. A word of several classes shares its vote among them."""
@@ -162,7 +162,7 @@ def train(
         catch_all = CatchAll(given.catch_all, _hit(votes + near), n_listed).guessed()
         near *= settings.vote
         scores = em(start + near, anchor + near / 2, first, catch_all=catch_all)
-        catch_all = catch_all.estimated(_fit_without_words(scores, words, given, settings))
+        catch_all = catch_all.estimated(scores, _fit_without_words(scores, words, given, settings))
     projection = space = None
     if vectors:  # all the rounds are run again, with two more views
         projection = views.project(vectors.of_texts, settings.dimensions, seed)
@@ -186,7 +186,9 @@ def train(
     if given.targets.any() and settings.corrections:
         say("learning from the labels")
         points = projection.points if projection else np.zeros((len(scores), 0))
-        scores = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
+        better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
+        # Labels that are no checks may have been picked by class, so they tell no sizes.
+        scores = with_sizes_of(scores, better) if given.sampled is None else better
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
     theta = _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
@@ -224,7 +226,7 @@ def _by_ge_fl(
     words: WordView, given: Supervision, settings: Settings, seed: int, say: Say
 ) -> Array:
     """The sum of GE-FL's scores on each view, from the words alone."""
-    scores = np.zeros(given.targets.shape)
+    scores: Array = np.zeros(given.targets.shape)
     term = gefl.ge_term(given.present, given.constraints.reference, given.constraints.strengths)
     n_classes = scores.shape[1]
 
@@ -324,9 +326,13 @@ def _fit_without_words(
         is_rival[given.catch_all] = True
     q, _ = kernels.class_probabilities(np.ascontiguousarray(scores[:, is_rival]))
     smoothing = settings.between(settings.smoothing, words.X)
-    evidence = words.hiding(given.is_own).naive_bayes(q, smoothing)
-    best = evidence[:, given.is_listed[is_rival]].max(axis=1)
-    return best - evidence.mean(axis=1)
+    hidden = words.hiding(given.is_own)
+    evidence = hidden.naive_bayes(q, smoothing)
+    lead = evidence[:, given.is_listed[is_rival]].max(axis=1) - evidence.mean(axis=1)
+    if given.is_listed.sum() == 1:
+        return lead
+    # Among articles, the unmatched ones are just the shorter ones, which have less evidence.
+    return lead / (hidden.lengths + 1e-9) ** settings.longness(words.X)
 
 
 def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:

@@ -29,6 +29,11 @@ def size_biases(scores: Array, proportions: Array | None, sampled: Array | None 
     return _biases_for(scores, own + trust * (sampled / n - own))
 
 
+def with_sizes_of(earlier: Array, scores: Array) -> Array:
+    """The scores, with biases that give the classes the sizes that they had by `earlier` ones."""
+    return scores + _biases_for(scores, _sharp_shares(earlier) + 1e-9)
+
+
 def _biases_for(scores: Array, proportions: Array) -> Array:
     """The biases that give each class its share of the labels."""
     # Scores that lie close together are spread out first, or no probability would be sharp.
@@ -49,13 +54,16 @@ def _sharp_shares(scores: Array) -> Array:
 # A catch-all's size
 #
 # A catch-all has no words, so EM cannot tell where it ends. It gets a quota of the documents that
-# have no listed word, the unmatched ones, and EM decides only which those are. The quota is what
-# remains of them when those on topic are counted out.
+# have no listed word, the unmatched ones, and EM decides only which those are. The quota is the
+# larger of two estimates.
 #
-# For that count, the listed words are hidden, and a model says how well each document fits a listed
-# class. An unmatched document that is on topic then fits as the matched ones do, and the others fit
-# worse. If a share f of the matched lie above some level, and a share g of the unmatched, then at
-# most g / f of the unmatched are on topic: the mixture estimate of positive-unlabelled learning.
+# A topic that the list leaves out is a cluster, which the catch-all holds in EM's first rounds.
+#
+# Scattered texts form no cluster, so those on topic are counted instead. The listed words are
+# hidden, and a model says how well each document fits a listed class. An unmatched document that is
+# on topic then fits as the matched ones do, and the others fit worse. If a share f of the matched
+# lie above some level, and a share g of the unmatched, then at most g / f of the unmatched are on
+# topic. This is the mixture estimate of positive-unlabelled learning.
 
 LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
 BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
@@ -70,6 +78,7 @@ class CatchAll:
     hit: Array  # (n,): how far a listed word speaks for each document, from 0 to 1
     n_listed: int  # the classes that have words
     quota: float = 0  # documents
+    may_exceed: bool = False  # the quota
 
     @property
     def unmatched(self) -> Array:
@@ -77,14 +86,20 @@ class CatchAll:
         return 1 - self.hit**4
 
     def guessed(self) -> "CatchAll":
-        """With a first quota, from counts alone: the more classes, the more they cover."""
+        """With a quota for the first rounds, from counts: the more classes, the more they cover."""
         n_unmatched = self.unmatched.sum()
         n_matched = len(self.hit) - n_unmatched
         n_on_topic = min(0.88 * n_unmatched, 0.7 * n_matched * self.n_listed**2)
-        return replace(self, quota=n_unmatched - n_on_topic)
+        return replace(self, quota=n_unmatched - n_on_topic, may_exceed=self.n_listed > 1)
 
-    def estimated(self, fit: Array) -> "CatchAll":
-        """With the quota that follows from how well each document fits, its listed words hidden."""
+    def estimated(self, scores: Array, fit: Array) -> "CatchAll":
+        """With its quota, from the first rounds' scores and from how well each document fits."""
+        n_held = self.unmatched[scores.argmax(axis=1) == self.column].sum()
+        is_cluster = self.may_exceed and n_held > self.quota + 2
+        quota = max(self._scattered(fit), n_held if is_cluster else 0)
+        return replace(self, quota=quota, may_exceed=False)
+
+    def _scattered(self, fit: Array) -> float:
         unmatched = self.unmatched
         n_matched, n_unmatched = (1 - unmatched).sum(), unmatched.sum()
         on_topic = alike = mixture_share(fit, unmatched)
@@ -97,8 +112,8 @@ class CatchAll:
         least = LEAST_RECALL / self.n_listed**1.5
         plausible = recall**6 / (recall**6 + least**6)
         n_partly = PARTLY * (self.hit**2 * unmatched).sum()
-        quota = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
-        return replace(self, quota=max(quota, 0.02 * n_unmatched))
+        n_off_topic = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
+        return max(n_off_topic, 0.02 * n_unmatched)
 
     def filled(self, scores: Array) -> Array:
         """The scores, with the catch-all's shifted until it leads in its quota of the unmatched."""
@@ -107,8 +122,9 @@ class CatchAll:
         needed = (rivals - scores[:, self.column]) / np.maximum(unmatched, 1e-3)
         order = np.argsort(needed, kind="stable")
         last = np.searchsorted(np.cumsum(unmatched[order])[:-1], self.quota)
+        shift = needed[order[last]].clip(0 if self.may_exceed else -50, 50)
         shifted = scores.copy()
-        shifted[:, self.column] += needed[order[last]].clip(-50, 50) * unmatched
+        shifted[:, self.column] += shift * unmatched
         return shifted
 
 

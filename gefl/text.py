@@ -88,7 +88,7 @@ _ELEMENTS = """a abbr article aside b big blockquote body br button caption cent
     ins kbd label li main mark nav o:p ol option p pre q s section small span strike strong sub sup
     table tbody td tfoot th thead title tr tt u ul wbr"""
 _MARKUP = re.compile(
-    rf"""<(?: (?:style|script)\b[^<>]*>[^<]*  # with what it holds
+    rf"""<(?: (?:style|script)\b[^<>]*>(?:(?=[^<]*?[{{(=;])[^<]*(?=</))?  # with any code in it
             | (?:{"|".join(_ELEMENTS.split())})\s*>
             | /[a-z][\w:-]*\s*> | [a-z][\w:-]*\s*/>
             | [a-z][\w:-]*\s[\w\s:-]*=[^<>]*>
