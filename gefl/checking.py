@@ -119,12 +119,14 @@ def doubtful_documents(
 
 
 def _doubt(model: Model, scored: Scored) -> Array:
-    """(1 - the margin)⁶ / the class's size. The most doubtful alone are too alike to teach much."""
-    p, sizes = scored.probabilities(), np.array([*model.summary.sizes.values()]) + 1
-    if model.multi_label:
-        return ((1 - abs(2 * p - 1)) ** 6 / sizes).max(axis=1) + 1e-300
-    second, top = np.partition(p, -2, axis=1)[:, -2:].T
-    return (1 - (top - second)) ** 6 / sizes[p.argmax(axis=1)] + 1e-300
+    """A power of what checking each text is expected to add to macro-F1.
+
+    A wrong decision costs a class about 1 / its size. Taking simply the texts with most to add
+    would give texts that are too alike.
+    """
+    chance_of_error = abs(scored.chosen() - scored.probabilities())
+    sizes = np.array([*model.summary.sizes.values()]) + 3
+    return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
 
 
 CHOSEN = "chosen", "doubtful"  # the column and its value that mark a row of such a draw

@@ -22,7 +22,7 @@ MOST = 2000  # labels for r, whose time is cubic in them. The final model learns
 USUAL = np.array([0.8, 0, 3])  # the prior's mean for w
 SPREAD = np.array([0.3, 0.7, 2])  # and its standard deviation
 BIAS_SPREAD = 0.5
-FOR_SMALL_CLASSES = 0.35  # s, with many labels
+FOR_SMALL_CLASSES = 0.25  # s, with many labels
 
 
 def influence(targets: Array) -> float:
@@ -40,7 +40,8 @@ def corrected(
     voted = votes.clip(0) + 0.01 * p
     # Only half is expected, so that r also learns what the words get right, in a steadier form.
     expected = (0.7 * p + 0.3 * voted / voted.sum(axis=1, keepdims=True)) / 2
-    dense = np.hstack([p / np.sqrt(2), points])  # with p, it can learn "this class means that one"
+    # From p and the votes, r can learn that one class's words often mean another.
+    dense = np.hstack([p / np.sqrt(2), votes.clip(0, 1) / 2, points])
     residuals = ridge(X, dense, rows, targets[rows] - expected[rows])
     sources = np.array([scores - scores.mean(axis=1, keepdims=True), written, residuals])
     combined = stacked(sources, rows, targets[rows])

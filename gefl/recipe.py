@@ -78,7 +78,7 @@ class Settings:
     gaussians: float = 0.2
     neighbours: float = 3
     sizes: tuple[float, float] = 0.5, 1.25  # s
-    label: float = 3  # one labelled document weighs as much as so many unlabelled ones
+    label: float = 2  # one labelled document weighs as much as so many unlabelled ones
     dimensions: int = 160  # of the vectors
     # The third step
     last_vote: tuple[float, float] = 2, 0  # of the words as written
@@ -185,7 +185,7 @@ def train(
         scores += settings.lone_class * (alone * given.is_listed - scores)
     if given.targets.any() and settings.corrections:
         say("learning from the labels")
-        points = projection.points if projection else np.zeros((len(scores), 0))
+        points = projection.points if projection else views.latent(words.spelt, 60, seed)
         better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
         # Labels that are no checks may have been picked by class, so they tell no sizes.
         scores = with_sizes_of(scores, better) if given.sampled is None else better
