@@ -588,13 +588,15 @@ BENCHMARKS = {
     "speed": "speed",
     "few-words": "few_words",
     "everyday": "everyday",
+    "collections": "as_they_come",
     "shares": "with_people",
     "label": "with_people",
     "multi-label": "multi_label",
     "scale": "scale",
 }
 BENCHMARK_DATASETS = """ag-news sms-spam demo nlupp-banking banking77 clinc-domains stackoverflow
-    tweet-emotion thucnews sib-eng sib-deu sib-rus sib-arb sib-kor"""
+    tweet-emotion thucnews sib-eng sib-deu sib-rus sib-arb sib-kor airline-tweets cfpb-complaints
+    congress-bills crisis-tweets msha-injuries nhs-feedback osha-accidents"""
 NAMES = [*EXPERIMENTS, *BENCHMARKS]
 DATASETS = [*experiments.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
 DATASETS += BENCHMARK_DATASETS.split()

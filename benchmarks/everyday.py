@@ -10,6 +10,7 @@ from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.encoders import Encoder
 from gefl.experiments import Run
+from gefl.text import without_markup
 from gefl.views import unit_rows
 
 from . import few_words, tasks
@@ -43,15 +44,19 @@ def _words_alone(task: Task, seed: int) -> list[float]:
 
 
 @cache
-def _encoder(name: str) -> Encoder:
+def loaded(name: str) -> Encoder:
     """The encoder, which is loaded once for all the fits."""
     return Encoder(name, verbose=True)
 
 
-def _nearest(task: Task, encoder: Encoder) -> Array:
+def vectors_of(task: Task, encoder: Encoder) -> Array:
+    return encoder(list(map(without_markup, task.texts)))
+
+
+def nearest(task: Task, encoder: Encoder) -> Array:
     """The baseline: the class whose name and words have the nearest mean vector."""
     means = [encoder([name, *words]).mean(axis=0) for name, words in task.words.items()]
-    cosines = encoder(list(task.texts)) @ unit_rows(np.array(means)).T
+    cosines = vectors_of(task, encoder) @ unit_rows(np.array(means)).T
     return np.array(list(task.words))[cosines.argmax(axis=1)]
 
 
@@ -59,11 +64,11 @@ def _with_encoders(run: Run, found: dict[str, Task]) -> None:
     labels: dict[str, Array] = {}
 
     def trial(task: Task, seed: int, name: str = "") -> list[float]:
-        encoder, (train, test) = _encoder(name or encoder_for(task)), task.split(seed)
+        encoder, (train, test) = loaded(name or encoder_for(task)), task.split(seed)
         model = TextClassifier(task.words, encoder=encoder)
         labels[task.name] = model.fit(task.texts).predict(task.texts)
-        held_out = [_nearest(test, encoder), model.fit(train.texts).predict(test.texts)]
-        fitted = [_nearest(task, encoder), labels[task.name]]
+        held_out = [nearest(test, encoder), model.fit(train.texts).predict(test.texts)]
+        fitted = [nearest(task, encoder), labels[task.name]]
         return [*map(task.macro_f1, fitted), *map(test.macro_f1, held_out)]
 
     def on_test_sentences(task: Task, seed: int) -> list[float]:
@@ -87,7 +92,7 @@ def _with_encoders(run: Run, found: dict[str, Task]) -> None:
 
 def _catch_all(run: Run, found: dict[str, Task], with_encoder: bool) -> None:
     def caught(task: Task, more: list[str]) -> Array:
-        texts, encoder = [*task.texts, *more], _encoder(ENGLISH) if with_encoder else None
+        texts, encoder = [*task.texts, *more], loaded(ENGLISH) if with_encoder else None
         model = TextClassifier(task.words | {"other": []}, encoder=encoder)
         return model.fit(texts).predict(texts) == "other"
 

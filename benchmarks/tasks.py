@@ -8,7 +8,7 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,11 +42,18 @@ class Task(NamedTuple):
         _, numbers = np.unique([self.labels, predicted], return_inverse=True)
         return metrics.macro_f1(*numbers.reshape(2, -1))
 
+    def model(
+        self,
+        settings: Settings = Settings(),  # noqa: B008
+        checked: Iterable[tuple[str, Any]] = (),
+        **options: Any,
+    ) -> TextClassifier:
+        classifier = TextClassifier(self.words, **options)
+        return classifier._adopt(train(classifier, self.texts, checked=checked, settings=settings))
+
     def fitted(self, settings: Settings = Settings(), **options: Any) -> float:  # noqa: B008
         """Macro-F1 on the documents of the fit, whose labels it never saw."""
-        model = train(TextClassifier(self.words, **options), self.texts, settings=settings)
-        best = model.score(self.texts).scores.argmax(axis=1)
-        return self.macro_f1(np.array(model.classes)[best])
+        return self.macro_f1(self.model(settings, **options).predict(self.texts))
 
     def shares(self) -> dict[str, float]:
         return {name: float(np.mean(self.labels == name)) for name in self.words}

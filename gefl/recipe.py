@@ -153,33 +153,14 @@ def train(
     anchor = start / 2 + _lasting(words, given, settings)
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    em = partial(spread, words=words, given=given, settings=settings, say=say)
-    scores, rounds, catch_all = start, range(settings.rounds), None
-    n_listed, is_stated = int(given.is_listed.sum()), given.proportions is not None
-    if given.catch_all is not None and n_listed and not is_stated and settings.first_rounds:
-        first, rounds = rounds[: settings.first_rounds], rounds[settings.first_rounds :]
-        near = _near_unmentioned(vectors, votes)
-        catch_all = CatchAll(given.catch_all, _hit(votes + near), n_listed).guessed()
-        near *= settings.vote
-        scores = em(start + near, anchor + near / 2, first, catch_all=catch_all)
-        catch_all = catch_all.estimated(scores, _fit_without_words(scores, words, given, settings))
-    projection = space = None
-    if vectors:  # all the rounds are run again, with two more views
-        projection = views.project(vectors.of_texts, settings.dimensions, seed)
-        scores, rounds, space = start, range(settings.rounds), VectorView(projection.points)
-        anchor += settings.vote_with_vectors * votes
-    if vectors and vectors.of_classes is not None:
-        # The meaning of a class's words is a good start, but a poor guide to where the class ends.
-        close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
-        scores = start / 2 + close
-        anchor += settings.lasting_closeness * close
-    scores = em(scores, anchor, rounds, space=space, catch_all=catch_all)
+    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
+    scores = _all_rounds(start, anchor, words, vectors, projection, given, settings, say)
 
     # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
     written = given.shared_votes(as_written=True)
     scores += settings.between(settings.last_vote, words.X) * written
     scores /= settings.temperature
-    if given.catch_all is not None and n_listed == 1:
+    if given.catch_all is not None and given.is_listed.sum() == 1:
         mentioned = given._replace(present=mentions(given.present, given.present))
         alone, _ = _by_mentions(words, vectors, projection, mentioned, settings, seed)
         scores += settings.lone_class * (alone * given.is_listed - scores)
@@ -275,6 +256,41 @@ def ge_fl_term(given: Supervision) -> gefl.Term:
 
 
 # q: rounds of EM
+
+
+def _all_rounds(
+    start: Array,
+    anchor: Array,
+    words: WordView,
+    vectors: Vectors | None,
+    projection: Projection | None,
+    given: Supervision,
+    settings: Settings,
+    say: Say,
+) -> Array:
+    """The scores after EM. Its first rounds, on the words alone, tell a catch-all's size."""
+    em = partial(spread, words=words, given=given, settings=settings, say=say)
+    votes, n_listed = given.shared_votes(), int(given.is_listed.sum())
+    scores, rounds, catch_all = start, range(settings.rounds), None
+    is_estimated = n_listed and given.proportions is None and settings.first_rounds
+    if given.catch_all is not None and is_estimated:
+        first, rounds = rounds[: settings.first_rounds], rounds[settings.first_rounds :]
+        near, coverage = _near_unmentioned(vectors, votes), np.mean(_hit(votes) == 1)
+        guess = CatchAll(given.catch_all, _hit(votes + near), n_listed, coverage).guessed()
+        lift = settings.vote * near
+        scores = em(start + lift, anchor + lift / 2, first, catch_all=guess)
+        catch_all = guess.estimated(scores, _fit_without_words(scores, words, given, settings))
+    if not vectors or not projection:
+        return em(scores, anchor, rounds, catch_all=catch_all)
+
+    # With vectors, EM starts again.
+    anchor = anchor + settings.vote_with_vectors * votes
+    if vectors.of_classes is not None:
+        # The meaning of a class's words is a good start, but a poor guide to where the class ends.
+        close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
+        start, anchor = start / 2 + close, anchor + settings.lasting_closeness * close
+    space = VectorView(projection.points)
+    return em(start, anchor, range(settings.rounds), space=space, catch_all=catch_all)
 
 
 def spread(

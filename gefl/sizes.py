@@ -68,6 +68,7 @@ def _sharp_shares(scores: Array) -> Array:
 LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
 BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
 MOST_ON_TOPIC = 0.94  # of the unmatched, or a user who names a catch-all would find it empty
+LEAST_COVERAGE = 0.1  # with fewer matched, they are the classes' very centres, and fit too well
 LEAST_RECALL = 0.3  # a lone class's words seldom match a smaller share of it
 PARTLY = 0.35  # of the documents that have another form or part of a phrase, this many are on topic
 
@@ -77,6 +78,7 @@ class CatchAll:
     column: int
     hit: Array  # (n,): how far a listed word speaks for each document, from 0 to 1
     n_listed: int  # the classes that have words
+    coverage: float  # the share of the documents that have a listed word
     quota: float = 0  # documents
     may_exceed: bool = False  # the quota
 
@@ -106,11 +108,12 @@ class CatchAll:
         if self.n_listed > 1:
             chance = BY_CHANCE * (1 - 1 / self.n_listed)
             error = 1 / np.sqrt(n_matched + 1)  # so that few matches do not fill the catch-all
-            on_topic = np.clip((alike + error - chance) / (1 - chance), 0, MOST_ON_TOPIC)
+            off_topic = np.clip((1 - alike - error) / (1 - chance), 0, 1)
+            trust = _above(self.coverage, LEAST_COVERAGE)
+            on_topic = min(1 - trust * off_topic, MOST_ON_TOPIC)
         # If the words would then match very little of their classes, the likeness is one of style.
         recall = n_matched / (n_matched + alike * n_unmatched + 1e-9)
-        least = LEAST_RECALL / self.n_listed**1.5
-        plausible = recall**6 / (recall**6 + least**6)
+        plausible = _above(recall, LEAST_RECALL / self.n_listed**1.5)
         n_partly = PARTLY * (self.hit**2 * unmatched).sum()
         n_off_topic = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
         return max(n_off_topic, 0.02 * n_unmatched)
@@ -126,6 +129,11 @@ class CatchAll:
         shifted = scores.copy()
         shifted[:, self.column] += shift * unmatched
         return shifted
+
+
+def _above(value: float, level: float) -> float:
+    """A smooth step from 0 to 1, where the value passes the level."""
+    return value**6 / (value**6 + level**6)
 
 
 def mixture_share(fit: Array, unmatched: Array) -> float:
