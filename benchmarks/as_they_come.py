@@ -24,7 +24,7 @@ from gefl.recipe import Settings
 from . import everyday, few_words, tasks
 from .tasks import Column, Task, table
 
-SIZES, DRAWS = (100, 300, 1000), 5
+SIZES = 100, 300, 1000
 
 
 def collections(run: Run) -> None:
@@ -77,7 +77,7 @@ def _rule(task: Task, model: TextClassifier) -> Array:
 
 def _with_encoder(run: Run, found: dict[str, Task], encoder: Encoder) -> None:
     def trial(task: Task, seed: int) -> list[float]:
-        cosine = task.macro_f1(everyday.nearest(task, encoder))
+        cosine = everyday.cosine(task, encoder)
         no_votes = task.fitted(Settings(vote_with_vectors=0), encoder=encoder)
         _, bold_gap, _ = _outcome(task, task.model(Settings(caution=0), encoder=encoder))
         return [cosine, *_outcome(task, task.model(encoder=encoder)), no_votes, bold_gap]
@@ -121,6 +121,7 @@ def _rarest(task: Task) -> Iterator[Task]:
 
 def _with_checks(run: Run, found: dict[str, Task], encoder: Encoder | None) -> None:
     on_the_rest: dict[tuple[str, int], Array] = {}
+    draws = 3 if encoder else 5
 
     def on_all(task: Task, seed: int) -> list[float]:
         scores, seconds = _curve(task, seed, encoder)
@@ -134,10 +135,10 @@ def _with_checks(run: Run, found: dict[str, Task], encoder: Encoder | None) -> N
         "Macro-F1 with so many random checks, beside logistic regression on the same rows; "
         "with 300, but no corrections; with 100 and four rounds of 50 doubtful, and a round's time."
     )
-    table(run, title, [*names, (names[-1], "seconds")], found, on_all, DRAWS)
+    table(run, title, [*names, (names[-1], "seconds")], found, on_all, draws)
     columns = [(name, "unchecked-macro-f1") for name in names]
     title = "The same, on the rows that were not checked."
-    table(run, title, columns, found, lambda task, seed: on_the_rest[task.name, seed], DRAWS)
+    table(run, title, columns, found, lambda task, seed: on_the_rest[task.name, seed], draws)
 
 
 def _curve(task: Task, seed: int, encoder: Encoder | None) -> tuple[Array, float]:

@@ -53,11 +53,15 @@ def vectors_of(task: Task, encoder: Encoder) -> Array:
     return encoder(list(map(without_markup, task.texts)))
 
 
-def nearest(task: Task, encoder: Encoder) -> Array:
-    """The baseline: the class whose name and words have the nearest mean vector."""
+def cosine(task: Task, encoder: Encoder) -> float:
+    """The baseline's macro-F1: the class whose name and words have the nearest mean vector.
+
+    It is tried with and without each class's mean cosine taken off, and the better one counts.
+    """
     means = [encoder([name, *words]).mean(axis=0) for name, words in task.words.items()]
     cosines = vectors_of(task, encoder) @ unit_rows(np.array(means)).T
-    return np.array(list(task.words))[cosines.argmax(axis=1)]
+    names, both = np.array([*task.words]), (cosines, cosines - cosines.mean(axis=0))
+    return max(task.macro_f1(names[scores.argmax(axis=1)]) for scores in both)
 
 
 def _with_encoders(run: Run, found: dict[str, Task]) -> None:
@@ -67,9 +71,9 @@ def _with_encoders(run: Run, found: dict[str, Task]) -> None:
         encoder, (train, test) = loaded(name or encoder_for(task)), task.split(seed)
         model = TextClassifier(task.words, encoder=encoder)
         labels[task.name] = model.fit(task.texts).predict(task.texts)
-        held_out = [nearest(test, encoder), model.fit(train.texts).predict(test.texts)]
-        fitted = [nearest(task, encoder), labels[task.name]]
-        return [*map(task.macro_f1, fitted), *map(test.macro_f1, held_out)]
+        held_out = test.macro_f1(model.fit(train.texts).predict(test.texts))
+        fitted = task.macro_f1(labels[task.name])
+        return [cosine(task, encoder), fitted, cosine(test, encoder), held_out]
 
     def on_test_sentences(task: Task, seed: int) -> list[float]:
         answers = np.array(tasks.gpt4_answers(task.name, run.data))

@@ -257,7 +257,7 @@ def train(
         weights = weights._replace(theta=theta)
         scored = scored._replace(scores=scored.scores + biases)
 
-    _check_outcome(given, scored)
+    _check_outcome(given, scored, settings.between(LEAST_KEPT, counted.X))
     summary = _summary(counted, presence, given, weights, scored)
     proportions = None if options.proportions is None else dict(options.proportions)
     said = words, proportions, constraints.classes, constraints.votes
@@ -505,6 +505,8 @@ def _scrambled(keys: Array) -> Array:
 
 # What a fit tells its user: words that matched nothing, classes that are amiss, and words learnt
 
+LEAST_KEPT = 0.5, 0.1  # of its words' documents, for a class. Long texts have many words by chance
+
 
 def _heard(counted: Counted, presence: Presence, given: Supervision) -> Array:
     """True for each word that a document has, in some form. It warns of the others."""
@@ -550,7 +552,7 @@ def _check_names_for_several(classes: list[Any]) -> None:
             raise InputError(rule, f"rename the class {name!r}")
 
 
-def _check_outcome(given: Supervision, scored: Scored) -> None:
+def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> None:
     """Warns of a class that has nearly all the documents, or few of those with its own words."""
     constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
     shares = chosen.mean(axis=0)
@@ -566,7 +568,7 @@ def _check_outcome(given: Supervision, scored: Scored) -> None:
     is_voted = scored.present[~scored.blank] @ constraints.votes > 0
     is_own = is_voted & (is_voted.sum(axis=1, keepdims=True) == 1)
     n_own, n_kept = is_own.sum(axis=0), (is_own & chosen).sum(axis=0)
-    for y in np.flatnonzero((n_own >= 3) & (3 * n_kept < n_own)):
+    for y in np.flatnonzero((n_own >= 3) & (n_kept < least_kept * n_own)):
         warn(
             f"class {constraints.classes[y]!r} has lost its own words' documents: it has "
             f"{n_kept[y]:,} of the {n_own[y]:,} that have its words and no others. Read some of "

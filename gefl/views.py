@@ -221,7 +221,8 @@ def project(vectors: Array, dimensions: int, seed: int) -> Projection:
     scatter = inner_products(some.T, some.T).astype(float)
     axes = np.random.default_rng(seed).normal(size=(min(dimensions, len(scatter)), len(scatter)))
     for _ in range(6):
-        axes = _orthonormal(inner_products(axes, scatter))
+        axes = unit_rows(inner_products(axes, scatter))
+        _make_orthonormal(axes)
     return Projection(axes, inner_products(vectors, axes).astype(float))
 
 
@@ -334,15 +335,15 @@ def unit_rows(dense: Array) -> Array:
     return dense / (np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None] + 1e-12)
 
 
-def _orthonormal(rows: Array) -> Array:
-    """Gram-Schmidt. A row that adds nothing to the others becomes zero."""
-    axes = unit_rows(np.ascontiguousarray(rows))
-    for j, axis in enumerate(axes):
+@kernels.kernel
+def _make_orthonormal(axes: Array) -> None:
+    """Gram-Schmidt, on rows of length 1. A row that adds nothing to the others becomes zero."""
+    for j in range(len(axes)):
+        axis = axes[j]
         for earlier in axes[:j]:
-            kernels.add_scaled(axis, -kernels.dot(axis, earlier), earlier)
-        length = np.sqrt(kernels.dot(axis, axis))
+            axis -= (axis * earlier).sum() * earlier
+        length = np.sqrt((axis * axis).sum())
         axis *= 1 / length if length > 1e-12 else 0
-    return axes
 
 
 @kernels.kernel

@@ -131,6 +131,7 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
         ("sugar", "sugary", "sugarfree"),
         ("legal", "legally", "illegal antilegal"),
         ("would", "", "wouldnt"),
+        ("readme", "readmes", "ready"),
     ],
 )
 def test_forms_are_found_among_the_collections_words(word, forms, others):

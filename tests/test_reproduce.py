@@ -99,9 +99,11 @@ def test_a_timed_command_is_this_copy_whatever_the_folder_holds(tmp_path, monkey
 
 
 def test_every_benchmarks_corpus_can_be_named():
-    assert {*tasks.EVERYDAY, *(corpus for corpus, _ in tasks.LONGER.values())} < set(
-        reproduce.DATASETS
-    )
+    assert {
+        *tasks.EVERYDAY,
+        *tasks.COLLECTIONS,
+        *(corpus for corpus, _ in tasks.LONGER.values()),
+    } < set(reproduce.DATASETS)
 
 
 def test_a_missing_corpus_fails_but_the_others_run(run, corpora, tmp_path):
@@ -146,6 +148,19 @@ def test_everyday(run, corpora):
     assert (
         scores["sib-kor", "no-forms"] < scores["sib-kor", "all-parts"] == scores["sib-kor", "words"]
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_collections(run, corpora):
+    records = run("collections --only crisis-tweets --quick")
+    scores = {method: score for (_, method), score in means(records, "macro-f1").items()}
+    assert scores["rule"] + 0.1 < scores["words"] < scores["words+300"] < scores["words+doubtful"]
+    assert scores["lr-tf-idf-1000"] < scores["words+1000"]
+    assert scores["no-quota"] + 0.03 < scores["all-parts"]
+    assert scores["words-uncorrected"] < scores["words+300"]
+    shares = means(records, "other-share")
+    assert shares["crisis-tweets", "words"] == pytest.approx(shares["crisis-tweets", "truth"], 0.2)
+    assert max(means(records, "flagged/true").values()) < 3
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -44,9 +44,17 @@ def test_a_version_2_model_predicts_as_it_did(kind, tmp_path):
     for model in first, load(tmp_path / "again", kind):
         np.testing.assert_allclose(model.predict_proba(texts), stored["p"], atol=1e-8)
         assert model.known_words(texts).tolist() == stored["known"]
-        assert model.keyword_vote(texts).tolist() == stored["votes"]
+        votes = np.array(stored["votes"], object)
+        if "other" in model.words:  # a text with no word was given a class at random
+            votes[model.model_.score(texts).present.sum(axis=1) == 0] = "other"
+        assert model.keyword_vote(texts).tolist() == votes.tolist()
         assert model.words == stored["words"]
         assert (model.sizes_, model.matches_) == (stored["sizes"], stored["matches"])
+
+
+def test_a_model_of_one_class_that_reads_no_markup_predicts_as_it_did():
+    model, stored = TextClassifier.load(FIXTURES / "model-v2-lone.npz"), recorded("model-v2-lone")
+    np.testing.assert_allclose(model.predict_proba(list(stored)), [*stored.values()], atol=1e-8)
 
 
 def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
