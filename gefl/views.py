@@ -42,6 +42,7 @@ class WordView:
         # A run that many terms have, such as an ending, relates them little.
         self._kin = has_run.copy()
         self._kin.data /= np.sqrt(has_run.sum(axis=0))[has_run.indices]
+        self._kin_to_itself = (self._kin * self._kin).sum(axis=1)[:, None]
 
     def hiding(self, is_hidden: Array) -> "WordView":
         """A copy whose naive Bayes does not see these terms."""
@@ -73,7 +74,7 @@ class WordView:
         if not self._kin.nnz:
             return 0.0
         through_runs = kernels.product(self._kin, kernels.transposed_product(self._kin, counts))
-        own = (self._kin * self._kin).sum(axis=1)[:, None] * counts
+        own = self._kin_to_itself * counts
         n_runs = np.maximum(np.diff(self._kin.indptr), 1)[:, None]
         others = np.maximum(through_runs - own, 0) / n_runs
         return 3 * others / (1 + 2 * others.mean(axis=1, keepdims=True))
