@@ -211,7 +211,6 @@ WITHOUT = {  # each part of the recipe, and the settings that leave it out
     "near-copies": Settings(near=2),
     "lasting-votes": Settings(lasting_vote=(0, 0)),
     "last-votes": Settings(last_vote=(0, 0)),
-    "reach": Settings(reach=0),
     "weights": Settings(unmatched=0),
     "background": Settings(background=0),
     "quota": Settings(first_rounds=0),

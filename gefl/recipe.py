@@ -59,7 +59,6 @@ class Settings:
     # The first step. A prior variance of 0 leaves out GE-FL on that view.
     vote: float = 3
     lasting_vote: tuple[float, float] = 1, 0  # more of the votes in a: EM overrules short texts
-    reach: float = 0.5  # how far a class with many matches is likelier for a text with none
     tf_idf_variance: float = 100
     counts_variance: float = 1
     counts_classes: int = 15  # with more classes, that view is left out
@@ -183,16 +182,9 @@ def train(
 
 def _lasting(words: WordView, given: Supervision, settings: Settings) -> Array:
     """What holds EM to the user's words, besides the first scores."""
-    votes, is_listed = given.shared_votes(), given.is_listed
-    scores = settings.between(settings.lasting_vote, words.X) * votes
-    if not is_listed.any():
-        return scores
-    # Where most texts have a word, the matches tell the classes' sizes, for the texts with none.
-    hit, matches = _hit(votes), votes.clip(0, 1).sum(axis=0)[is_listed] + 1
-    log_sizes = np.log(matches / matches.mean())
-    scores[:, is_listed] += settings.reach * hit.mean() ** 2 * np.outer(1 - hit, log_sizes)
+    scores = settings.between(settings.lasting_vote, words.X) * given.shared_votes()
     if given.catch_all is not None:  # or other classes with no words would share its documents
-        is_untaught = ~is_listed & ~given.targets.any(axis=0)
+        is_untaught = ~given.is_listed & ~given.targets.any(axis=0)
         is_untaught[given.catch_all] = False
         scores[:, is_untaught] -= settings.vote
     return scores
