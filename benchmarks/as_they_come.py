@@ -33,6 +33,7 @@ def collections(run: Run) -> None:
         raise ValueError('logistic regression is scikit-learn\'s: pip install ".[dev]"')
     _words_alone(run, found)
     _one_rare_class(run, found)
+    _three_rare_classes(run, found)
     _with_checks(run, found, None)
     if run.quick or not find_spec("sentence_transformers"):
         run.say('\nThe encoder\'s tables need pip install ".[encoder]", and a run without --quick.')
@@ -103,17 +104,35 @@ def _one_rare_class(run: Run, found: dict[str, Task]) -> None:
 
     methods = "rule", "catch-all", "no-mentions", "multi-label"
     columns = [*((method, "f1") for method in methods), ("catch-all", "flagged/true")]
-    rare = {task.name: task for whole in found.values() for task in _rarest(whole)}
+    rare = {
+        f"{row.partition('-')[0]}/{name}"[:21]: _against_the_rest(task, [name])
+        for row, task in found.items()
+        for name in _smallest(task)[:2]
+    }
     table(run, "One rare class against the rest: that class's F1.", columns, rare, trial)
 
 
-def _rarest(task: Task) -> Iterator[Task]:
-    """A task for each of the two smallest classes of 30 rows or more."""
-    sizes = Counter(task.labels[task.labels != "other"])
-    for _, name in sorted((size, name) for name, size in sizes.items() if size >= 30)[:2]:
-        labels = np.where(task.labels == name, name, "other")
-        words = {name: task.words[name], "other": []}
-        yield Task(task.texts, labels, words, f"{task.name.partition('-')[0]}/{name}"[:21])
+def _three_rare_classes(run: Run, found: dict[str, Task]) -> None:
+    def trial(task: Task, seed: int) -> list[float]:
+        model, rows = task.model(), np.random.default_rng(seed).permutation(len(task.texts))[:100]
+        taught = task.model(checked=zip(task.texts[rows], task.labels[rows], strict=True))
+        guesses = model.keyword_vote, model.predict, taught.predict
+        return [task.macro_f1(guess(task.texts)) for guess in guesses]
+
+    few = {row: _against_the_rest(task, _smallest(task)[:3]) for row, task in found.items()}
+    title = "Three rare classes and a catch-all."
+    table(run, title, ["rule-three", "words-three", "words-three+100"], few, trial, 3)
+
+
+def _smallest(task: Task) -> list[str]:
+    """The classes of 30 rows or more, from the smallest."""
+    sizes = Counter(task.labels[task.labels != "other"].tolist())
+    return [name for size, name in sorted((n, name) for name, n in sizes.items()) if size >= 30]
+
+
+def _against_the_rest(task: Task, names: list[str]) -> Task:
+    labels = np.where(np.isin(task.labels, names), task.labels, "other")
+    return Task(task.texts, labels, {name: task.words[name] for name in names} | {"other": []})
 
 
 # With checks

@@ -129,11 +129,11 @@ def _doubt(model: Model, scored: Scored) -> Array:
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
 
 
-CHOSEN = "chosen", "doubtful"  # the column and its value that mark a row of such a draw
+DOUBTFUL = "chosen", "doubtful"  # the column and its value that mark a row of such a draw
 
 
-def is_chosen(row: Document) -> bool:
-    column, mark = CHOSEN
+def _is_doubtful(row: Document) -> bool:
+    column, mark = DOUBTFUL
     marked = (name for name, value in row.columns if value.strip().casefold() == mark)
     return column in map(files.column_key, marked)
 
@@ -180,7 +180,7 @@ def read_checked(
         found = [spelling[class_key(name)] for name in names]
         label = (found if multi_label else found[0]) if row.label else None
         pair = files.unguarded(row.text), label
-        checked.append(Chosen(*pair) if is_chosen(row) else pair)
+        checked.append(Chosen(*pair) if _is_doubtful(row) else pair)
     if all(label is None for _, label in checked):
         raise InputError("it has no labels yet", "fill in its column `label`", path)
     return checked
@@ -398,7 +398,7 @@ class Evaluation:
         self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
         self.total = self.scored = self.checked = self.learnt = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
-            sampled = [document for document in batch if not is_chosen(document)]
+            sampled = [document for document in batch if not _is_doubtful(document)]
             n_chosen += len(batch) - len(sampled)
             self.total += len(sampled)
             self._add([document for document in sampled if document.label])

@@ -93,8 +93,8 @@ class TextClassifier(gefl.Estimator):
 
         `labels` has a class or None for each text. `features` has a dense row for each text, such
         as its embedding; a model fitted with them needs them to predict. `checked` has a random
-        sample as (text, class), and any `checking.Chosen` rows. It also tells the class sizes, and
-        its texts keep their classes.
+        sample as (text, class), which also tells the class sizes, and any `checking.Chosen` rows.
+        Checked texts keep their classes.
         With `multi_label`, a label is a list of classes, and `labels` may be an array of 0 and 1.
         """
         self._adopt(train(self, texts, labels, checked, features))
@@ -252,7 +252,7 @@ def train(
     # 4. The bias meets the class sizes, which are those of all the rows, copies included.
     scored = examples.learnt.overrule(weights.score(counted.reading, vectors), texts)
     if not options.paper and not options.multi_label:
-        biases = size_biases(scored.scores[~blank], given.proportions, given.sampled)
+        biases = size_biases(scored.scores[~blank], given.proportions, examples.elsewhere)
         theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
         weights = weights._replace(theta=theta)
         scored = scored._replace(scores=scored.scores + biases)
@@ -282,7 +282,8 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
         raise ValueError(f"the columns of labels must be the classes, {classes}")
     if sparse.issparse(labels):
         labels = labels.toarray()
-    if getattr(labels, "ndim", 1) != 2:
+    is_numeric = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
+    if getattr(labels, "ndim", 1) != 2 and not (is_numeric and len(classes) == 1):
         labels = list(labels)
         rows = (row if isinstance(row, list | np.ndarray) else [] for row in labels)
         if not labels or not all(len(row) == len(classes) and {*row} <= {0, 1} for row in rows):
@@ -296,7 +297,8 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
 class _Examples(NamedTuple):
     of_rows: dict[int, tuple[int, ...]]  # the classes of each row that is labelled or checked
     learnt: Learnt  # the same, by each text's key, for the model to keep
-    sampled: Array | None  # each class's randomly checked texts that are not among the rows
+    has_sample: bool  # some were checked at random
+    elsewhere: Array | None  # that sample's count of each class, if most of it is not in the rows
 
 
 def _examples(
@@ -315,7 +317,7 @@ def _examples(
     keys = model.text_keys(texts if named or checked else []).tolist()
     if lost := by_person.keys() - keys:
         problem = f"{len(lost):,} checked texts are not among the documents"
-        warn(f"{problem}, so they teach only the class sizes")
+        warn(f"{problem}, so they teach only the class sizes, at most")
 
     of_rows = {row: numbers_in(names, number, multi_label=True) for row, names in named.items()}
     of_rows |= {row: by_person[key] for row, key in enumerate(keys) if key in by_person}
@@ -323,10 +325,10 @@ def _examples(
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    at_random = compress(pairs, (not isinstance(row, Chosen) for row in checked))
-    elsewhere = [y for key, answer in at_random if key in lost for y in answer]
-    sampled = np.bincount(elsewhere, minlength=len(classes)) if checked else None
-    return _Examples(of_rows, learnt, sampled)
+    sample = list(compress(pairs, (not isinstance(row, Chosen) for row in checked)))
+    counts = np.bincount([y for _, answer in sample for y in answer], minlength=len(classes))
+    is_elsewhere = 2 * sum(key in lost for key, _ in sample) > len(sample)
+    return _Examples(of_rows, learnt, bool(sample), counts if is_elsewhere else None)
 
 
 def _count(
@@ -372,7 +374,7 @@ def _supervision(
         targets[row] = -1 if options.multi_label else 0
         targets[row, list(classes)] = 1
     catch_all = None if options.multi_label else constraints.catch_all
-    sizes = stated_sizes(options.proportions, constraints.classes), examples.sampled
+    sizes = stated_sizes(options.proportions, constraints.classes), examples.has_sample
     return Supervision(constraints, presence.degrees, targets[~blank], catch_all, *sizes)
 
 

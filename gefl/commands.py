@@ -178,6 +178,8 @@ def predict(options: Options) -> None:
     header += [f"p({name})" for name in fitted.classes if options.probabilities]
     header += ["words"] if options.explain else []
     thresholds = _by_class(options.threshold, fitted) if options.threshold else None
+    if thresholds is not None and np.count_nonzero(thresholds) > 1 and not fitted.multi_label:
+        warn("a text gets one label, so with several thresholds none is sure to give its recall")
     n_texts = n_unknown = 0
 
     def cells_of(texts: list[str]) -> list[list[Any]]:
@@ -263,7 +265,7 @@ def evaluate(options: Options) -> None:
         print("\nconfusion matrix: true classes in rows, predicted in columns")
         files.print_table(counts.confusion_rows())
     if options.recall:
-        print("\nfor the recall that you asked, give gefl predict --threshold CLASS=P")
+        print("\nfor that recall of one class, give gefl predict --threshold CLASS=P")
         files.print_table(counts.recall_rows())
 
 
@@ -291,7 +293,7 @@ def sample(options: Options) -> None:
         suggested = ["suggested", *(label or NONE for label in labels)]
         rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
     if options.doubtful:
-        column, mark = checking.CHOSEN
+        column, mark = checking.DOUBTFUL
         rows = [[*rows[0], column], *([*row, mark] for row in rows[1:])]
     with files.table_output(options.output, for_excel=True) as write:
         write(rows)

@@ -355,7 +355,7 @@ def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tupl
 # its parts.
 
 PART_IN_ANOTHER_FORM = 0.9  # of the part as written
-FEWEST_CLASSES = 10  # a list with fewer may leave most texts out, so its classes may be as small
+ASSUMED_CLASSES = 10  # a shorter list may leave most texts out, so its classes may be as small
 LEAST_COVERAGE = 0.17  # of a phrase, below which a document has none of it
 
 
@@ -396,7 +396,7 @@ def presence_of(
     phrases = _rows_of([own if len(own) > 1 else [] for own in of_words], len(distinct))
     by_form = form_degree * in_another_form @ singles.T
     by_parts = _coverage(itself.maximum(PART_IN_ANOTHER_FORM * in_another_form), phrases)
-    share = (written.sum(axis=0) + 0.01) * max(len(constraints.classes), FEWEST_CLASSES) / n
+    share = (written.sum(axis=0) + 0.01) * max(len(constraints.classes), ASSUMED_CLASSES) / n
     by_parts = by_parts @ sparse.diags(1 / (1 + (share / enough) ** 2))
 
     taken = {}
@@ -451,7 +451,7 @@ TERMS_AN_ENDING, TERMS_A_PREFIX = 3000, 50  # an affix must be seen once in so m
 REGULAR = 0.3
 # No count can tell that an affix reverses a word, so those of some languages are listed.
 REVERSING_PREFIX = re.compile(
-    "un|non|anti|contr[ae]|counter|d[ieé]s|i[lmnr]|mis|nicht|gegen|on|nie|bez"
+    "un|non|anti|contr[ae]|counter|d[ieé]s|i[lmnr]|mis|under|nicht|gegen|on|nie|bez"
     "|не|бе[зс]|анти|غير|لا|بي|نا"
 )
 REVERSING_ENDING = re.compile(

@@ -18,7 +18,8 @@ from . import views
 
 __all__: list[str] = []
 
-MOST = 2000  # labels for r, whose time is cubic in them. The final model learns from all
+MOST = 1500  # labels for r, whose time is cubic in them. The final model learns from all
+OF_VOTES = 0.3  # their part in what the words expect; the rest is the scores'
 USUAL = np.array([0.8, 0, 3])  # the prior's mean for w
 SPREAD = np.array([0.3, 0.7, 2])  # and its standard deviation
 BIAS_SPREAD = 0.5
@@ -37,9 +38,9 @@ def corrected(
     """The new scores. `written` has only the votes of the words as written; `points`, vectors."""
     rows = np.flatnonzero(targets.any(axis=1))[:MOST]
     p, _ = kernels.class_probabilities(scores)
-    voted = votes.clip(0) + 0.01 * p
-    # Only half is expected, so that r also learns what the words get right, in a steadier form.
-    expected = (0.7 * p + 0.3 * voted / voted.sum(axis=1, keepdims=True)) / 2
+    voted = votes.clip(0) + 0.01 * p  # where no word votes, p stands in
+    by_words = (1 - OF_VOTES) * p + OF_VOTES * voted / voted.sum(axis=1, keepdims=True)
+    expected = by_words / 2  # so that r also learns what the words get right, from true labels
     # From p and the votes, r can learn that one class's words often mean another.
     dense = np.hstack([p / np.sqrt(2), votes.clip(0, 1) / 2, points])
     residuals = ridge(X, dense, rows, targets[rows] - expected[rows])

@@ -174,7 +174,7 @@ class Model(NamedTuple):
         number = class_numbers(self.classes)
         listed = [number[key] for key in map(class_key, self.words) if key in number]
         if (catch_all := catch_all_among(listed, self.votes)) is not None:
-            best[votes.max(axis=1) <= 0] = catch_all
+            best[(votes.max(axis=1) <= 0) & (votes[:, catch_all] == 0)] = catch_all
         return best[:, None] == range(len(self.classes))
 
     def has_grounds(self, scored: Scored) -> Array:

@@ -2,7 +2,7 @@
 
 Every table here has a row for each document and a column for each class:
 
-    a = (votes + GE-FL's scores) / 2  (+ closeness to a class's words)
+    a = (votes + GE-FL's scores) / 2  (+ more votes)  (+ closeness to a class's words)
     repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
     θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
 
@@ -58,7 +58,7 @@ class Settings:
     near: float = 2 / 3  # texts that share so much of their terms count as one
     # The first step. A prior variance of 0 leaves out GE-FL on that view.
     vote: float = 3
-    lasting_vote: tuple[float, float] = 1, 0  # more of the votes in a: EM overrules short texts
+    anchor_vote: tuple[float, float] = 1, 0  # more of the votes in a: EM overrules short texts
     tf_idf_variance: float = 100
     counts_variance: float = 1
     counts_classes: int = 15  # with more classes, that view is left out
@@ -80,7 +80,7 @@ class Settings:
     label: float = 2  # one labelled document weighs as much as so many unlabelled ones
     dimensions: int = 160  # of the vectors
     # The third step
-    last_vote: tuple[float, float] = 2, 0  # of the words as written
+    final_vote: tuple[float, float] = 2, 0  # of the words as written
     temperature: float = 2.5  # T: the scores count the same evidence several times
     lone_class: float = 0.5  # against a catch-all, so much of its score is as with several labels
     corrections: bool = True
@@ -111,7 +111,7 @@ class Supervision(NamedTuple):
     targets: Array  # (n, L): one-hot for a labelled document, else zero
     catch_all: int | None = None
     proportions: Array | None = None  # (L,)
-    sampled: Array | None = None  # (L,), if any text is checked: counts of those that are not here
+    has_sample: bool = False  # some of the labels were checked at random
     is_own: Array = np.zeros(0, bool)  # (V,): the terms that are the user's words, in any form
 
     @property
@@ -157,7 +157,7 @@ def train(
 
     # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
     written = given.shared_votes(as_written=True)
-    scores += settings.between(settings.last_vote, words.X) * written
+    scores += settings.between(settings.final_vote, words.X) * written
     scores /= settings.temperature
     if given.catch_all is not None and given.is_listed.sum() == 1:
         mentioned = given._replace(present=mentions(given.present, given.present))
@@ -167,8 +167,8 @@ def train(
         say("learning from the labels")
         points = projection.points if projection else views.latent(words.spelt, 60, seed)
         better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
-        # Labels that are no checks may have been picked by class, so they tell no sizes.
-        scores = with_sizes_of(scores, better) if given.sampled is None else better
+        # Without a random sample, the labels may have been picked by class, and tell no sizes.
+        scores = better if given.has_sample else with_sizes_of(scores, better)
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
     theta = _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
@@ -182,7 +182,7 @@ def train(
 
 def _lasting(words: WordView, given: Supervision, settings: Settings) -> Array:
     """What holds EM to the user's words, besides the first scores."""
-    scores = settings.between(settings.lasting_vote, words.X) * given.shared_votes()
+    scores = settings.between(settings.anchor_vote, words.X) * given.shared_votes()
     if given.catch_all is not None:  # or other classes with no words would share its documents
         is_untaught = ~given.is_listed & ~given.targets.any(axis=0)
         is_untaught[given.catch_all] = False
@@ -464,7 +464,7 @@ def train_several(
     projection = views.project(vectors.of_texts, 384, seed) if vectors else None
     scores, sources = _by_mentions(words, vectors, projection, given, settings, seed)
     is_labeled = given.targets.any(axis=1, keepdims=True)
-    if given.sampled is not None:
+    if given.has_sample:
         scores += _corrections(scores, sources, given.targets)
     q = np.where(is_labeled, given.targets > 0, special.expit(scores))
     term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))

@@ -19,9 +19,9 @@ def size_biases(scores: Array, proportions: Array | None, sampled: Array | None 
     """
     if proportions is not None:
         return _biases_for(scores, proportions)
-    if sampled is None or not sampled.any():
+    if sampled is None:
         return np.zeros(scores.shape[1])
-    own = _sharp_shares(scores) + 1e-9
+    own = _shares(scores)
     # The sample counts as far as it differs from those by more than chance: James and Stein.
     n = sampled.sum()
     surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
@@ -31,24 +31,31 @@ def size_biases(scores: Array, proportions: Array | None, sampled: Array | None 
 
 def with_sizes_of(earlier: Array, scores: Array) -> Array:
     """The scores, with biases that give the classes the sizes that they had by `earlier` ones."""
-    return scores + _biases_for(scores, _sharp_shares(earlier) + 1e-9)
+    return scores + _biases_for(scores, _shares(earlier))
 
 
 def _biases_for(scores: Array, proportions: Array) -> Array:
     """The biases that give each class its share of the labels."""
-    # Scores that lie close together are spread out first, or no probability would be sharp.
-    leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
-    scale = 1 / np.clip(np.median(leads), 0.01, 1)
-    biases = np.zeros(scores.shape[1])
+    scale, biases = _scale(scores), np.zeros(scores.shape[1])
     for _ in range(30):
         shares = _sharp_shares(scale * scores + biases)
-        biases += np.log(proportions / (shares + 1e-9)).clip(-3, 3) / 2
+        biases += np.log(proportions / shares).clip(-3, 3) / 2
     return biases / scale
+
+
+def _shares(scores: Array) -> Array:
+    return _sharp_shares(_scale(scores) * scores)
+
+
+def _scale(scores: Array) -> float:
+    """Scores that lie close together are spread out first, or no probability would be sharp."""
+    leads = np.diff(np.partition(scores, -2, axis=1)[:, -2:])
+    return 1 / np.clip(np.median(leads), 0.01, 1)
 
 
 def _sharp_shares(scores: Array) -> Array:
     """Each class's share of the labels, counted smoothly, by sharpened probabilities."""
-    return kernels.class_probabilities(3 * scores)[0].mean(axis=0)
+    return kernels.class_probabilities(3 * scores)[0].mean(axis=0) + 1e-9
 
 
 # A catch-all's size
@@ -64,12 +71,17 @@ def _sharp_shares(scores: Array) -> Array:
 # on topic then fits as the matched ones do, and the others fit worse. If a share f of the matched
 # lie above some level, and a share g of the unmatched, then at most g / f of the unmatched are on
 # topic. This is the mixture estimate of positive-unlabelled learning.
+#
+# A collection's texts are alike in style, so that count cannot show that a few listed classes are
+# rare. There a prior decides: a class is seldom many times larger than the texts with its words.
 
 LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
 BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
 MOST_ON_TOPIC = 0.94  # of the unmatched, or a user who names a catch-all would find it empty
 LEAST_COVERAGE = 0.1  # with fewer matched, they are the classes' very centres, and fit too well
-LEAST_RECALL = 0.3  # a lone class's words seldom match a smaller share of it
+# The least share of their classes' texts that the words plausibly match, by the number of classes.
+# A long list is likely to cover the collection, however few texts it matches.
+LEAST_RECALL = {1: 0.3, 2: 0.11, 3: 0.1, 4: 0.06, 7: 0.015}
 PARTLY = 0.35  # of the documents that have another form or part of a phrase, this many are on topic
 
 
@@ -97,11 +109,12 @@ class CatchAll:
     def estimated(self, scores: Array, fit: Array) -> "CatchAll":
         """With its quota, from the first rounds' scores and from how well each document fits."""
         n_held = self.unmatched[scores.argmax(axis=1) == self.column].sum()
-        is_cluster = self.may_exceed and n_held > self.quota + 2
+        is_cluster = self.may_exceed and n_held > self.quota + 2  # more than it was given
         quota = max(self._scattered(fit), n_held if is_cluster else 0)
         return replace(self, quota=quota, may_exceed=False)
 
     def _scattered(self, fit: Array) -> float:
+        """How many of the unmatched documents are not on topic."""
         unmatched = self.unmatched
         n_matched, n_unmatched = (1 - unmatched).sum(), unmatched.sum()
         on_topic = alike = mixture_share(fit, unmatched)
@@ -111,12 +124,12 @@ class CatchAll:
             off_topic = np.clip((1 - alike - error) / (1 - chance), 0, 1)
             trust = _above(self.coverage, LEAST_COVERAGE)
             on_topic = min(1 - trust * off_topic, MOST_ON_TOPIC)
-        # If the words would then match very little of their classes, the likeness is one of style.
         recall = n_matched / (n_matched + alike * n_unmatched + 1e-9)
-        plausible = _above(recall, LEAST_RECALL / self.n_listed**1.5)
+        least = np.interp(self.n_listed, [*LEAST_RECALL], [*LEAST_RECALL.values()])
+        plausible = _above(recall, least)
         n_partly = PARTLY * (self.hit**2 * unmatched).sum()
         n_off_topic = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
-        return max(n_off_topic, 0.02 * n_unmatched)
+        return max(n_off_topic, 0.02 * n_unmatched)  # with none, EM could learn nothing of it
 
     def filled(self, scores: Array) -> Array:
         """The scores, with the catch-all's shifted until it leads in its quota of the unmatched."""

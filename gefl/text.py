@@ -85,14 +85,15 @@ def batches(
 _ENTITY = re.compile(r"&#?\w+;")
 _ELEMENTS = """a abbr article aside b big blockquote body br button caption center cite code col
     colgroup dd del div dl dt em figcaption figure font footer form h[1-6] head header hr html i img
-    ins kbd label li main mark nav o:p ol option p pre q s section small span strike strong sub sup
-    table tbody td tfoot th thead title tr tt u ul wbr"""
+    iframe input ins kbd label li link main mark meta nav o:p ol option p pre q s script section
+    select small span strike strong style sub sup table tbody td tfoot th thead title tr tt u ul"""
 _MARKUP = re.compile(
-    rf"""<(?: (?:style|script)\b[^<>]*>(?:(?=[^<]*?[{{(=;])[^<]*(?=</))?  # with any code in it
-            | (?:{"|".join(_ELEMENTS.split())})\s*>
+    rf"""<(?: (style|script)\b[^<>]*>  # with the code that it holds
+              (?=[^<]*?[{{(=;])(?:[^<]|<(?!/?\1))*(?=</\1)
+            | (?:{"|".join(_ELEMENTS.split())})(?:\s[\w\s:-]*=[^<>]*|\s+nowrap|\s*)>
             | /[a-z][\w:-]*\s*> | [a-z][\w:-]*\s*/>
-            | [a-z][\w:-]*\s[\w\s:-]*=[^<>]*>
-            | (?:!--|!doctype|\?xml)[^<>]*> )""",
+            | [a-z][\w:-]*\s[\w\s:-]*=["'][^<>]*>
+            | !--(?:[^<]|<(?!!--))*?--> | (?:!doctype|\?xml)[^<>]*> )""",
     re.IGNORECASE | re.VERBOSE,
 )
 

@@ -3,7 +3,6 @@
 import csv
 import random
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -49,15 +48,12 @@ def test_a_catch_all_takes_its_quota_of_the_unmatched_and_no_others(seed, quota)
     np.testing.assert_array_equal(filled[hit], scores[hit])
 
 
-def test_a_catch_all_takes_little_with_names_alone_or_with_long_texts(corpora):
-    task = tasks.load("sib-eng", corpora)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        names = TextClassifier({name: [name] for name in task.words} | {"other": []})
-        assert names.fit(task.texts).sizes_["other"] < 0.1 * len(task.texts)
-        long = tasks.load("cfpb-complaints", corpora)
-        model = TextClassifier(long.words | {"other": []}).fit(long.texts)
-    assert model.sizes_["other"] < 0.03 * len(long.texts)
+@pytest.mark.filterwarnings("ignore:.*matches no document", "ignore:class .* has no word")
+@pytest.mark.parametrize("name, most", [("sib-eng", 0.1), ("cfpb-complaints", 0.05)])
+def test_a_catch_all_takes_little_when_names_alone_cover_every_text(corpora, name, most):
+    task = tasks.load(name, corpora)
+    model = TextClassifier({name: [name] for name in task.words} | {"other": []})
+    assert model.fit(task.texts).sizes_["other"] < most * len(task.texts)
 
 
 def test_the_rule_gives_a_text_with_no_word_to_the_catch_all(sports, words):
@@ -147,11 +143,12 @@ def test_labels_of_one_class_do_not_enlarge_it(sports, words):
 
 
 def test_checks_give_the_same_bits_at_any_thread_count(misled, words, monkeypatch):
-    texts, results = [f"{text} x{i}" for i in range(8) for text in misled[0]], set()
+    texts, results = misled[0], set()
+    monkeypatch.setattr(kernels, "SHARE", 100)  # so that such small work is shared out
     for threads in 1, 3:
         monkeypatch.setattr(kernels, "THREADS", threads)
         model = TextClassifier(words | {"other": []})
-        model.fit(texts, checked=zip(texts[:300], misled[1], strict=True))
+        model.fit(texts, checked=zip(texts[:100], misled[1], strict=False))
         results.add(model.predict_proba(texts).tobytes())
     assert len(results) == 1
 
@@ -166,6 +163,16 @@ def test_doubtful_texts_are_unsure_distinct_and_new(sports, words):
     assert {texts[i] for i in checking.doubtful(model, texts, 10)} > set(unsure[1:])
     everything = [texts[i] for i in checking.doubtful(model, texts, 999, exclude=[0])]
     assert sorted(everything) == sorted(set(texts) - {"", unsure[0], texts[0]})
+
+
+def test_chosen_rows_teach_but_those_of_one_class_set_no_sizes(misled, words):
+    texts, truth = map(np.array, misled)
+    rows = [checking.Chosen(*pair) for pair in zip(texts[:100], truth[:100], strict=True)]
+    model = TextClassifier(words).fit(texts, checked=[row for row in rows if row.label == "golf"])
+    is_golf = model.predict(texts[100:]) == "golf"
+    assert (truth[100:][is_golf] == "golf").all() and model.sizes_["golf"] < 150
+    p = model.predict_proba([t for t in texts[100:] if "zamboni" in t])[:, 2]
+    assert p.mean() > 0.15
 
 
 def test_chosen_rows_train_but_enter_no_figure(command, sports):
@@ -207,7 +214,8 @@ def rare(command, sports):
 
 def test_one_class_is_enough_with_several_labels(command, rare):
     assert "not 1" in command("train rare.csv --words golf.txt -o n.npz", 1).err
-    assert "new words: caddie" in command("train rare.csv --words golf.txt --multi-label -o n.npz").err
+    report = command("train rare.csv --words golf.txt --multi-label -o n.npz").err
+    assert "new words: caddie" in report
     assert {row["label"] for row in rows(command("predict n.npz rare.csv --explain").out)} == {
         "",
         "golf",

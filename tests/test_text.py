@@ -53,6 +53,8 @@ def tokens(text):
         ("dont", ["I don't"], "I don"),
         ("\u0643\u064a\u0641", ["\u06a9\u06cc\u0641"], "\u06a9\u0641"),
         ("table", ["<td>a table</td>", "chair < table > stool"], '<TABLE class="table">a</table>'),
+        ("refund", ["cost<budget so refund = 0 -> sad", "a <script> refund (x) </b>"], "<refund/>"),
+        ("count", ["<td nowrap>count"], "<script>for (i<count;;) {}</script><!-- <b>count -->"),
         ("color", ["<b>color</b>"], "<style>p { color: red }</style><!-- color -->"),
         ("nbsp", ["an nbsp"], "a&nbsp;b &lt;p title=nbsp&gt;"),
         ("vector", ["a List<Vector>"], "<vector/>"),
