@@ -454,7 +454,7 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
 
 # Copies. A text that is repeated, as a retweet or a form letter is, would become a class's centre.
 
-LEAST_SHARED = 8  # terms, between near-copies. Shorter texts are often alike by chance
+LEAST_SHARED = 7  # terms, between near-copies. Shorter texts are often alike by chance
 
 
 def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> Array:
@@ -473,14 +473,15 @@ def _near_copies(X: Sparse, hashes: Array, votes: Array, overlap: float) -> Arra
 
     As in MinHash, each row draws two of its terms, and only rows that draw alike are compared.
     """
-    occurs, sizes, lengths = X.sign(), document_frequencies(X), np.diff(X.indptr)
+    occurs, sizes = X.sign(), document_frequencies(X)
+    lengths = occurs @ (sizes > 1)  # a term that one row has, such as a short link, does not count
     of_classes = (votes > 0.3) @ _scrambled(np.arange(votes.shape[1], dtype=np.uint64))
     is_copy = np.zeros(len(lengths), bool)
     for _ in range(4):
         keys = of_classes.copy()
         for _ in range(2):
             hashes = _scrambled(hashes)
-            # Rare terms are drawn first, but not one that a single row has, such as a short link.
+            # Rare terms are drawn first, so that few unrelated rows draw alike.
             ranks = np.where(sizes > 1, sizes * (hashes / 2**64), np.inf)
             drawn = np.minimum.reduceat(np.append(ranks[X.indices], np.inf), X.indptr[:-1])
             keys += drawn.view(np.uint64)
