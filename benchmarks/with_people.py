@@ -51,24 +51,6 @@ def shares(run: Run) -> None:
         "How often 95% intervals hold a class's true share, from 100 and 300 checks; their width."
     )
     table(run, title, [("model", "accuracy"), *columns], found, trial)
-    title = "Macro-F1 after 200 corrections, on the documents that neither way chose."
-    table(run, title, ["uncorrected", "random", "least-confident"], found, _corrected, 3)
-
-
-def _corrected(task: Task, seed: int) -> list[float]:
-    model = TextClassifier(task.words).fit(task.texts)
-    doubtful = np.argsort(model.predict_proba(task.texts).max(axis=1))[:200]
-    drawn = checking.sample(task.texts, 200, seed)
-    rows = np.arange(len(task.texts))
-    rest = task.part(np.setdiff1d(rows, [*doubtful, *drawn]))
-    checked = zip(task.texts[drawn], task.labels[drawn], strict=True)
-    labels = np.where(np.isin(rows, doubtful), task.labels, "")
-    predicted = [
-        model.predict(rest.texts),
-        model.fit(task.texts, checked=checked).predict(rest.texts),
-        model.fit(task.texts, labels=labels).predict(rest.texts),
-    ]
-    return list(map(rest.macro_f1, predicted))
 
 
 def _interval(method: str, truth: Array, predicted: Array, rows: Array) -> Array:

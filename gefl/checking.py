@@ -129,13 +129,12 @@ def _doubt(model: Model, scored: Scored) -> Array:
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
 
 
-DOUBTFUL = "chosen", "doubtful"  # the column and its value that mark a row of such a draw
+DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row of such a draw
 
 
 def _is_doubtful(row: Document) -> bool:
-    column, mark = DOUBTFUL
-    marked = (name for name, value in row.columns if value.strip().casefold() == mark)
-    return column in map(files.column_key, marked)
+    """The mark counts in any column, since the row may be pasted under another file's names."""
+    return any(value.strip().casefold() == DOUBTFUL[1] for _, value in row.columns)
 
 
 def at_random(checked: Checked) -> list[tuple[str, Any]]:

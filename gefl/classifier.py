@@ -46,6 +46,7 @@ from .text import (
     document_frequencies,
     find_footers,
     numbered,
+    respell,
     within_limits,
 )
 
@@ -568,6 +569,8 @@ def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> Non
             f"{constraints.classes[top]!r}: remove its words that are common everywhere, add words "
             "for the others, or state the proportions"
         )
+    if given.has_sample:  # then the checks have overruled the words
+        return
     is_voted = scored.present[~scored.blank] @ constraints.votes > 0
     is_own = is_voted & (is_voted.sum(axis=1, keepdims=True) == 1)
     n_own, n_kept = is_own.sum(axis=0), (is_own & chosen).sum(axis=0)
@@ -585,7 +588,7 @@ def _summary(
     """The training report."""
     constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
     sizes = chosen.sum(axis=0)
-    own = set(counted.reading.names).union(*presence.forms.values())
+    own = {*counted.reading.names, *map(respell, constraints.words)}.union(*presence.forms.values())
     return Summary(
         dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True)),
         presence.forms,

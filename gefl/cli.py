@@ -207,7 +207,7 @@ def _of_class(text: str) -> tuple[str, float]:
     with contextlib.suppress(ValueError):
         if 0 < (chance := _share(number)) <= 1:
             return name.strip(), chance
-    raise argparse.ArgumentTypeError("give a class and a number above 0 and up to 1: spam=0.9")
+    raise argparse.ArgumentTypeError("give a class and a share above 0, as in spam=0.9 or spam=90%")
 
 
 def _share(text: str) -> float:

@@ -73,6 +73,9 @@ def train(options: Options) -> None:
     number = class_numbers(words)
     more = (names_in(label, number, options.multi_label) for label in {*labels} if label)
     checked = _checked_rows(options, [*chain(*more), *words], options.multi_label)
+    if (empty := sum(label is None for _, label in checked)) > 0.1 * len(checked):
+        remedy = f"for no class, write {NONE if options.multi_label else 'a catch-all'}"
+        warn(f"{empty:,} of {len(checked):,} rows have no label, and teach nothing; {remedy}")
     shared = "paper", "proportions", "seed", "encoder", "multi_label"
     parameters = {name: getattr(options, name) for name in shared}
     fitted = TextClassifier(words, verbose=True, **parameters)
@@ -216,6 +219,8 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
     """For each text, its label and confidence, and the other cells that the options ask for."""
     p, has_grounds = scored.probabilities(), fitted.has_grounds(scored)
     sure = np.where(has_grounds[:, None], p, 0).round(4) >= options.min_confidence
+    if scored.thresholds is not None:
+        sure |= scored.thresholds > 0  # or --min-confidence would undo the threshold
     chosen = scored.chosen()
     labels = _joined(fitted.classes, chosen & sure)
     # With several labels, a row is as sure as its least sure decision.
@@ -537,9 +542,8 @@ def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:
     numbers, number = np.zeros(len(fitted.classes)), class_numbers(map(str, fitted.classes))
     for name, value in sorted(pairs, key=lambda pair: bool(pair[0])):
         if name and class_key(name) not in number:
-            raise ValueError(
-                f"the model has no class {name!r}: name one of {fitted.classes!r:.200}"
-            )
+            remedy = f"name one of {fitted.classes!r:.200}, and repeat the option for another"
+            raise InputError(f"the model has no class {name!r}", remedy)
         numbers[number[class_key(name)] if name else (fitted.votes > 0).any(axis=0)] = value
     return numbers
 

@@ -26,6 +26,7 @@ from gefl import Array, Sparse
 
 from .files import InputError, warn
 from .text import (
+    NEGATED_VERB,
     STOP_WORDS,
     UNSPACED,
     Reader,
@@ -457,7 +458,6 @@ REVERSING_PREFIX = re.compile(
 REVERSING_ENDING = re.compile(
     "less|free|l[oøö]s|frei|loos|vrij|fri|s[iuü]z|t[ae]l[ae]n|\u110b\u1165\u11b9"  # Korean's 없
 )
-NEGATED_VERB = re.compile("(ca|wo|do|does|did|are|was|were|has|have|had|[cw]ould|should|need)nt")
 
 
 def letters(word: str) -> str:
@@ -494,6 +494,8 @@ class Lexicon:
 
     def _is_form(self, word: str, stem: str, other: str) -> bool:
         if other == word or other.startswith(" ") or "0" in other:
+            return False
+        if len(other) <= 4 and other in STOP_WORDS:  # "than" is no form of "thanks"
             return False
         at = other.find(stem)
         prefix, rest = other[:at], other[at:]

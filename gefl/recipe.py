@@ -65,7 +65,7 @@ class Settings:
     latent_variance: float = 20
     latent_classes: int = 40
     closeness: float = 2  # in the first q
-    lasting_closeness: float = 0.4  # the share of that which stays in a
+    lasting_closeness: float = 0.3  # the share of that which stays in a
     vote_with_vectors: float = 2  # still more of the votes in a, against two more views
     # The second step. Naive Bayes overrates a long text's evidence.
     rounds: int = 12
@@ -466,6 +466,9 @@ def train_several(
     is_labeled = given.targets.any(axis=1, keepdims=True)
     if given.has_sample:
         scores += _corrections(scores, sources, given.targets)
+        # True odds would lose nearly all of a rare class, so half of its rarity is forgiven.
+        rarity = -special.logit(special.expit(scores).mean(axis=0).clip(1e-3, 0.5))
+        scores += corrections.influence(given.targets) * rarity / 2
     q = np.where(is_labeled, given.targets > 0, special.expit(scores))
     term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
     fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)

@@ -148,9 +148,15 @@ def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     return text.replace("i\u0307", "i").translate(_SPELLINGS)  # İ folds to i and a dot
 
 
+NEGATED_VERB = re.compile(
+    "(ai|is|ca|wo|do|does|did|are|was|were|has|have|had|[cw]ould|should|must|need)nt"
+)
+_ANY_NEGATED = "\u01c1nt"  # the word `*n't`, which as `*nt` would match "payment"
+
+
 def respell(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     """`normalize`, with the variants that it must keep apart for the sake of stored models."""
-    text = normalize(text, acronyms).replace("n't", "nt")
+    text = normalize(text.replace("n\xb4t", "nt"), acronyms).replace("n't", "nt")
     if text.isascii():
         return text
     # Persian's kaf and yeh, and the dotless yeh, become Arabic's.
@@ -327,6 +333,8 @@ class Matcher:
         pattern = rf"(?<![A-Za-z\d])({capitals})(?![A-Za-z\d])"
         self.acronyms = re.compile(pattern) if capitals else None
         self.spell = partial(spell, acronyms=self.acronyms)  # for the texts too
+        if spell is respell:
+            words = [word.replace("*n't", _ANY_NEGATED) for word in words]
         spelt = list(map(self.spell, words))
         if not literal:
             spelt = [word.replace("*", ANY) for word in spelt]
@@ -358,6 +366,11 @@ class Matcher:
         if self.acronyms:
             distinct = [
                 f"{piece} {piece.lower()}" if piece.isupper() else piece for piece in distinct
+            ]
+        if _ANY_NEGATED in self.parts:
+            distinct = [
+                f"{piece} {_ANY_NEGATED}" if NEGATED_VERB.fullmatch(piece) else piece
+                for piece in distinct
             ]
         return _spelt_with(distinct, self.spellings, len(self.parts))
 

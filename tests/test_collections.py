@@ -184,7 +184,7 @@ def test_chosen_rows_train_but_enter_no_figure(command, sports):
     assert all(sports[0][int(row["id"]) - 1] == row["text"] for row in drawn)
     assert not {row["id"] for row in drawn} & {row["id"] for row in sampled}
     texts = [row["text"] for row in drawn]
-    write("chosen.csv", ["Chosen", "text", "label"], ["Doubtful "] * 20, texts, ["golf"] * 20)
+    write("chosen.csv", ["suggested", "text", "label"], ["As doubtful "] * 20, texts, ["golf"] * 20)
 
     alone = command("shares m.npz docs.csv --checked random.csv")
     both = command("shares m.npz docs.csv --checked random.csv --checked chosen.csv")
@@ -227,6 +227,21 @@ def test_one_class_is_enough_with_several_labels(command, rare):
     command("train rare.csv --words golf.txt --multi-label --checked rare.csv -o n.npz")
 
 
+def test_marking_only_the_hits_gets_a_warning(command, rare):
+    write("hits.csv", ["text", "label"], rare[0], np.where(rare[1], "golf", ""))
+    err = command("train rare.csv --words golf.txt --multi-label --checked hits.csv -o n.npz").err
+    assert "teach nothing; for no class, write none" in err
+
+
+def test_checks_do_not_lose_a_rare_class(corpora):
+    task = tasks.load("airline-tweets", corpora)
+    name = "lost luggage"
+    model, truth = TextClassifier({name: task.words[name]}, multi_label=True), task.labels == name
+    checked = [(text, [name] * int(y)) for text, y in zip(task.texts[:300], truth, strict=False)]
+    found = model.fit(task.texts, checked=checked).predict(task.texts[300:])[:, 0]
+    assert found[truth[300:]].mean() > 0.7
+
+
 @pytest.mark.parametrize("mode", ["--multi-label", "--catch-all none"])
 @pytest.mark.parametrize("recall", [0.5, 0.9, 1])
 def test_the_threshold_reaches_the_recall_and_predict_applies_it(command, rare, mode, recall):
@@ -236,6 +251,8 @@ def test_the_threshold_reaches_the_recall_and_predict_applies_it(command, rare, 
     predicted = rows(command(f"predict n.npz rare.csv --threshold golf={threshold}").out)
     is_flagged, (texts, truth) = np.array([row["label"] == "golf" for row in predicted]), rare
     assert (is_flagged.sum(), (is_flagged & truth).sum()) == (int(flagged), int(found))
+    both = command(f"predict n.npz rare.csv --threshold golf={threshold} --min-confidence 0.999")
+    assert sum(row["label"] == "golf" for row in rows(both.out)) == int(flagged)
     p = TextClassifier.load("n.npz").predict_proba(texts)[:, 0]
     _, recalls, thresholds = precision_recall_curve(truth, p)
     assert float(threshold) == pytest.approx(thresholds[recalls[:-1] >= recall].max(), 1e-3)

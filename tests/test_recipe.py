@@ -131,6 +131,7 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
         ("sugar", "sugary", "sugarfree"),
         ("legal", "legally", "illegal antilegal"),
         ("would", "", "wouldnt"),
+        ("thank", "thanks", "than"),
         ("readme", "readmes", "ready"),
     ],
 )

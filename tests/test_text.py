@@ -55,6 +55,7 @@ def tokens(text):
         ("table", ["<td>a table</td>", "chair < table > stool"], '<TABLE class="table">a</table>'),
         ("refund", ["cost<budget so refund = 0 -> sad", "a <script> refund (x) </b>"], "<refund/>"),
         ("count", ["<td nowrap>count"], "<script>for (i<count;;) {}</script><!-- <b>count -->"),
+        ("*n't", ["it isn't", "I dont", "don\xb4t"], "an important payment"),
         ("color", ["<b>color</b>"], "<style>p { color: red }</style><!-- color -->"),
         ("nbsp", ["an nbsp"], "a&nbsp;b &lt;p title=nbsp&gt;"),
         ("vector", ["a List<Vector>"], "<vector/>"),
