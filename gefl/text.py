@@ -86,7 +86,8 @@ _ENTITY = re.compile(r"&#?\w+;")
 _ELEMENTS = """a abbr article aside b big blockquote body br button caption center cite code col
     colgroup dd del div dl dt em figcaption figure font footer form h[1-6] head header hr html i img
     iframe input ins kbd label li link main mark meta nav o:p ol option p pre q s script section
-    select small span strike strong style sub sup table tbody td tfoot th thead title tr tt u ul"""
+    select small span strike strong style sub sup table tbody td tfoot th thead title tr tt u ul
+    wbr"""
 _MARKUP = re.compile(
     rf"""<(?: (style|script)\b[^<>]*>  # with the code that it holds
               (?=[^<]*?[{{(=;])(?:[^<]|<(?!/?\1))*(?=</\1)
