@@ -133,11 +133,11 @@ DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row o
 
 
 def _is_doubtful(row: Document) -> bool:
-    """The mark counts in any column, since the row may be pasted under another file's names."""
+    """Whether any cell has the mark, since a row may be pasted under another file's names."""
     return any(value.strip().casefold() == DOUBTFUL[1] for _, value in row.columns)
 
 
-def at_random(checked: Checked) -> list[tuple[str, Any]]:
+def _at_random(checked: Checked) -> list[tuple[str, Any]]:
     """The rows that are a sample, with a warning if there are others."""
     rows = list(checked)
     sampled = [row for row in rows if not isinstance(row, Chosen)]
@@ -253,7 +253,7 @@ class Tally:
 
     def __init__(self, model: Model, checked: Checked) -> None:
         self.model, number = model, class_numbers(model.classes)
-        checked = at_random(checked)
+        checked = _at_random(checked)
         answered = filled(checked)
         if len(answered) < 0.9 * len(checked):
             skipped = f"{len(checked) - len(answered):,} of {len(checked):,} rows have no label"
@@ -494,7 +494,8 @@ class Evaluation:
             n_found, n_flagged = (is_flagged & is_true).sum(), is_flagged.sum()
             recall, low, high = wilson(n_found, n_true)
             counts = f"{n_found:,} of {n_true:,}", f"{n_flagged:,}"
-            scores = f"{n_found / max(n_flagged, 1):.3f}", f"{recall:.3f}"
+            precision, _, _ = metrics.from_counts(n_found, n_flagged, n_true)
+            scores = f"{precision:.3f}", f"{recall:.3f}"
             yield self.names[y], f"{threshold:g}", *counts, *scores, f"{low:.3f} to {high:.3f}"
 
     def confusion_rows(self) -> Rows:

@@ -375,8 +375,10 @@ def _supervision(
         targets[row] = -1 if options.multi_label else 0
         targets[row, list(classes)] = 1
     catch_all = None if options.multi_label else constraints.catch_all
-    sizes = stated_sizes(options.proportions, constraints.classes), examples.has_sample
-    return Supervision(constraints, presence.degrees, targets[~blank], catch_all, *sizes)
+    proportions = stated_sizes(options.proportions, constraints.classes)
+    return Supervision(
+        constraints, presence.degrees, targets[~blank], catch_all, proportions, examples.has_sample
+    )
 
 
 def _by_default(
@@ -409,7 +411,7 @@ def _by_default(
         is_useful |= np.array([len(letters(term)) > 3 for term in counted.terms], bool)
     is_kept = is_own | (~is_stop & is_useful & (sizes > 0))
     terms = list(compress(counted.terms, is_kept))
-    words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, is_short)
+    words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, related=is_short)
     own = own.union(*presence.forms.values())
     given = given._replace(is_own=np.array([term in own for term in terms], bool))
 
@@ -602,14 +604,15 @@ def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> lis
     """Each class's words, by their weight's lead over the next class times log(their documents)."""
     words = list(weights.vocabulary)
     theta = weights.theta[: len(words)]
-    with_rival = np.pad(theta, [(0, 0), (0, int(theta.shape[1] == 1))])  # a lone class has 0
-    best, top_two = theta.argmax(axis=1), np.partition(with_rival, -2, axis=1)[:, -2:]
+    n_classes = theta.shape[1]
+    if n_classes == 1:  # a lone class's rival is having no class, whose weights are 0
+        theta, chosen = np.pad(theta, [(0, 0), (0, 1)]), np.pad(chosen, [(0, 0), (0, 1)])
+    best, top_two = theta.argmax(axis=1), np.partition(theta, -2, axis=1)[:, -2:]
     X = X[:, : len(words)] if X.shape[1] > len(words) else X
     owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
     sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
-    sizes *= theta.max(axis=1) == top_two[:, 1]
     strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
-    learnt: list[list[str]] = [[] for _ in theta.T]
+    learnt: list[list[str]] = [[] for _ in range(n_classes)]
     ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
     for y, found in enumerate(learnt):
         of_class = (words[j] for j in ranked[best[ranked] == y])

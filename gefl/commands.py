@@ -538,7 +538,7 @@ def _checked_rows(
 
 
 def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:
-    """Each class's number, or 0. A number with no name is for every class that has words."""
+    """From CLASS=P options, each class's P or else 0. A bare P is for all that have words."""
     numbers, number = np.zeros(len(fitted.classes)), class_numbers(map(str, fitted.classes))
     for name, value in sorted(pairs, key=lambda pair: bool(pair[0])):
         if name and class_key(name) not in number:

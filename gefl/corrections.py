@@ -27,7 +27,7 @@ FOR_SMALL_CLASSES = 0.25  # s, with many labels
 
 
 def influence(targets: Array) -> float:
-    """From 0 with no labels toward 1 with many."""
+    """How far the labels are trusted, by their number: 0 with none, and toward 1 with many."""
     n_labels = targets.any(axis=1).sum()
     return n_labels / (n_labels + 30)
 
@@ -35,7 +35,11 @@ def influence(targets: Array) -> float:
 def corrected(
     scores: Array, votes: Array, written: Array, X: Sparse, points: Array, targets: Array
 ) -> Array:
-    """The new scores. `written` has only the votes of the words as written; `points`, vectors."""
+    """Every document's new scores, by the formula at the top of this file.
+
+    `votes` counts the words in any form, and `written` only as written. The texts are given twice:
+    as tf-idf in X, and as dense vectors in `points`. `targets` is one-hot where there is a label.
+    """
     rows = np.flatnonzero(targets.any(axis=1))[:MOST]
     p, _ = kernels.class_probabilities(scores)
     voted = votes.clip(0) + 0.01 * p  # where no word votes, p stands in

@@ -57,7 +57,9 @@ __all__: list[str] = []
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
 # The recipe's EM alone, on the words' votes: quick enough to run between two keys.
-QUICK = recipe.Settings(bayes=(2, 2), sizes=(0, 0), smoothing=(0.1, 0.1), unmatched=0, background=0)
+QUICK = recipe.Settings(
+    rounds=4, bayes=(2, 2), sizes=(0, 0), smoothing=(0.1, 0.1), unmatched=0, background=0
+)
 # A word's merit is a product, and these are the powers of its factors. They were chosen on the
 # tasks of docs/checking.md.
 PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
@@ -152,7 +154,7 @@ class Adviser:
         votes, anchor = given.votes.clip(0, 1), QUICK.vote * given.votes.clip(-2, 2)
         reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
         scores = recipe.spread(
-            anchor, anchor, range(4), self.view, given, QUICK, say=lambda _: None
+            anchor, anchor, range(QUICK.rounds), self.view, given, QUICK, say=lambda _: None
         )
         q, _ = kernels.class_probabilities(scores)
         # The classes whose words match next to nothing are sought together, as one more class.

@@ -96,6 +96,7 @@ class Settings:
         return min(1, text_length(X) / self.long_text) ** 3
 
     def between(self, pair: tuple[float, float], X: Sparse) -> float:
+        """The weight for these texts, between the pair's for short ones and for long ones."""
         short, long = pair
         return short + (long - short) * self.longness(X)
 
@@ -149,7 +150,7 @@ def train(
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
     votes = given.shared_votes()
     start = settings.vote * votes + _by_ge_fl(words, given, settings, seed, say)
-    anchor = start / 2 + _lasting(words, given, settings)
+    anchor = start / 2 + _lasting(votes, words, given, settings)
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
     projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
@@ -180,9 +181,9 @@ def train(
 # a: what the words say
 
 
-def _lasting(words: WordView, given: Supervision, settings: Settings) -> Array:
-    """What holds EM to the user's words, besides the first scores."""
-    scores = settings.between(settings.anchor_vote, words.X) * given.shared_votes()
+def _lasting(votes: Array, words: WordView, given: Supervision, settings: Settings) -> Array:
+    """The rest of a: more of the votes, and a penalty for a class that nothing teaches."""
+    scores = settings.between(settings.anchor_vote, words.X) * votes
     if given.catch_all is not None:  # or other classes with no words would share its documents
         is_untaught = ~given.is_listed & ~given.targets.any(axis=0)
         is_untaught[given.catch_all] = False

@@ -87,6 +87,8 @@ PARTLY = 0.35  # of the documents that have another form or part of a phrase, th
 
 @dataclass(frozen=True)
 class CatchAll:
+    """A class with no words, and how many of the unmatched documents it is to take."""
+
     column: int
     hit: Array  # (n,): how far a listed word speaks for each document, from 0 to 1
     n_listed: int  # the classes that have words
@@ -150,7 +152,10 @@ def _above(value: float, level: float) -> float:
 
 
 def mixture_share(fit: Array, unmatched: Array) -> float:
-    """g / f, as a mean over LEVELS. `unmatched` is from 0 to 1 for each document."""
+    """The share of the unmatched documents that fit as the matched do: g / f, over LEVELS.
+
+    `unmatched` is from 0 to 1 for each document.
+    """
     in_order = unmatched[np.argsort(fit, kind="stable")]
     matched_below, unmatched_below = np.cumsum(1 - in_order), np.cumsum(in_order)
     places = np.searchsorted(matched_below, LEVELS * matched_below[-1])
