@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 import gefl
+import gefl.benchmarks.experiments as experiments
 import gefl.datasets as datasets
-import gefl.experiments as experiments
 import gefl.measurements as measurements
 import gefl.metrics as metrics
 from gefl import Array
+from gefl.benchmarks.experiments import Run, Split
 from gefl.constraints import class_key, constraints_of
-from gefl.experiments import Run, Split
 from gefl.files import InputError
 from gefl.tagger import Tagger
 from gefl.wordlists import read_words

@@ -18,10 +18,10 @@ import gefl.metrics as metrics
 from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.encoders import Encoder
-from gefl.experiments import Run
 from gefl.recipe import Settings
 
 from . import everyday, few_words, tasks
+from .experiments import Run
 from .tasks import Column, Task, table
 
 SIZES = 100, 300, 1000

@@ -9,11 +9,11 @@ import gefl.metrics as metrics
 from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.encoders import Encoder
-from gefl.experiments import Run
 from gefl.text import without_markup
 from gefl.views import unit_rows
 
 from . import few_words, tasks
+from .experiments import Run
 from .tasks import Task, table
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"

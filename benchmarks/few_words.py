@@ -12,10 +12,10 @@ import gefl.metrics as metrics
 import gefl.views as views
 from gefl import Array
 from gefl.classifier import TextClassifier
-from gefl.experiments import Run
 from gefl.recipe import Settings
 from gefl.text import Reader, document_frequencies, numbered
 
+from .experiments import Run
 from .tasks import LONGER, Column, Task, longer, table
 
 

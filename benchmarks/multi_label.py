@@ -9,10 +9,10 @@ import gefl.datasets as datasets
 import gefl.metrics as metrics
 from gefl import Array
 from gefl.classifier import TextClassifier
-from gefl.experiments import Run
 from gefl.wordlists import read_words
 
 from . import everyday, tasks
+from .experiments import Run
 from .tasks import Task, table
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from gefl.classifier import TextClassifier
-from gefl.experiments import Run
 
 from . import tasks
+from .experiments import Run
 from .tasks import Task, table
 from .timing import command, report
 

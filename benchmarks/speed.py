@@ -22,10 +22,10 @@ import gefl
 import gefl.datasets as datasets
 import gefl.measurements as measurements
 from gefl import Array, Sparse, kernels
-from gefl.experiments import Run
 from gefl.text import Reader
 
 from . import speed_of_texts
+from .experiments import Run
 from .timing import HOME, peer_module, report, timed
 
 Features = dict[int, list[int]]  # the classes of each labelled column

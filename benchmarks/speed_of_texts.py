@@ -11,10 +11,10 @@ import numpy as np
 
 from gefl import kernels
 from gefl.classifier import TextClassifier
-from gefl.experiments import Run
 from gefl.text import Reader
 
 from . import tasks
+from .experiments import Run
 from .tasks import Task
 from .timing import command, peer_module, report, timed
 

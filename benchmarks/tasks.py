@@ -21,9 +21,10 @@ import gefl.metrics as metrics
 from gefl import Array
 from gefl.classifier import TextClassifier, train
 from gefl.constraints import word_list
-from gefl.experiments import TABLE4, Run, split_rows
 from gefl.recipe import Settings
 from gefl.wordlists import read_words
+
+from .experiments import TABLE4, Run, split_rows
 
 
 class Task(NamedTuple):

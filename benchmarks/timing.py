@@ -12,7 +12,8 @@ import numpy as np
 
 import gefl
 from gefl import kernels
-from gefl.experiments import Run
+
+from .experiments import Run
 
 HOME = Path(gefl.__file__).parent  # where `import gefl` finds this same copy
 if Path(gefl.__file__).name == "__init__.py":  # installed; in a checkout it is gefl.py

@@ -9,11 +9,11 @@ import gefl.checking as checking
 from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.constraints import from_names
-from gefl.experiments import Run
 from gefl.labeling import CHARACTERS, Adviser
 from gefl.text import without_markup
 
 from . import tasks
+from .experiments import Run
 from .tasks import Task, table
 
 DRAWS, ANSWERS = 200, 60

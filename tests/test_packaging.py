@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -111,13 +112,13 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
     )
 
 
-def test_the_papers_experiments_load_no_benchmark(tmp_path):
+def test_the_papers_experiments_load_their_harness_and_no_benchmark(tmp_path):
     script = f"""if True:
         import sys, reproduce
         reproduce.main(["table1", "--only", "sraa", "--data", {str(tmp_path)!r}])
         print(*sys.modules)"""
     loaded = python("-c", script, cwd=HOME)
-    assert "gefl.experiments" in loaded and "benchmarks" not in loaded
+    assert re.findall(r"benchmarks\.(\w+)", loaded) == ["experiments"]
 
 
 def copy_to(folder):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gefl import datasets, experiments, reproduce
-from gefl.benchmarks import tasks, timing
+from gefl import datasets, reproduce
+from gefl.benchmarks import experiments, tasks, timing
 
 
 @pytest.fixture

@@ -15,15 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gefl
+import gefl.datasets as datasets
+import gefl.files as files
+import gefl.metrics as metrics
 from gefl import Array
-
-from . import datasets, files, metrics
-from .constraints import class_key, class_numbers, constraints_of
-from .documents import read_documents
-from .labeling import read_log
-from .text import Reader, numbered
-
-__all__: list[str] = []
+from gefl.constraints import class_key, class_numbers, constraints_of
+from gefl.documents import read_documents
+from gefl.labeling import read_log
+from gefl.text import Reader, numbered
 
 QUICK_DOCUMENTS = 2000
 Panel = tuple[str, dict[str, tuple[Any, Any]]]  # the x axis's label, and each curve's x and y
