@@ -1,45 +1,42 @@
-"""Checking a model against a person's labels: the sample, the class shares, and the scores.
-
-A class's share is estimated by `stratified`. The documents predicted as class h are a stratum of
-N_h, of which n_h were checked and c_hy proved to be of class y. With a prior α_hy that sums to 1,
-
-    p_hy = (c_hy + α_hy) / (n_h + 1)
-    share_y = Σ_h (c_hy + (N_h - n_h) p_hy) / N
-"""
+"""Checking a model against a person's labels: the sample, the class shares, and the scores."""
 
 import heapq
 import math
 import random
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
+from functools import partial
+from itertools import compress, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from gefl import Array
 
-from . import files, metrics
+from . import answers, estimates, files, metrics
+from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Labels, Origin, text_keys
 from .classifier import TextClassifier
-from .constraints import (
-    NONE,
-    Chosen,
-    class_key,
-    class_numbers,
-    filled,
-    names_in,
-    near_spellings,
-    numbers_in,
-)
-from .documents import Document, in_batches, read_documents
-from .files import InputError, PathLike, warn
-from .model import Model, Scored, text_keys
+from .constraints import class_key
+from .documents import Document, Placed, in_batches, is_own_output, read_documents
+from .estimates import wilson
+from .files import InputError, PathLike, column_key, warn
+from .model import Model, Scored
 from .text import batches, strings
 
-__all__ = ["Chosen", "Share", "Shares", "doubtful", "read_checked", "sample", "shares"]
-
-Checked = Iterable[tuple[str, Any]]  # (text, label); a label of None is a row left empty
+__all__ = [
+    "Agreement",
+    "Chosen",
+    "Share",
+    "Shares",
+    "doubtful",
+    "read_checked",
+    "sample",
+    "sample_size",
+    "shares",
+]
 
 
 # The sample
@@ -49,9 +46,22 @@ def sample(
     texts: Iterable[str], count: int, seed: int = 0, exclude: Iterable[int] = ()
 ) -> list[int]:
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
-    excluded = set(exclude)
+    excluded = set(map(int, exclude))
     numbered = enumerate(strings(texts))
-    return drawn((i for i, text in numbered if text.strip() and i not in excluded), count, seed)
+    fresh = (i for i, text in numbered if text.strip() and i not in excluded)
+    return drawn(fresh, count, _seed_after(seed, excluded))
+
+
+def sample_size(model: TextClassifier, width: float, documents: float = math.inf) -> int:
+    """About how many of the `documents` to check, so that no interval is wider than `width`."""
+    summary = model._fitted().summary
+    predicted = np.array([*summary.sizes.values()]) / summary.documents
+    return estimates.checks_needed(width, predicted, documents)
+
+
+def _seed_after(seed: int, earlier: Iterable[int]) -> int | str:
+    """With the same luck again, a draw would take the neighbours of the earlier rows."""
+    return f"{seed} {sorted(earlier)}" if earlier else seed
 
 
 def drawn(
@@ -66,19 +76,20 @@ def sample_documents(
     found: Iterable[Document], count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
     """A sample without the `earlier` rows. Each keeps out one copy of its text, by id if it can."""
-    ids = {(row.id, key) for row, key in zip(earlier, _keys(earlier), strict=True)}
-    left = Counter(_keys(earlier))
-    wanted_ids = {row.id for row in earlier}
+    if any(map(_is_doubtful, earlier)):
+        warn("without the doubtful rows, a sample gives biased shares: exclude only random ones")
+    keys = _keys(earlier)
+    left, ids = Counter(keys), {row.id: [row] for row in earlier}
 
     def fresh() -> Iterator[Document]:
         for document in found:
-            if document.id in wanted_ids and (document.id, key := _keys([document])[0]) in ids:
-                left[key] -= 1
+            if (same := ids.get(document.id)) and _keys([document], same) == _keys(same):
+                left[_keys(same)[0]] -= 1
             elif document.text.strip():
                 yield document
 
-    candidates, kept = drawn(fresh(), count + len(earlier), seed), []
-    for document, key in zip(candidates, _keys(candidates), strict=True):
+    candidates, kept = drawn(fresh(), count + len(earlier), _seed_after(seed, keys)), []
+    for document, key in zip(candidates, _keys(candidates, earlier), strict=True):
         left[key] -= 1
         if left[key] < 0:
             kept.append(document)
@@ -105,13 +116,16 @@ def doubtful_documents(
     model: Model, found: Iterable[Document], count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
     """A draw in one pass, weighted by doubt: each text waits a random time, and the first win."""
-    known = np.union1d(model.learnt.keys, np.array(_keys(earlier), np.int64))
-    chance = np.random.default_rng([seed, len(known)])  # so that each round has its own luck
+    excluded = np.array(_keys(earlier), np.int64)
+    n_known = len(np.union1d(model.learnt.keys, excluded))
+    chance = np.random.default_rng([seed, n_known])  # so that each round has its own luck
     first: dict[int, tuple[float, Document]] = {}  # by the text's key
     for batch in in_batches(found):
-        scored, keys = model.score(row.text for row in batch), _keys(batch)
+        texts = [row.text for row in batch]
+        scored, keys = model.score(texts), _keys(batch, earlier)
         waits = chance.exponential(size=len(batch)) / _doubt(model, scored)
-        for i in np.flatnonzero(~scored.blank & ~np.isin(keys, known)):
+        is_known = (model.learnt.places(texts) >= 0) | np.isin(keys, excluded)
+        for i in np.flatnonzero(~scored.blank & ~is_known):
             if keys[i] not in first or waits[i] < first[keys[i]][0]:
                 first[keys[i]] = waits[i], batch[i]
         first = dict(heapq.nsmallest(count, first.items(), key=lambda item: item[1][0]))
@@ -137,14 +151,6 @@ def _is_doubtful(row: Document) -> bool:
     return any(value.strip().casefold() == DOUBTFUL[1] for _, value in row.columns)
 
 
-def _at_random(checked: Checked) -> list[tuple[str, Any]]:
-    """The rows that are a sample, with a warning if there are others."""
-    rows = list(checked)
-    sampled = [row for row in rows if not isinstance(row, Chosen)]
-    _leave_out_chosen(len(rows) - len(sampled), len(sampled))
-    return sampled
-
-
 def _leave_out_chosen(n_chosen: int, n_others: int) -> None:
     cause = "chosen as doubtful, and so are no sample"
     if n_chosen and not n_others:
@@ -154,45 +160,117 @@ def _leave_out_chosen(n_chosen: int, n_others: int) -> None:
         warn(f"{n_chosen:,} checked rows are left out: they were {cause}")
 
 
-def _keys(rows: list[Document]) -> list[int]:
-    return text_keys(row.text for row in rows).tolist()
+def _keys(rows: list[Document], checked: Iterable[Document] = ()) -> list[int]:
+    return text_keys((row.text for row in rows), (row.text for row in checked)).tolist()
+
+
+# The filled file
 
 
 def read_checked(
-    path: PathLike, classes: Iterable[Any], encoding: str = "utf-8", multi_label: bool = False
+    path: PathLike,
+    classes: Iterable[Any],
+    encoding: str = "utf-8",
+    multi_label: bool = False,
+    *,
+    sheet: str | None = None,
+    label_column: str | Sequence[str] = (),
 ) -> list[tuple[str, Any]]:
     """A filled sample as (text, class), or as (text, classes). None stands for an empty label.
 
-    A row that `gefl sample --doubtful` drew is a `Chosen`, which is such a pair too.
+    A row that `gefl sample --doubtful` drew is a `Chosen`, which is such a pair too. Each pair
+    remembers its id and its checker, so several files' rows may be joined in one list.
     """
-    spelling = {class_key(str(name)): name for name in classes}
-    checked: list[tuple[str, Any]] = []
-    rows = read_documents(path, label_column="label", encoding=encoding)
-    for row in (row for row in rows if row.text.strip()):
-        names = names_in(row.label, spelling, multi_label) if row.label else []
-        for name in names:
-            if (key := class_key(name)) not in spelling:
-                near = ", ".join(near_spellings(key, spelling) or list(spelling)[:10])
-                otherwise = f"{NONE} by itself" if multi_label else "leave it empty"
-                remedy = f"write one such as {near}, or {otherwise}"
-                raise InputError(f"{name!r} is no class", remedy, path, f"the row with id {row.id}")
-        found = [spelling[class_key(name)] for name in names]
-        label = (found if multi_label else found[0]) if row.label else None
-        pair = files.unguarded(row.text), label
-        checked.append(Chosen(*pair) if _is_doubtful(row) else pair)
-    if all(label is None for _, label in checked):
-        raise InputError("it has no labels yet", "fill in its column `label`", path)
+    labels = Labels(classes, multi_label)
+    columns = [label_column] if isinstance(label_column, str) else label_column
+    rows = filled_rows(path, labels, encoding, sheet, columns)
+    numbers = iter(answers.numbered_labels([row for row in rows if row[1]], labels))
+    checked = []
+    for row in rows:
+        names = [labels.classes[y] for y in next(numbers)] if row[1] else None
+        label = names[0] if names and not multi_label else names
+        origin = answers.origin_of(row)
+        checked.append(answers.filed(row[0], label, origin, isinstance(row, Chosen)))
     return checked
+
+
+def filled_rows(
+    path: PathLike, labels: Labels, encoding: str, sheet: str | None, named: Sequence[str]
+) -> list[tuple[str, Any]]:
+    """Each text with its label as typed, and again for each further checker's column."""
+    read = partial(read_documents, path, encoding=encoding, sheet=sheet, filled=True)
+    tables = {name: list(read(label_column=name)) for name in named or [None]}
+    if not named and tables[None]:
+        warn_of_own_output(tables[None][0], path)
+        tables |= _other_checkers(tables[None], labels)
+    rows = []
+    for documents in zip(*tables.values(), strict=True):
+        row, cells = documents[0], {column_key(name): cell for name, cell in documents[0].columns}
+        typed = {name: label_of(one, labels) for name, one in zip(tables, documents, strict=True)}
+        for name in [name for name in typed if typed[name]] or [*typed][:1]:
+            place = f"{path}, {_place(row)}" + (f", {name or 'label'}" if len(tables) > 1 else "")
+            checker = f"{path} {name} {cells.get('annotator')}"
+            origin = Origin(cells.get("id", "").strip() and row.id, checker, place)
+            rows.append(
+                answers.filed(files.unguarded(row.text), typed[name], origin, _is_doubtful(row))
+            )
+    rows = [row for row in rows if row[0].strip()]
+    if all(label is None for _, label in rows):
+        remedy = "fill in its column `label`"
+        raise InputError("it has no labels yet", remedy, path, option=answers.LABEL_COLUMN)
+    return rows
+
+
+def _other_checkers(rows: list[Document], labels: Labels) -> dict[Any, list[Document]]:
+    """The rows again for each column such as `label 2` or `label_ann`, if it mostly has classes."""
+    names = [column_key(name) for name, _ in rows[0].columns]
+    start = next((at for at, name in enumerate(names) if name.startswith("label")), len(names))
+    tables = {}
+    for at in takewhile(names.__getitem__, range(start, len(names))):  # a tally lies past a gap
+        nth = names[:at].count(names[at])
+        if re.match(r"label(?![a-z])", names[at]) and (nth or names[at] != "label"):
+            cells = [_cell(row, names[at], nth) for row in rows]
+            firsts = [re.split("[;,#]", cell)[0] for cell in cells if cell]
+            if 2 * sum(class_key(name) in labels.number for name in firsts) > len(firsts):
+                relabeled = [row._replace(label=y) for row, y in zip(rows, cells, strict=True)]
+                tables[f"{names[at]} {nth + 1}" if nth else names[at]] = relabeled
+    return tables
+
+
+def _cell(row: Document, column: str, nth: int) -> str:
+    cells = [value for name, value in row.columns if column_key(name) == column]
+    return files.unguarded(cells[nth].strip()) if cells[nth:] else ""
+
+
+def _place(row: Document) -> str:
+    return f"row {row.row}" if isinstance(row, Placed) else f"the document {row.id}"
+
+
+def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) -> str | None:
+    """The row's label, unless that says only that it has none. R writes `NA` for a blank."""
+    key = class_key(row.label or "")
+    if key not in labels.number and (key in missing or (key == "[]" and not labels.multi_label)):
+        return None
+    verdict = dict(row.columns).get("answer")  # of a file from Prodigy
+    if not row.label or verdict not in ("reject", "ignore"):
+        return row.label
+    if verdict == "reject" and labels.n_given == 2 and not labels.multi_label:
+        if labels.number.get(key) in (0, 1):
+            return str(labels.classes[1 - labels.number[key]])
+    warn('rows whose answer is "reject" or "ignore" tell no class, so they count as unchecked')
+    return None
+
+
+def warn_of_own_output(first: Document, path: PathLike) -> None:
+    if is_own_output(name for name, _ in first.columns):
+        risk = "looks like gefl's own output, and its predictions pass for truth"
+        warn(f"{path} {risk}; to check them, fill in a file from gefl sample")
 
 
 # Shares
 
-TAIL = 0.02  # a little under 2.5%, for a margin in small samples
 
-
-class Share(NamedTuple):
-    """Precision and recall are the sample's own, and None if it has no document to tell them."""
-
+class _Share(NamedTuple):
     share: float
     low: float
     high: float
@@ -201,7 +279,20 @@ class Share(NamedTuple):
     recall: float | None
 
 
-class Shares(NamedTuple):
+class Share(_Share):
+    """Six values, and five more by name. A score is None if the sample has no row to tell it."""
+
+    checked: float = 0  # rows of this class
+    precision_low: float | None = None
+    precision_high: float | None = None
+    recall_low: float | None = None
+    recall_high: float | None = None
+
+
+COLUMNS = [*Share._fields, *Share.__annotations__]
+
+
+class _Shares(NamedTuple):
     classes: dict[Any, Share]
     accuracy: tuple[float, float, float] | None  # with its interval
     documents: int
@@ -209,171 +300,185 @@ class Shares(NamedTuple):
     learnt: int  # rows that it did
 
 
+class Shares(_Shares):
+    """Five values, and three more by name."""
+
+    cross_validated: int = 0  # of the rows that were learnt
+    agreement: Agreement | None = None  # if some documents have several checkers
+    suspicion: str | None = None  # why the rows seem to be no checked random sample
+
+
 def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Shares:
     """Each class's share of `texts`, with a 95% interval, from a random sample of them."""
     tally = Tally(model._fitted(), checked)
     for batch in batches(strings(texts)):
-        tally.add(batch, tally.model.score(batch))
+        tally.add(batch)
     return tally.shares()
 
 
-def stratified(table: Array, sizes: Array) -> Array:
-    """Rows of shares, lows and highs, by the formula at the top of this file.
-
-    `table[h, y]` counts the checked documents predicted h and truly y; `sizes[h]`, all predicted h.
-    Each stratum has Jeffreys' prior on being right or wrong, with the wrong half spread over the
-    other classes, so that the prior's mass does not grow with their number. Any further strata are
-    those of learnt labels, which are right unless the checks say otherwise.
-    """
-    n_classes, total = table.shape[1], sizes.sum()
-    prior = np.where(np.eye(n_classes, dtype=bool), 0.5, 0.5 / (n_classes - 1))
-    prior = np.vstack([prior, np.eye(n_classes)])[: len(table)]
-    weight = table.sum(axis=1, keepdims=True) + 1
-    unchecked = sizes[:, None] - table.sum(axis=1, keepdims=True)
-    p = (table + prior) / weight
-    mean = (table + unchecked * p).sum(axis=0) / total
-    spread = unchecked * p * (1 - p) * (weight + unchecked) / (weight + 1)  # a beta-binomial's
-    variance = spread.sum(axis=0) / total**2
-    # The interval is that of a beta distribution with this mean and variance.
-    strength = np.maximum(mean * (1 - mean) / (variance + 1e-300) - 1, 1e-6).clip(max=1e12)
-    low, high = special.betaincinv(mean * strength, (1 - mean) * strength, [[TAIL], [1 - TAIL]])
-    return np.where(variance > 0, [mean, np.minimum(low, mean), np.maximum(high, mean)], mean)
-
-
-def wilson(hits: Any, count: int) -> Array:
-    """A sample's own share, and Wilson's 95% interval."""
-    z, share = 1.96, hits / count
-    middle = (hits + z**2 / 2) / (count + z**2)
-    margin = z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
-    return np.array([share, middle - margin, middle + margin]).clip(0, 1)
-
-
 class Tally:
-    """Counts a collection's strata batch by batch, and finds the checked rows in it."""
+    """Sums up a collection batch by batch, and finds the checked texts in it.
+
+    The estimate needs a guide: a model that has not learnt from the sample. That is the model
+    itself, or else its weights from the words alone.
+    """
 
     def __init__(self, model: Model, checked: Checked) -> None:
-        self.model, number = model, class_numbers(model.classes)
-        checked = _at_random(checked)
-        answered = filled(checked)
-        if len(answered) < 0.9 * len(checked):
-            skipped = f"{len(checked) - len(answered):,} of {len(checked):,} rows have no label"
-            risk = "if the hard ones were skipped, the sample is no longer random"
-            hint = f"; for no class, write {NONE}" if model.multi_label else ""
-            warn(f"{skipped}: {risk}, and the shares are biased{hint}")
-        self.texts = [text for text, _ in answered]
-        self.keys = text_keys(self.texts)
-        self.truth = np.zeros((len(answered), len(number)), bool)
-        for row, (_, label) in zip(self.truth, answered, strict=True):
-            row[list(numbers_in(label, number, model.multi_label))] = True
-        self.strata: dict[int, Array] = {}  # each checked text's predicted or learnt labels
-        self.copies = Counter[int]()  # of each checked text, among the documents
-        self.predicted = _Counts(len(number))
-        # A document that the model learnt from says nothing of its errors, so those stand apart.
-        self.fresh, self.learnt = _Counts(len(number)), _Counts(len(number))
+        rows = list(checked)
+        sampled = [row for row in rows if not isinstance(row, Chosen)]
+        _leave_out_chosen(len(rows) - len(sampled), len(sampled))
+        warn_of_empty(
+            sampled, model.multi_label, "so the sample is no longer random, and is biased"
+        )
+        self.model, self.checks = model, answers.settled(sampled, model.classes, model.multi_label)
+        self.keys, firsts = np.unique(self.checks.keys, return_index=True)
+        self.texts = [self.checks.texts[i] for i in firsts]  # each once
+        self.copies, self.positions = np.zeros((2, len(self.keys)))  # the sum of the copies' places
 
-    def add(self, texts: list[str], scored: Scored) -> None:
-        labels = scored.chosen()[~scored.blank]
-        self.predicted.add(labels)
-        if not len(self.keys):
-            return
-        keys = text_keys(texts)[~scored.blank]
-        places = self.model.learnt.places(keys)
-        is_learnt = places >= 0
-        labels[is_learnt] = self.model.learnt.labels(places[is_learnt], labels.shape[1])
-        self.fresh.add(labels[~is_learnt])
-        self.learnt.add(labels[is_learnt])
-        for i in np.flatnonzero(np.isin(keys, self.keys)):
-            self.strata.setdefault(keys[i], labels[i].copy())
-            self.copies[keys[i]] += 1
+        n_learnt = (model.learnt.places(self.texts) >= 0).sum()
+        by_chance = (
+            0 if model.by_words else min(len(model.learnt.keys) / model.summary.documents, 0.5)
+        )
+        self.is_learnt = n_learnt > (0.1 + by_chance) * len(self.keys)
+        self.by_words = model.by_words if self.is_learnt else None
+        self.sizes, self.documents = np.zeros(len(model.classes), int), 0
+        self.sums, self.profile = (
+            np.zeros(len(self.sizes)),
+            np.zeros(len(self.sizes) + 3),
+        )  # guide's
+
+    def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
+        """The model's scores, and the guide's."""
+        read = self.model.read(texts)
+        scored = self.model.learnt.overrule(self.model.weights.score(*read), texts)
+        return scored, self.by_words.score(*read) if self.by_words else scored
+
+    def add(self, texts: list[str]) -> Scored:
+        scored, guide = self._score(texts)
+        rows = np.flatnonzero(~scored.blank)
+        if len(self.keys):
+            self.sums += guide.probabilities()[rows].sum(axis=0)
+            self.profile += guide.profile()
+            keys = text_keys((texts[i] for i in rows), self.checks.texts)
+            matched = np.flatnonzero(np.isin(keys, self.keys))
+            places = np.searchsorted(self.keys, keys[matched])
+            np.add.at(self.copies, places, 1)
+            np.add.at(self.positions, places, self.documents + matched + 0.5)
+            for at, i in zip(places, rows[matched], strict=True):
+                self.texts[at] = texts[i]  # whole, if the checked one was cut
+        self.sizes += scored.chosen()[rows].sum(axis=0)
+        self.documents += len(rows)
+        return scored
 
     def shares(self) -> Shares:
-        rows, total = self._rows_found(), self.predicted.documents
-        truth, chosen = self.truth[rows], np.array([self.strata[key] for key in self.keys[rows]])
-        is_fresh = self.model.learnt.places(self.keys[rows]) < 0
-        estimates = self._estimates(chosen, truth, is_fresh)
+        at, truth, classes = self._found()
+        texts, n_known = [self.texts[i] for i in at], len(self.model.classes)
+        more = [(0, 0), (0, len(classes) - n_known)]  # columns for the classes that were found
+        scored, guide = self._score(texts)
+        x, sign = np.zeros(truth.shape), None
+        if self.by_words or not self.is_learnt:
+            x = np.pad(guide.probabilities() - self.sums / self.documents, more)
+            position = np.mean(self.positions[at] / self.copies[at]) / self.documents
+            sign = estimates.suspicion(guide, truth[:, :n_known], at, self.profile, position)
+        estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
 
-        truth, chosen = truth[is_fresh], chosen[is_fresh]
-        n_chosen, n_true = chosen.sum(axis=0), truth.sum(axis=0)
-        precision, recall, _ = metrics.from_counts((chosen & truth).sum(axis=0), n_chosen, n_true)
-        unknown = np.array(None)
-        figures = [
-            *estimates,
-            self.predicted.sizes / total,
-            np.where(n_chosen, precision, unknown),
-            np.where(n_true, recall, unknown),
-        ]
-        of_classes = map(Share._make, np.transpose(figures).tolist())
-        classes = dict(zip(self.model.classes, of_classes, strict=True))
-        right = (chosen == truth).all(axis=1).sum()
-        accuracy = tuple(wilson(right, len(truth)).tolist()) if len(truth) else None
-        return Shares(classes, accuracy, total, len(truth), len(rows) - len(truth))
+        # A learnt text is scored by cross-validation. A new sample's may be only a copy of one.
+        is_learnt = self.model.learnt.places(texts) >= 0
+        scored, is_held = self.model.learnt.held_out(scored, texts)
+        is_scored = ~is_learnt | is_held | ((self.copies[at] > 1) & ~self.is_learnt)
+        if is_scored.all() and estimates.are_predictions(scored, truth[:, :n_known], at):
+            sign = estimates.OWN_LABELS
+        chosen, true = np.pad(scored.chosen(), more)[is_scored], truth[is_scored]
+        hits = (chosen * true).sum(axis=0)
+        predicted = np.pad(self.sizes / self.documents, more[1])
+        found = {}
+        for y, name in enumerate(classes):
+            precision, *of_precision = _rate(hits[y], chosen[:, y].sum())
+            recall, *of_recall = _rate(hits[y], true[:, y].sum())
+            figures = [*estimated[:, y].tolist(), predicted[y].item(), precision, recall]
+            figures += [truth[:, y].sum().item(), *of_precision, *of_recall]
+            found[name] = Share(*figures[:6])
+            vars(found[name]).update(zip(COLUMNS[6:], figures[6:], strict=True))
+        accuracy = _rate(estimates.rightness(chosen, true).sum(), len(true)) if len(true) else None
+        n_learnt = int((is_learnt & (is_held | ~is_scored)).sum())
+        result = Shares(found, accuracy, self.documents, len(at) - n_learnt, n_learnt)
+        result.cross_validated = int((is_held & is_learnt).sum())
+        result.agreement, result.suspicion = self.checks.agreement, sign
+        if sign:
+            warn(f"{sign}. If so, these figures are wrong: check a sample from gefl sample")
+        return result
 
-    def _estimates(self, chosen: Array, truth: Array, is_fresh: Array) -> Array:
-        # If the model has learnt from most of the sample, then the sample speaks alone.
-        if 3 * is_fresh.sum() < len(truth):
-            return wilson(truth.sum(axis=0), len(truth))
-        if not self.model.multi_label:
-            sizes = np.append(self.fresh.sizes, self.learnt.sizes)
-            return stratified(_crossed(chosen, truth, is_fresh), sizes)
-        each = []
-        for y in range(truth.shape[1]):  # one class against its absence
-            guessed, true = (labels[:, [y]] == [True, False] for labels in (chosen, truth))
-            sizes = np.append(self.fresh.with_and_without(y), self.learnt.with_and_without(y))
-            each.append(stratified(_crossed(guessed, true, is_fresh), sizes)[:, 0])
-        return np.column_stack(each)
+    def _found(self) -> tuple[Array, Array, list[Any]]:
+        """The checked documents that the collection has: places in `keys`, answers, and classes.
 
-    def _rows_found(self) -> Array:
-        """The checked rows that are documents, each document once."""
-        seen: Counter[int] = Counter()
-        rows = []
-        for row, key in enumerate(self.keys):
-            seen[key] += 1
-            if seen[key] <= self.copies[key]:
-                rows.append(row)
-        if not rows:
+        Where a text has more of them than copies, each copy gets their mean answer.
+        """
+        checks, n_known = self.checks, len(self.model.classes)
+        at = np.searchsorted(self.keys, checks.keys)
+        firsts, n_rows = np.searchsorted(checks.keys, self.keys), np.bincount(at)
+        is_kept = np.arange(len(at)) - firsts[at] < self.copies[at]
+        if not is_kept.any():
             raise InputError("no checked text is among the documents", "give the sampled ones")
-        if lost := len(self.keys) - len(rows):
-            cause = "their texts are not among the documents, or are repeated"
-            first = self.texts[min(set(range(len(self.keys))).difference(rows))]
-            left_out = f"{lost:,} checked rows, such as {first[:50]!r}, are left out"
-            warn(f"{left_out}: {cause}")
-        return np.array(rows)
+        means = np.add.reduceat(checks.truth, firsts) / n_rows[:, None]
+        truth = np.where((n_rows > self.copies)[at, None], means[at], checks.truth)[is_kept]
+        if lost := list(compress(checks.texts, ~is_kept)):
+            left_out = f"{len(lost):,} checked rows, such as {lost[0][:50]!r}, are left out"
+            warn(f"{left_out}: their texts are not among the documents, or are repeated")
+        if (truth != checks.truth[is_kept]).any():
+            remedy = "for their agreement, give each checker a file, or keep the column `id`"
+            warn(f"repeated rows disagree, and each label counts in part; {remedy}")
+        is_used = truth.any(axis=0) | (np.arange(len(checks.classes)) < n_known)
+        classes = list(compress(checks.classes, is_used))
+        if classes[n_known:]:
+            remedy = "train with the checks to add them, or if one means 'unknown', leave it empty"
+            warn(
+                f"the checks have classes that the model lacks, {classes[n_known:]!r:.200}: {remedy}"
+            )
+        return at[is_kept], truth[:, is_used], classes
 
 
-class _Counts:
-    """Some documents, and how many of them have each label."""
-
-    def __init__(self, n_classes: int) -> None:
-        self.documents, self.sizes = 0, np.zeros(n_classes, int)
-
-    def add(self, labels: Array) -> None:
-        self.documents += len(labels)
-        self.sizes += labels.sum(axis=0)
-
-    def with_and_without(self, y: int) -> list[int]:
-        return [self.sizes[y], self.documents - self.sizes[y]]
+def _rate(hits: float, count: float) -> Any:
+    return tuple(wilson(hits, count).tolist()) if count else (None, None, None)
 
 
-def _crossed(chosen: Array, truth: Array, fresh: Array) -> Array:
-    """Checked documents, by stratum and true class."""
-    return np.vstack([chosen[rows].T.astype(float) @ truth[rows] for rows in (fresh, ~fresh)])
+def warn_of_empty(rows: list[tuple[str, Any]], multi_label: bool, harm: str) -> None:
+    if (n_empty := sum(not answers.is_filled(label) for _, label in rows)) > 0.1 * len(rows):
+        remedy = f"for no class, write {NONE if multi_label else 'a catch-all'}"
+        warn(f"{n_empty:,} of {len(rows):,} rows have no label, {harm}; {remedy}")
 
 
 def in_words(estimate: Shares) -> Iterator[str]:
-    checked = estimate.checked + estimate.learnt
+    checked, held = estimate.checked + estimate.learnt, estimate.cross_validated
     yield f"Shares of {estimate.documents:,} documents, from {checked:,} that were checked."
-    if estimate.learnt:
-        yield f"The model learnt from {estimate.learnt:,} of those, so they are no evidence for it."
+    if held:
+        yield f"The model learnt from {held:,} of those, so its scores are by cross-validation."
+    if left_out := estimate.learnt - held:
+        yield f"The model learnt from {left_out:,} of those, so they are no evidence for it."
     if estimate.accuracy:
         accuracy, low, high = estimate.accuracy
         yield f"Estimated accuracy {accuracy:.3f}, from {low:.3f} to {high:.3f}."
     else:
-        yield "To estimate its accuracy, check a new sample, drawn with --exclude."
+        yield f"To estimate its accuracy, {TO_SCORE}."
+
+
+TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
+
+
+def of_agreement(agreement: Agreement) -> Iterator[str]:
+    """A line on the checkers' agreement, one on each class's, and one for each disagreement."""
+    alphas = [agreement.alpha, *agreement.classes.values()]
+    overall, *each = ("undefined" if alpha is None else f"{alpha:.3f}" for alpha in alphas)
+    shared = f"{agreement.documents:,} documents have several checkers"
+    yield f"{shared}, who disagree on {len(agreement.disagreements):,}. Krippendorff's alpha: {overall}."
+    yield f"By class: {', '.join(map('{} {}'.format, agreement.classes, each))}."
+    for text, rows in agreement.disagreements:
+        yield f"  {text[:40]!r}: {' / '.join(f'{label} ({place})' for place, label in rows)}"
 
 
 # Scores against true labels, for gefl evaluate
 
-FOREIGN = 100  # labels that the model lacks; more mean that the column is the wrong one
+SCREENED = 5000  # rows that are kept, to see whether they are a checked sample
+SLACK = 0.2  # standard deviations, since they need not be among the training documents
 Rows = Iterator[tuple[Any, ...]]
 
 
@@ -387,30 +492,31 @@ class Evaluation:
         self.model, self.source, self.seed = model, source, seed
         self.recalls, self.wanted = recalls, np.flatnonzero(recalls)
         self.of_wanted: list[Array] = []  # each batch's probabilities and truth, for those classes
-        self.names = list(model.classes)  # and then any others among the labels
-        self.number = class_numbers(map(str, model.classes))
-        width = len(self.names) + FOREIGN
+        self.labels = Labels(model.classes, model.multi_label)
+        self.names = self.labels.classes  # the model's, and then any others among the labels
+        width = len(self.names) + MOST_FOUND
         self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
         self.hits, self.predicted = np.zeros((2, 2, width), int)
         self.right = np.zeros(2, int)  # documents
         self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
         self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
-        self.total = self.scored = self.checked = self.learnt = n_chosen = 0
+        self.first_rows: list[tuple[str, Array]] = []  # the texts that were scored, and their truth
+        self.total = self.scored = self.held = self.left_out = self.seen = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
             sampled = [document for document in batch if not _is_doubtful(document)]
             n_chosen += len(batch) - len(sampled)
             self.total += len(sampled)
-            self._add([document for document in sampled if document.label])
+            self._add([(row, label) for row in sampled if (label := label_of(row, self.labels))])
         _leave_out_chosen(n_chosen, self.total)
         self._check()
 
-    def _add(self, labeled: list[Document]) -> None:
-        model, texts = self.model, [document.text for document in labeled]
-        scored = model.score(texts)
-        fresh = ~scored.checked
+    def _add(self, labeled: list[tuple[Document, str]]) -> None:
+        model, texts = self.model, [document.text for document, _ in labeled]
+        scored, is_held = model.learnt.held_out(model.score(texts), texts)
+        fresh = ~scored.checked | is_held
         truth = self._truth(labeled)[fresh]
         guesses = np.array([scored.chosen(), model.voted(scored.present, self.seed)])
-        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, FOREIGN)])
+        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, MOST_FOUND)])
         self.true += truth.sum(axis=0)
         self.predicted += guesses.sum(axis=1)
         self.hits += (guesses & truth).sum(axis=1)
@@ -423,45 +529,55 @@ class Evaluation:
         is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
         self.kept += is_kept.sum(axis=1)
         self.kept_right += (is_kept & truth[given]).sum(axis=1)
+        self.first_rows += zip(
+            compress(texts, fresh), truth[: SCREENED - len(self.first_rows)], strict=False
+        )
         self.scored += len(truth)
-        self.checked += int(scored.checked.sum())
-        if len(model.learnt.keys):
-            self.learnt += int((model.learnt.places(text_keys(texts)) >= 0).sum())
+        self.held += is_held.sum()
+        self.left_out += (~fresh).sum()
+        self.seen += ((model.learnt.places(texts) >= 0) & ~scored.checked & ~is_held).sum()
 
-    def _truth(self, labeled: list[Document]) -> Array:
+    def _truth(self, labeled: list[tuple[Document, str]]) -> Array:
         truth = np.zeros((len(labeled), len(self.true)), bool)
-        for row, document in zip(truth, labeled, strict=True):
-            for name in names_in(document.label, self.number, self.model.multi_label):
-                y = self.number.setdefault(class_key(name), len(self.names))
-                if y == len(row):
-                    raise self._wrong_column(f"it has over {FOREIGN} labels that the model lacks")
-                if y == len(self.names):
-                    self.names.append(name)
-                row[y] = True
+        for row, (document, label) in zip(truth, labeled, strict=True):
+            with files.located(self.source, _place(document)):
+                row[list(self.labels.numbers(label))] = True
         return truth
 
     def _check(self) -> None:
         classes, foreign = self.model.classes, self.names[len(self.model.classes) :]
-        if self.checked and not self.scored:
-            problem = f"the model learnt from all of {self.source}"
-            raise InputError(problem, "check a new sample to score it")
+        if self.left_out and not self.scored:
+            raise InputError(f"the model learnt from all of {self.source}", TO_SCORE)
         if not self.true[: len(classes)].any():
-            found = f"found: {foreign[:5] or 'none'}"
-            raise self._wrong_column(f"no document has one of the labels {classes} ({found})")
-        if self.checked:
-            warn(f"{self.checked:,} rows that the model learnt from are left out")
-        if seen := self.learnt - self.checked:
-            warn(f"the model learnt from {seen:,} of these labels, so its scores are too high")
-        total = self.total - self.checked
+            problem = (
+                f"no document has one of the labels {classes} (found: {foreign[:5] or 'none'})"
+            )
+            remedy = "put the files in a folder for each class"
+            raise InputError(problem, remedy, self.source, option=answers.LABEL_COLUMN)
+        if self.left_out:
+            warn(f"{self.left_out:,} rows that the model learnt from are left out")
+        if self.seen:
+            warn(f"the model learnt from {self.seen:,} of these labels, so its scores are too high")
+        total = self.total - self.left_out
         if unlabeled := total - self.scored:
             warn(f"{unlabeled:,} of {total:,} documents have no label and are left out")
         if foreign:
-            warn(f"the model has no class {foreign}; those count as errors")
+            typos = self.labels.typos().items()
+            hints = "".join(f"; {self.names[y]!r} may be a typo of {meant!r}" for y, meant in typos)
+            warn(f"the model has no class {foreign}; those count as errors{hints}")
+        if not self.seen and (sign := self._suspicion()):
+            warn(f"{sign}. If so, these scores do not hold for your documents")
 
-    def _wrong_column(self, problem: str) -> InputError:
-        option = files.Option("name the labels' column with", "label_column")
-        remedy = "put the files in a folder for each class"
-        return InputError(problem, remedy, self.source, option=option)
+    def _suspicion(self) -> str | None:
+        model, texts = self.model, [text for text, _ in self.first_rows]
+        truth = np.array([own[: len(model.classes)] for _, own in self.first_rows], float)
+        read, keys = model.read(texts), text_keys(texts)
+        scored, _ = model.learnt.held_out(model.weights.score(*read), texts)
+        if estimates.are_predictions(scored, truth, keys):
+            return estimates.OWN_LABELS
+        guide = (model.by_words or model.weights).score(*read)
+        profile = model.profile if self.scored <= SCREENED else None
+        return estimates.suspicion(guide, truth, keys, profile, slack=SLACK)
 
     def score_rows(self) -> Rows:
         precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)

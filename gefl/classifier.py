@@ -1,8 +1,8 @@
 """Texts and words in, labels out: TextClassifier, and then `train`, with the steps of a fit."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
@@ -12,10 +12,9 @@ from scipy import sparse
 import gefl
 from gefl import Array, Sparse, kernels
 
-from . import model, recipe, views
+from . import answers, estimates, model, recipe, views
+from .answers import NONE, Checked, Checks
 from .constraints import (
-    NONE,
-    Chosen,
     Constraints,
     Lexicon,
     Presence,
@@ -23,11 +22,8 @@ from .constraints import (
     class_numbers,
     classes_of,
     constraints_of,
-    filled,
     letters,
-    names_in,
     near_spellings,
-    numbers_in,
     parse_entry,
     presence_of,
     stated_sizes,
@@ -47,6 +43,7 @@ from .text import (
     find_footers,
     numbered,
     respell,
+    selection,
     within_limits,
 )
 
@@ -60,6 +57,7 @@ class TextClassifier(gefl.Estimator):
     `proportions` maps classes to their shares of the documents. `tokenizer` maps a text to tokens.
     `encoder` is a sentence-transformers model's name or folder, or a function: texts to vectors.
     With `multi_label`, each class is decided on its own, and `predict` has a column for each.
+    `folds` is for cross-validating a checked sample; 0 saves that time.
     Fitting sets `classes_`, `matches_` (documents for each word), `forms_` (the other forms taken
     for each word) and `sizes_` (documents for each class).
     """
@@ -76,10 +74,12 @@ class TextClassifier(gefl.Estimator):
         flat_decision: bool = False,
         encoder: Source | None = None,
         multi_label: bool = False,
+        folds: int = 5,
     ) -> None:
         self.words, self.paper, self.proportions = words, paper, proportions
         self.tokenizer, self.seed, self.verbose = tokenizer, seed, verbose
         self.flat_decision, self.encoder, self.multi_label = flat_decision, encoder, multi_label
+        self.folds = folds
 
     def fit(
         self,
@@ -88,7 +88,7 @@ class TextClassifier(gefl.Estimator):
         *,
         labels: Iterable[Any] | None = None,
         features: Any = None,
-        checked: Iterable[tuple[str, Any]] = (),
+        checked: Checked = (),
     ) -> "TextClassifier":
         """Train on unlabelled texts. `y` is ignored, since pipelines pass it along for scoring.
 
@@ -192,7 +192,7 @@ class TextClassifier(gefl.Estimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"folds": 5} | state)
         if "model_" in state:
             contents, tokenizer, source = state["model_"]
             self.model_ = Stored(contents).classifier(tokenizer, source)
@@ -208,7 +208,7 @@ def train(
     options: TextClassifier,
     texts: Iterable[Any],
     labels: Iterable[Any] | None = None,
-    checked: Iterable[tuple[str, Any]] = (),
+    checked: Checked = (),
     features: Any = None,
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
 ) -> Model:
@@ -218,6 +218,8 @@ def train(
     """
     if options.paper and (features is not None or options.encoder is not None):
         raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
+    if options.folds == 1 or options.folds < 0:
+        raise ValueError("cross-validation needs two folds or more; 0 leaves it out")
     if options.multi_label and (options.paper or options.proportions is not None):
         raise ValueError("several labels go with neither the paper's recipe nor proportions")
     words, encoder, say = word_list(options.words), options.encoder, Progress(options.verbose)
@@ -228,8 +230,9 @@ def train(
     # 1. Words become constraints, and labels become numbers.
     named = _named_labels(labels, len(texts), words, options.multi_label)
     more_classes = dict.fromkeys(y for own in named.values() for y in own)
-    constraints = constraints_of(words, more_classes, options.multi_label)
-    examples = _examples(texts, named, checked, constraints.classes, options.multi_label)
+    checks = answers.settled(checked, [*words, *more_classes], options.multi_label)
+    constraints = constraints_of(words, checks.classes, options.multi_label)
+    examples = _examples(texts, named, checks, constraints.classes, options.multi_label)
 
     # 2. Texts become counts, and the constraints find their documents.
     say(f"counting the words of {len(texts):,} documents")
@@ -239,30 +242,41 @@ def train(
     given = _supervision(constraints, presence, examples, blank, options)
     heard = np.ones(len(constraints.words), bool) if encoder else _heard(counted, presence, given)
     _check_classes(given, heard)
-
-    # 3. A recipe gives the weights.
     vectors = model.vectors_of(texts, reader, encoder, features)
-    if options.paper:
-        theta = gefl.train_or_warn(counted.X, recipe.ge_fl_term(given), len(constraints.classes))
-        weights = Weights(numbered(counted.terms), None, np.zeros(0), theta)
-    else:
-        of_classes = _class_vectors(words, given, encoder) if encoder else None
-        embedded = recipe.Vectors(vectors[~blank] if blank.any() else vectors, of_classes)
-        weights = _by_default(counted, presence, embedded, given, options, settings, say)
+    of_classes = _class_vectors(words, given, encoder) if encoder else None
+    corpus = _Corpus(texts, reader, counted, presence, vectors, of_classes, options, settings, say)
 
-    # 4. The bias meets the class sizes, which are those of all the rows, copies included.
-    scored = examples.learnt.overrule(weights.score(counted.reading, vectors), texts)
-    if not options.paper and not options.multi_label:
-        biases = size_biases(scored.scores[~blank], given.proportions, examples.elsewhere)
-        theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
-        weights = weights._replace(theta=theta)
-        scored = scored._replace(scores=scored.scores + biases)
+    # 3. The words alone show whether a sample is a random one. Shares will rest on them too.
+    by_words = profile = None
+    if len(examples.sample):
+        unlabeled = given._replace(targets=np.zeros_like(given.targets), has_sample=False)
+        by_words, scored = _sized(_learner(corpus, unlabeled)(None), corpus, given)
+        profile = scored.profile()
+        if sign := _suspicion(examples, by_words, corpus, profile):
+            warn(f"{sign}. They train the model, but do not set its class sizes")
+            given, examples = given._replace(has_sample=False), examples._replace(elsewhere=None)
+
+    # 4. A recipe gives the weights: from all the labels, and without each fold of the sample.
+    folds = _folds(examples, options.folds)
+    hidden = [None, *(is_held[~blank] for is_held in folds)]
+    is_small = given.targets.size < 1_000_000  # a larger fit has threads of its own
+    with ThreadPoolExecutor(kernels.THREADS) as pool:
+        unsized, *of_folds = (pool.map if folds and is_small else map)(
+            _learner(corpus, given), hidden
+        )
+    weights, scored = _sized(unsized, corpus, given, examples.learnt, examples.elsewhere)
+    held_out = scored.scores.copy()
+    for is_held, without in zip(folds, of_folds, strict=True):
+        biases = weights.theta[-1] - unsized.theta[-1]
+        held_out[is_held] = corpus.scored(without, np.flatnonzero(is_held)).scores + biases
+    learnt = _with_held_out(examples, texts, held_out) if options.folds else examples.learnt
 
     _check_outcome(given, scored, settings.between(LEAST_KEPT, counted.X))
     summary = _summary(counted, presence, given, weights, scored)
     proportions = None if options.proportions is None else dict(options.proportions)
     said = words, proportions, constraints.classes, constraints.votes
-    return Model(*said, reader, encoder, weights, examples.learnt, summary)
+    profile = scored.profile() if profile is None else profile
+    return Model(*said, reader, encoder, weights, learnt, summary, by_words, profile)
 
 
 def _named_labels(
@@ -272,7 +286,9 @@ def _named_labels(
     if several and labels is not None:
         labels = _listed(labels, classes_of(list(words), several))
     known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
-    return {row: names_in(y, number, several) for row, y in known.items() if str(y).strip()}
+    filled = {row: label for row, label in known.items() if answers.is_filled(label)}
+    named = {row: answers.names_in(label, number, several) for row, label in filled.items()}
+    return {row: names for row, names in named.items() if names or several}
 
 
 def _listed(labels: Any, classes: list[Any]) -> Any:
@@ -298,38 +314,50 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
 class _Examples(NamedTuple):
     of_rows: dict[int, tuple[int, ...]]  # the classes of each row that is labelled or checked
     learnt: Learnt  # the same, by each text's key, for the model to keep
-    has_sample: bool  # some were checked at random
+    keys: Array  # of the rows, if there are labels
+    sample: Array  # the keys of the documents that were checked at random
+    truth: Array  # their answers
     elsewhere: Array | None  # that sample's count of each class, if most of it is not in the rows
 
 
 def _examples(
-    texts: list[str], named: dict[int, list[Any]], checked: Any, classes: list[Any], several: bool
+    texts: list[str], named: dict[int, list[Any]], checks: Checks, classes: list[Any], several: bool
 ) -> _Examples:
     """The labelled and the checked texts. Where a text is both, the check wins."""
     if several:
         _check_names_for_several(classes)
-    number, checked = class_numbers(classes), filled(checked)
-    answers = [numbers_in(label, number, several) for _, label in checked]
-    pairs = list(zip(model.text_keys(text for text, _ in checked).tolist(), answers, strict=True))
-    by_person = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
-    if outvoted := [i for i, (key, answer) in enumerate(pairs) if by_person[key] != answer]:
-        conflict = f"copies of {checked[outvoted[0]][0][:60]!r} are checked in conflict"
-        warn(f"{conflict}; their commonest label is used")
-    keys = model.text_keys(texts if named or checked else []).tolist()
-    if lost := by_person.keys() - keys:
-        problem = f"{len(lost):,} checked texts are not among the documents"
+    number = class_numbers(classes)
+    truth = checks.truth @ selection([*map(class_key, checks.classes)], number, len(classes))
+    by_person = _by_text(checks, truth, several)
+    keys = answers.text_keys(texts if named or checks.texts else [], checks.texts)
+    if lost := np.setdiff1d(checks.keys, keys).size:
+        problem = f"{lost:,} checked texts are not among the documents"
         warn(f"{problem}, so they teach only the class sizes, at most")
 
-    of_rows = {row: numbers_in(names, number, multi_label=True) for row, names in named.items()}
-    of_rows |= {row: by_person[key] for row, key in enumerate(keys) if key in by_person}
-    of_keys = {keys[row]: own for row, own in of_rows.items()} | by_person
+    of_rows = {row: tuple({number[class_key(y)] for y in own}) for row, own in named.items()}
+    checked = {row: by_person[key] for row, key in enumerate(keys.tolist()) if key in by_person}
+    of_rows |= checked
+    # A checked text may have been cut, and the model must know the whole one.
+    whole = dict(zip(of_rows, answers.text_keys(texts[row] for row in of_rows), strict=True))
+    by_person |= {whole[row]: own for row, own in checked.items()}
+    of_keys = {whole[row]: own for row, own in of_rows.items()} | by_person
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    sample = list(compress(pairs, (not isinstance(row, Chosen) for row in checked)))
-    counts = np.bincount([y for _, answer in sample for y in answer], minlength=len(classes))
-    is_elsewhere = 2 * sum(key in lost for key, _ in sample) > len(sample)
-    return _Examples(of_rows, learnt, bool(sample), counts if is_elsewhere else None)
+    sample, truth = checks.keys[checks.is_sampled], truth[checks.is_sampled]
+    is_elsewhere = 2 * np.isin(sample, keys).sum() < len(sample)
+    return _Examples(of_rows, learnt, keys, sample, truth, truth.sum(0) if is_elsewhere else None)
+
+
+def _by_text(checks: Checks, truth: Array, several: bool) -> dict[int, tuple[int, ...]]:
+    """The classes of each checked text, by its key. Its copies vote, and a tie gives it none."""
+    keys, firsts, n_copies = np.unique(checks.keys, return_index=True, return_counts=True)
+    won = answers.majority(np.add.reduceat(truth, firsts), n_copies[:, None], several)
+    if len(outvoted := np.flatnonzero((won.repeat(n_copies, axis=0) != truth).any(axis=1))):
+        conflict = f"copies of {checks.texts[outvoted[0]][:60]!r} are checked in conflict"
+        warn(f"{conflict}; their commonest label is used, or in a tie, none")
+    pairs = zip(keys.tolist(), won, strict=True)
+    return {key: tuple(np.flatnonzero(own)) for key, own in pairs if not (own % 1).any()}
 
 
 def _count(
@@ -376,29 +404,54 @@ def _supervision(
         targets[row, list(classes)] = 1
     catch_all = None if options.multi_label else constraints.catch_all
     proportions = stated_sizes(options.proportions, constraints.classes)
-    return Supervision(
-        constraints, presence.degrees, targets[~blank], catch_all, proportions, examples.has_sample
-    )
+    told = targets[~blank], catch_all, proportions, len(examples.sample) > 0
+    return Supervision(constraints, presence.degrees, *told)
 
 
-def _by_default(
-    counted: Counted,
-    presence: Presence,
-    vectors: recipe.Vectors,
-    given: Supervision,
-    options: TextClassifier,
-    settings: Settings,
-    say: recipe.Say,
-) -> Weights:
-    """The default recipe's weights, from the documents and the terms that are worth training on."""
+class _Corpus(NamedTuple):
+    """The documents in every form, and the options. All the fits of one call share them."""
+
+    texts: list[str]
+    reader: Reader
+    counted: Counted
+    presence: Presence
+    vectors: Array
+    of_classes: Array | None  # the classes' vectors
+    options: TextClassifier
+    settings: Settings
+    say: recipe.Say
+
+    def scored(self, weights: Weights, rows: Array) -> Scored:
+        return weights.score(self.reader.read([self.texts[i] for i in rows]), self.vectors[rows])
+
+
+def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array | None], Weights]:
+    """A function that fits the weights. It may be told of rows whose labels to leave out."""
+    if not corpus.options.paper:
+        return _by_default(corpus, given)
+    X, terms, _ = corpus.counted
+
+    def fit(is_hidden: Array | None) -> Weights:
+        term = recipe.ge_fl_term(given.hiding(is_hidden))
+        theta = gefl.train_or_warn(X, term, given.targets.shape[1])
+        return Weights(numbered(terms), None, np.zeros(0), theta)
+
+    return fit
+
+
+def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array | None], Weights]:
+    """The default recipe, on the documents and the terms that are worth training on."""
+    _, _, counted, presence, of_texts, of_classes, options, settings, say = corpus
+    if counted.reading.blank.any():
+        of_texts = of_texts[~counted.reading.blank]
     hashes = _hashes(counted.terms)
-    rows = _distinct_rows(counted.X, hashes, given.targets, vectors.of_texts)
-    if options.encoder or not vectors.of_texts.shape[1]:  # a user's features may tell them apart
+    rows = _distinct_rows(counted.X, hashes, given.targets, of_texts)
+    if options.encoder or not of_texts.shape[1]:  # a user's features may tell them apart
         is_copy = _near_copies(counted.X[rows], hashes, given.votes[rows], settings.near)
         rows = rows[~is_copy | given.targets[rows].any(axis=1)]
-    if has_vectors := vectors.of_texts.shape[1] > 0:
+    if has_vectors := of_texts.shape[1] > 0:
         rows = rows[(np.arange(len(rows)) < MOST_WITH_VECTORS) | given.targets[rows].any(axis=1)]
-    X, of_texts = counted.X[rows], vectors.of_texts[rows]
+    X, of_texts = counted.X[rows], of_texts[rows]
     given = given._replace(present=given.present[rows], targets=given.targets[rows])
 
     # The user's words stay, however common or rare.
@@ -418,17 +471,41 @@ def _by_default(
     center, centred = of_texts.mean(axis=0, dtype=float), None
     if has_vectors:
         directions = views.unit_rows(of_texts - center.astype(of_texts.dtype))
-        centred = recipe.Vectors(directions, vectors.of_classes)
-    if options.multi_label:
-        theta = recipe.train_several(words, centred, given, settings, options.seed)
-    else:
-        theta = recipe.train(words, centred, given, settings, options.seed, say)
+        centred = recipe.Vectors(directions, of_classes)
+    several, seed = options.multi_label, options.seed
+    start = None if several else recipe.start_of(words, centred, given, settings, seed, say)
 
-    # A term's runs of letters are folded into its own weights, so predicting needs no more.
-    of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
-    theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
-    unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
-    return Weights(numbered(terms), words.idf, center, theta, unseen, options.multi_label)
+    def fit(is_hidden: Array | None) -> Weights:
+        told = given.hiding(None if is_hidden is None else is_hidden[rows])
+        if start:
+            theta = recipe.train(words, centred, told, start, settings, seed, say)
+        else:
+            theta = recipe.train_several(words, centred, told, settings, seed)
+        # A term's runs of letters are folded into its own weights, so predicting needs no more.
+        of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
+        theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
+        unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
+        return Weights(numbered(terms), words.idf, center, theta, unseen, several)
+
+    return fit
+
+
+def _sized(
+    weights: Weights,
+    corpus: _Corpus,
+    given: Supervision,
+    learnt: Learnt | None = None,
+    sampled: Array | None = None,
+) -> tuple[Weights, Scored]:
+    """With a bias that meets the class sizes, which are those of all the rows, copies included."""
+    scored = weights.score(corpus.counted.reading, corpus.vectors)
+    if learnt:
+        scored = learnt.overrule(scored, corpus.texts)
+    if corpus.options.paper or corpus.options.multi_label:
+        return weights, scored
+    biases = size_biases(scored.scores[~scored.blank], given.proportions, sampled)
+    theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
+    return weights._replace(theta=theta), scored._replace(scores=scored.scores + biases)
 
 
 def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Encoder) -> Array:
@@ -453,6 +530,46 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
         *each, together = (next(found) for _ in texts)
         vectors[y] = views.unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
     return vectors
+
+
+# One sample both trains and scores
+
+
+def _suspicion(
+    examples: _Examples, weights: Weights, corpus: _Corpus, profile: Array
+) -> str | None:
+    keys, firsts, of_rows = np.unique(examples.keys, return_index=True, return_inverse=True)
+    positions = np.bincount(of_rows, np.linspace(0, 1, len(of_rows))) / np.bincount(of_rows)
+    is_found = np.isin(examples.sample, keys)
+    if not is_found.any():
+        return None
+    at = np.searchsorted(keys, examples.sample[is_found])
+    scored, truth = corpus.scored(weights, firsts[at]), examples.truth[is_found]
+    return estimates.suspicion(scored, truth, at, profile, positions[at].mean())
+
+
+def _folds(examples: _Examples, n_folds: int) -> list[Array]:
+    """For each fold, true for the rows that it holds out. The classes are dealt out evenly.
+
+    A text that the sample has twice is never held out: either copy would learn from the other.
+    """
+    keys, firsts, n_copies = np.unique(examples.sample, return_index=True, return_counts=True)
+    by_class = np.argsort(examples.truth[firsts].argmax(axis=1), kind="stable")
+    single = keys[by_class][n_copies[by_class] == 1]
+    folds = [np.isin(examples.keys, single[k::n_folds]) for k in range(n_folds)]
+    return [is_held for is_held in folds if is_held.any()]
+
+
+def _with_held_out(examples: _Examples, texts: list[str], scores: Array) -> Learnt:
+    """What was learnt, with scores for the sample's texts, and for other checked ones' copies."""
+    keys, n_copies = np.unique(examples.keys, return_counts=True)
+    copied = np.intersect1d(keys[n_copies > 1], examples.learnt.keys[examples.learnt.checked])
+    rows = np.flatnonzero(np.isin(examples.keys, np.append(examples.sample, copied)))
+    both = np.append(
+        examples.keys[rows], answers.text_keys(texts[row] for row in rows)
+    )  # cut, whole
+    keys, firsts = np.unique(both, return_index=True)
+    return examples.learnt._replace(held_keys=keys, held_scores=scores[np.tile(rows, 2)[firsts]])
 
 
 # Copies. A text that is repeated, as a retweet or a form letter is, would become a class's centre.

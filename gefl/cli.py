@@ -63,11 +63,13 @@ def _shown(error: Any, options: argparse.Namespace) -> str:
 
 
 def _flag(error: InputError, options: argparse.Namespace) -> str:
-    """The flag for a reader's option. Only the documents and the word list have such flags."""
+    """The flag for a reader's option. Documents, word lists and checked files each have theirs."""
     given, path = vars(options), Path(error.path)
-    if not error.option or error.path in [*given.get("checked", []), *given.get("exclude", [])]:
+    if not error.option:
         return ""
     flag = f"{error.option.name.replace('_', '-')} {error.option.value}".strip()
+    if error.path in [*given.get("checked", []), *given.get("exclude", [])]:
+        return f"--checked-{flag}" if f"checked_{error.option.name}" in options else ""
     if given.get("words") and path == Path(options.words):
         return f"--words-{flag}" if f"words_{error.option.name}" in options else ""
     return f"--{flag}" if path.is_relative_to(options.docs) else ""
@@ -100,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--multi-label", action="store_true", help="give a document several classes, or none")
     add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
     add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
+    add("--folds", type=_natural, default=5, metavar="N", help="to score --checked; 0 saves time")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
     _checked(add)
 
@@ -126,9 +129,16 @@ def _parser() -> argparse.ArgumentParser:
     add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
     add("--seed", type=_natural, default=0)
     add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add(
+        "--width",
+        type=_width,
+        metavar="W",
+        help="in place of -n: for intervals this wide, as in 5%%",
+    )
     add("--doubtful", action="store_true", help="not at random: those that will teach the most")
     add("--suggest", action="store_true", help="show the model's label, which sways the checker")
     add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
+    _checked_form(add)
 
     about = "estimate each class's share, with an interval, from a checked sample"
     add = command("shares", commands.shares, about)
@@ -167,6 +177,14 @@ def _model(add: Add) -> None:
 def _checked(add: Add, required: bool = False) -> None:
     about = "a filled file from gefl sample; repeat it for several"
     add("--checked", action="append", default=[], required=required, metavar="FILE", help=about)
+    about = "default: label; repeat it for several checkers"
+    add("--checked-label-column", action="append", default=[], metavar="NAME", help=about)
+    _checked_form(add)
+
+
+def _checked_form(add: Add) -> None:
+    add("--checked-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
+    add("--checked-sheet", metavar="NAME", help="default: the one with texts and labels")
 
 
 def _by_class(add: Add, flag: str, about: str) -> None:
@@ -218,6 +236,13 @@ def _chance(text: str) -> float:
     if not 0 <= (chance := _share(text)) <= 1:
         raise argparse.ArgumentTypeError("give a number from 0 to 1, such as 0.7")
     return chance
+
+
+def _width(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0.001 <= (width := _share(text)) < 1:
+            return width
+    raise argparse.ArgumentTypeError("give a width from 0.001 to 1, such as 0.05 or 5%")
 
 
 def _natural(text: str) -> int:

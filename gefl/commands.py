@@ -7,28 +7,20 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import checking, demo, files, labeling, metrics, model, report, spans, wordlists
+from . import answers, checking, demo, files, labeling, metrics, model, report, spans, wordlists
+from .answers import NONE, Labels, text_keys
 from .classifier import TextClassifier
-from .constraints import (
-    NONE,
-    class_key,
-    class_numbers,
-    entries_by_class,
-    from_names,
-    names_in,
-    parse_entry,
-)
+from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
 from .documents import Document, KeptColumns, files_in, in_batches, is_own_output, read_documents
 from .files import InputError, Number, Progress, say, warn
-from .model import Model, Scored, Stored, text_keys
+from .model import Model, Scored, Stored
 from .spans import Span
 from .text import within_limits
 
@@ -69,20 +61,19 @@ def train(options: Options) -> None:
     words = _with_catch_all(listed, options)
     if any(re.match(r"/.*[\\[]", entry) for own in words.values() for entry in own):
         warn("a /regular expression/ is read as plain words, except with --spans")
-    texts, labels = _texts_and_labels(options, len(words))
-    number = class_numbers(words)
-    more = (names_in(label, number, options.multi_label) for label in {*labels} if label)
-    checked = _checked_rows(options, [*chain(*more), *words], options.multi_label)
-    if (empty := sum(label is None for _, label in checked)) > 0.1 * len(checked):
-        remedy = f"for no class, write {NONE if options.multi_label else 'a catch-all'}"
-        warn(f"{empty:,} of {len(checked):,} rows have no label, and teach nothing; {remedy}")
-    shared = "paper", "proportions", "seed", "encoder", "multi_label"
+    known = Labels(words, options.multi_label)
+    checked = _read_checked(options, known)
+    checking.warn_of_empty(checked, options.multi_label, "and teach nothing")
+    texts, labels = _texts_and_labels(options, known, [text for text, label in checked if label])
+    with files.located(options.docs):
+        more = [answers.names_in(y, known.number, known.multi_label) for y in {*labels} if y]
+    _say_agreement(checked, [*words, *chain(*more)], options.multi_label)
+    shared = "paper", "proportions", "seed", "encoder", "multi_label", "folds"
     parameters = {name: getattr(options, name) for name in shared}
     fitted = TextClassifier(words, verbose=True, **parameters)
     fitted.fit(texts, labels=labels or None, checked=checked).save(options.output)
     say(*_training_report(fitted.model_))
-    learnt = fitted.model_.learnt.keys
-    labeled = np.isin(text_keys(texts), learnt).sum() if len(learnt) else 0
+    labeled = (fitted.model_.learnt.places(texts) >= 0).sum()
     trained = f"Trained on {fitted.n_documents_:,} documents, {labeled:,} of them labelled."
     say(f"{trained} Saved {options.output}.")
 
@@ -99,32 +90,28 @@ def _with_catch_all(words: Words, options: Options) -> Words:
     return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
 
 
-def _texts_and_labels(options: Options, n_classes: int) -> tuple[list[str], list[str | None]]:
+def _texts_and_labels(
+    options: Options, known: Labels, checked: list[str]
+) -> tuple[list[str], list[str | None]]:
     uses_labels = options.use_labels or options.label_column
-    in_our_column = (options.label_column or "label").casefold() == "label"
     labels: list[str | None] = []
 
     def noting_labels(found: Iterable[Document]) -> Iterator[str]:
         for document in found:
-            if not labels and in_our_column and is_own_output(name for name, _ in document.columns):
-                risk = "looks like gefl's own output, and its predictions pass for truth"
-                remedy = "to teach your corrections, use gefl sample and --checked"
-                warn(f"{options.docs} {risk}; {remedy}")
-            labels.append(document.label)
+            labels.append(checking.label_of(document, known, missing=()))
             yield document.text
 
-    checked = (row.text for path in options.checked for row in read_documents(path) if row.label)
     found = _to_train_on(options, lambda document: uses_labels and document.label, checked)
     texts = noting_labels(found) if uses_labels else (document.text for document in found)
-    held = list(within_limits(texts, n_classes))
+    held = list(within_limits(texts, len(known.classes)))
     if uses_labels and not any(labels):
         raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     return held, labels
 
 
 def _to_train_on(
-    options: Options, is_labeled: Callable[[Document], Any], checked: Iterable[str] = ()
-) -> Iterator[Document]:
+    options: Options, is_labeled: Callable[[Document], Any], checked: Sequence[str] = ()
+) -> Iterable[Document]:
     """The documents that are not blank; or a sample, with labelled ones first, plus `checked`."""
     found = (row for row in _documents(options) if row.text.strip())
     if options.sample is None:
@@ -137,7 +124,7 @@ def _to_train_on(
         for batch in in_batches(found):
             total += len(batch)
             if len(wanted):
-                keys = text_keys(document.text for document in batch)
+                keys = text_keys((document.text for document in batch), checked)
                 met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
             yield from batch
 
@@ -147,9 +134,10 @@ def _to_train_on(
     if len(drawn) == options.sample and is_labeled(drawn[-1]):
         problem = "labelled documents fill the sample, so any others are left out"
         warn(f"{problem}: raise --sample to use them")
-    for key in text_keys(document.text for document in drawn) if met else []:
+    for key in text_keys((document.text for document in drawn), checked) if met else []:
         met.pop(key, None)
-    return chain(drawn, met.values())
+    # At the end, the checked documents would pass for a sample from there.
+    return checking.drawn([*drawn, *met.values()], len(drawn) + len(met), 0) if met else drawn
 
 
 def _training_report(fitted: Model) -> Iterator[str]:
@@ -173,8 +161,14 @@ def predict(options: Options) -> None:
     _check_output(options)
     stored = model.read(options.model)
     if stored.finds_spans:
-        return _predict_spans(_tagger(stored, options), options)
-    fitted = _classifier(stored, options).model_
+        _predict_spans(_tagger(stored, options), options)
+    else:
+        _predict_labels(_classifier(stored, options).model_, options)
+    if options.output:
+        files.note_written(options.output)
+
+
+def _predict_labels(fitted: Model, options: Options) -> None:
     if options.table:
         raise ValueError("--table is for a model of spans, and this one labels whole documents")
     header = ["id", "label", "confidence"]
@@ -223,8 +217,7 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
         sure |= scored.thresholds > 0  # or --min-confidence would undo the threshold
     chosen = scored.chosen()
     labels = _joined(fitted.classes, chosen & sure)
-    # With several labels, a row is as sure as its least sure decision.
-    top = np.where(chosen, p, 1 - p).min(axis=1) if fitted.multi_label else p[chosen]
+    top = scored.confidence() if fitted.multi_label else p[chosen]
     confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
     for i in np.flatnonzero(~has_grounds):
         confidences[i] = Number("0")
@@ -259,9 +252,13 @@ def evaluate(options: Options) -> None:
     stored = model.read(options.model)
     if stored.finds_spans:
         return _evaluate_spans(_tagger(stored, options), options)
-    fitted, found = _classifier(stored, options), _documents(options)
+    fitted, found = _classifier(stored, options), _documents(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed, recalls)
+    if counts.held:
+        say(
+            f"The model learnt from {counts.held:,} of these rows, so they are scored by cross-validation."
+        )
     files.print_table(counts.score_rows())
     ours, vote = counts.right / counts.scored
     print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
@@ -279,18 +276,23 @@ def evaluate(options: Options) -> None:
 
 def sample(options: Options) -> None:
     _check_output(options)
-    if options.output and _may_have_labels(options.output):
-        risk = "may have labels that would be lost"
-        raise ValueError(f"-o {options.output} {risk}: choose another name")
+    if options.width and options.doubtful:
+        raise ValueError("--width is for a random sample: leave out --doubtful")
     fitted = _classifier(model.read(options.model), options)
-    earlier = [row for path in options.exclude for row in read_documents(path)]
+    how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet, "filled": True}
+    earlier = [row for path in options.exclude for row in read_documents(path, **how) if row.text]
     arguments = _documents(options), options.count, options.seed, earlier
     if options.doubtful:
         drawn = checking.doubtful_documents(fitted.model_, *arguments)
+    elif options.width:
+        drawn = _sample_for_width(fitted, options, earlier)
     else:
         drawn = checking.sample_documents(*arguments)
     if not drawn:
         raise ValueError(f"no document of {options.docs} is left to draw")
+    if n_learnt := (fitted.model_.learnt.places([row.text for row in drawn]) >= 0).sum():
+        learnt = f"the model has learnt from {n_learnt:,} of these texts"
+        warn(f"{learnt}; for other documents, give each earlier sample as --exclude")
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
         chosen = fitted.model_.score([row.text for row in drawn]).chosen()
@@ -309,21 +311,35 @@ def sample(options: Options) -> None:
         say(f"Keep the column `{column}`: these rows can train a model, but not give shares.")
 
 
-def _may_have_labels(path: str) -> bool:
-    try:
-        return os.path.isfile(path) and any(row.label for row in read_documents(path))
-    except InputError:
-        return True
+def _sample_for_width(
+    fitted: TextClassifier, options: Options, earlier: list[Document]
+) -> list[Document]:
+    """As many documents as the width takes, less the earlier ones."""
+    counter = count()
+    found = (row for row, _ in zip(_documents(options), counter, strict=False))
+    most = checking.sample_size(fitted, options.width)
+    drawn = checking.sample_documents(found, most, options.seed, earlier)
+    needed = checking.sample_size(fitted, options.width, next(counter))
+    say(
+        f"Intervals at most {options.width:g} wide, from low to high, take about {needed:,} checks."
+    )
+    if needed <= len(earlier):
+        raise ValueError(f"the {len(earlier):,} excluded rows are enough, so none is drawn")
+    return drawn[: needed - len(earlier)]
 
 
 def shares(options: Options) -> None:
     fitted = _classifier(model.read(options.model), options)
-    checked = _checked_rows(options, fitted.model_.classes, fitted.multi_label)
-    estimate = checking.shares(fitted, _texts(options), checked)
+    estimate = checking.shares(fitted, _texts(options), _checks_of(fitted.model_, options))
+
+    def cell(share: checking.Share, column: str) -> str:
+        figure, form = getattr(share, column), ".10g" if column == "checked" else ".4f"
+        return "" if figure is None else Number(format(figure, form))
+
     with files.table_output(None) as write:
-        write([["class", *checking.Share._fields]])
-        for name, figures in estimate.classes.items():
-            write([[name, *("" if x is None else Number(f"{x:.4f}") for x in figures)]])
+        write([["class", *checking.COLUMNS]])
+        for name, share in estimate.classes.items():
+            write([[name, *(cell(share, column) for column in checking.COLUMNS)]])
     say(*checking.in_words(estimate))
 
 
@@ -332,7 +348,7 @@ def write_report(options: Options) -> None:
         raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
     _check_output(options)
     fitted = _classifier(model.read(options.model), options)
-    checked = _checked_rows(options, fitted.model_.classes, fitted.multi_label)
+    checked = _checks_of(fitted.model_, options)
     page = report.page(fitted, _texts(options), checked, title=Path(options.docs).name)
     with files.text_output(options.output) as file:
         file.write(page)
@@ -516,12 +532,18 @@ def _reading(options: Options) -> dict[str, Any]:
     return {name: getattr(options, name, None) for name in names}
 
 
-def _documents(options: Options, required: bool = True) -> Iterator[Document]:
+def _documents(options: Options, required: bool = True, filled: bool = False) -> Iterator[Document]:
     progress = Progress()
-    found = read_documents(options.docs, on_open=progress.follow, **_reading(options))
+    found = read_documents(
+        options.docs, on_open=progress.follow, filled=filled, **_reading(options)
+    )
     if not (first := list(islice(found, 1))) and required:
         remedy = "a table needs a line of column names above its rows"
         raise InputError("it has no documents", remedy, options.docs)
+    label_column = getattr(options, "label_column", None)
+    uses_labels = filled or label_column or getattr(options, "use_labels", False)
+    if first and uses_labels and files.column_key(label_column or "label") == "label":
+        checking.warn_of_own_output(first[0], options.docs)
     return progress.of(chain(first, found))
 
 
@@ -529,12 +551,21 @@ def _texts(options: Options) -> Iterator[str]:
     return (document.text for document in _documents(options))
 
 
-def _checked_rows(
-    options: Options, classes: Iterable[Any], multi_label: bool
-) -> list[tuple[str, Any]]:
-    read = partial(checking.read_checked, classes=classes, multi_label=multi_label)
+def _read_checked(options: Options, labels: Labels) -> list[tuple[str, Any]]:
+    how = options.checked_encoding, options.checked_sheet, options.checked_label_column
     paths = {os.path.realpath(path): path for path in options.checked}  # each file once
-    return [row for path in paths.values() for row in read(path)]
+    return [row for path in paths.values() for row in checking.filled_rows(path, labels, *how)]
+
+
+def _checks_of(fitted: Model, options: Options) -> list[tuple[str, Any]]:
+    checked = _read_checked(options, Labels(fitted.classes, fitted.multi_label))
+    _say_agreement(checked, fitted.classes, fitted.multi_label)
+    return checked
+
+
+def _say_agreement(checked: answers.Checked, classes: list[Any], multi_label: bool) -> None:
+    if agreement := answers.settled(checked, classes, multi_label).agreement:
+        say(*checking.of_agreement(agreement))
 
 
 def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:
@@ -574,6 +605,38 @@ def _check_output(options: Options) -> None:
         files.import_extra("openpyxl", "files", "a workbook")
     if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
         raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
+    if target.exists() and _may_have_labels(target, getattr(options, "keep_columns", False)):
+        risk = "may have labels that would be lost"
+        raise ValueError(f"-o {options.output} {risk}: choose another name, or delete that file")
+
+
+def _may_have_labels(path: Path, keeps_columns: bool) -> bool:
+    """False for gefl's own unedited output, and for a file that has nothing but texts."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    is_model = start.startswith(b"PK") and b"header.npy" in start
+    if is_model or path.suffix == ".npz" or start.startswith(b"<!DOCTYPE html>"):
+        return False
+    if files.is_as_written(path):
+        return False
+    try:
+        is_predicted = start.startswith((b"id,", b'{"id"')) or files.is_workbook(path)
+        form = "jsonl" if start.startswith(b"{") else "csv"
+        for row in read_documents(path, text_column="id" * is_predicted, format=form, filled=True):
+            names = [name for name, cell in row.columns if cell.strip()]
+            if is_own_output(name for name, _ in row.columns) or names == ["id", "spans"]:
+                # Predictions that another machine or release wrote can be known only by their form.
+                is_ours = keeps_columns or all(map(_PREDICTED.fullmatch, dict(row.columns)))
+                is_resaved = start.startswith((b"id", b"\xef")) and b"\r\n" in start[:200]
+                return files.is_as_written(path) is False or is_resaved or not is_ours
+            if set(names) - {"id", "text", "suggested", checking.DOUBTFUL[0]} and row.columns[1:]:
+                return True
+    except InputError:
+        return True
+    return False
+
+
+_PREDICTED = re.compile(r"id|label|confidence|words|spans|p\(.*\)")
 
 
 def _inputs(options: Options) -> Iterator[os.stat_result]:

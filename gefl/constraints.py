@@ -15,7 +15,6 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -245,9 +244,7 @@ def with_strength(entry: str, strength: str) -> str:
     return f"{sign}{entry}^{strength.lstrip('+-')}"
 
 
-# Classes, and the labels that name them
-
-NONE = "none"  # the label of a document that has no class, where it could have several
+# Classes
 
 
 def _tidy(name: str) -> str:
@@ -278,13 +275,13 @@ def classes_of(names: list[Any], multi_label: bool = False) -> list[Any]:
     keys = sorted(key for key in spelling if isinstance(key, str))
     for i, key in enumerate(keys):
         for other in keys[:i]:
-            if _one_slip_apart(key, other):
+            if one_slip_apart(key, other):
                 pair = f"{spelling[other]!r} and {spelling[key]!r}"
                 warn(f"classes {pair} are nearly alike: is one a typo?")
     return sorted(spelling.values())
 
 
-def _one_slip_apart(a: str, b: str) -> bool:
+def one_slip_apart(a: str, b: str) -> bool:
     """Whether a letter was added, dropped, changed or swapped with its neighbour."""
     if abs(len(a) - len(b)) > 1 or max(len(a), len(b)) <= 3:
         return False
@@ -315,40 +312,6 @@ def stated_sizes(proportions: Mapping[Any, float] | None, classes: list[Any]) ->
 def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
     similar_length = [other for other in vocabulary if abs(len(other) - len(word)) < 3]
     return difflib.get_close_matches(word, similar_length, 3, 0.7)
-
-
-def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[Any]:
-    """The classes in a label. Several are a collection or "a; b", and "none" is none of them."""
-    if not multi_label or not isinstance(label, Iterable):
-        return [label]
-    if not isinstance(label, str):
-        return list(label)
-    names: list[str] = []
-    for part in label.split(";"):  # people use commas too, but so may a class's name
-        names += [part] if class_key(part) in number else re.split(f"[{SEPARATORS}]", part)
-    names = [name.strip() for name in names if name.strip()]
-    return [] if list(map(class_key, names)) == [NONE] else names
-
-
-class Chosen(NamedTuple):
-    """A checked row that was chosen for its doubt. It trains a model, and is part of no sample."""
-
-    text: str
-    label: Any
-
-
-def filled(checked: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """The pairs of text and label whose label is not empty."""
-    rows = list(checked)
-    has_label = [not gefl.is_missing(y) and str(y).strip() for _, y in rows]
-    return list(compress(rows, has_label))
-
-
-def numbers_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> tuple[int, ...]:
-    names = names_in(label, number, multi_label)
-    if unknown := [name for name in names if class_key(name) not in number]:
-        raise ValueError(f"the label {unknown[0]!r} is not among the classes {[*number]!r:.200}")
-    return tuple(sorted({number[class_key(name)] for name in names}))
 
 
 # Which documents a word speaks for. In the default recipe, I(x_k > 0) becomes a degree: 1 for the

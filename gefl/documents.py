@@ -28,12 +28,17 @@ class Document(NamedTuple):
     columns: list[tuple[str, str]]  # the input's own, as (name, value)
 
 
+class Placed(Document):
+    row: int  # as a spreadsheet numbers it
+
+
 class _Columns(NamedTuple):
     """The columns that the user named."""
 
     texts: Sequence[str]
     label: str | None
     id: str | None
+    filled: bool
 
 
 Records = Iterator[tuple[int, Sequence[str], Sequence[str]]]  # line number, names, values
@@ -49,22 +54,26 @@ def read_documents(
     id_column: str | None = None,
     sheet: str | None = None,
     on_open: Callable[[Any], object] | None = None,
+    filled: bool = False,
 ) -> Iterator[Document]:
     """The documents of a folder, a file or "-", in order. Several text columns are joined.
 
-    `on_open` is handed a text file once it is open, to show progress by.
+    `on_open` is handed a text file once it is open, to show progress by. `filled` is for a table
+    that a person has worked in: notes and other sheets may be beside it, and each row is `Placed`.
     """
     texts = [text_column] if isinstance(text_column, str) else text_column or []
-    named = _Columns([text for text in texts if text.strip()], label_column, id_column)
+    named = _Columns([text for text in texts if text.strip()], label_column, id_column, filled)
     files.check_sheet(source, sheet)
     if source != "-" and Path(source).is_dir():
         yield from _folder(Path(source), encoding)
     elif files.is_workbook(source):
-        rows = files.workbook_rows(source, sheet)
+        needed = [*(named.texts or ["text"]), label_column or "label"] if filled else []
+        rows = files.workbook_rows(source, sheet, needed)
         top = list(islice(rows, files.HEAD))
         with files.located(source):
             if found := _find_header({"": top}, named.texts, source):
-                yield from _documents(_records(chain(top, rows), found[1], source), named, source)
+                records = _records(chain(top, rows), found[1], source, filled)
+                yield from _documents(records, named, source)
     else:
         with files.opened(source, encoding) as file:
             if on_open:
@@ -79,7 +88,8 @@ def read_documents(
                 yield from _documents(_json_records(lines, named), named, source, ragged=True)
             elif found := _find_header(_cut_every_way(head), named.texts, source):
                 rows = _rows(lines, head, *found, format, source)
-                yield from _documents(_records(rows, found[1], source), named, source)
+                rows = _as_in_a_sheet(rows) if filled else rows
+                yield from _documents(_records(rows, found[1], source, filled), named, source)
 
 
 def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
@@ -104,7 +114,7 @@ def _format(head: list[str], named: _Columns) -> str:
     braced = first.startswith("{") and first.endswith("}") and '":' in first
     if braced or first.startswith('[{"'):  # an array is refused there, and is not one document
         return "jsonl"
-    return "csv" if any(named) or _opens_a_table(head) else "lines"
+    return "csv" if any(named[:3]) or _opens_a_table(head) else "lines"
 
 
 def _lines(lines: Iterable[str]) -> Iterator[Document]:
@@ -189,7 +199,15 @@ def _swallows_rows(row: Row) -> bool:
     return len(lines) > 1 and all(whole)
 
 
-def _records(rows: Iterator[Row], header: Row, path: PathLike) -> Records:
+def _as_in_a_sheet(rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows with a spreadsheet's numbers, in which a cell's further lines do not count."""
+    n_further = 0
+    for number, cells in rows:
+        yield Row(number - n_further, cells)
+        n_further += len(re.findall("\r\n?|\n", ",".join(cells)))
+
+
+def _records(rows: Iterator[Row], header: Row, path: PathLike, has_notes: bool) -> Records:
     names = [column.strip() for column in header.cells]
     while not names[-1]:
         names.pop()
@@ -199,14 +217,18 @@ def _records(rows: Iterator[Row], header: Row, path: PathLike) -> Records:
         if row.cells[0].startswith('{"ImportId"'):  # the last of Qualtrics's three header rows
             top = top[i + 1 :]
     for number, cells in chain(top, body):
+        notes = []
         if len(cells) != len(names):
-            if any(map(str.strip, cells[len(names) :])):
+            notes = list(filter(str.strip, cells[len(names) :]))
+            if notes and not has_notes:
                 problem = f"{len(cells)} cells under {len(names)} column names"
                 remedy = "name every column, and put text that has the separator in double quotes"
                 raise InputError(problem, remedy, place=number)
             cells = (cells + [""] * len(names))[: len(names)]
         if len(names) > 1 and cells[-1].strip() == names[-1] and [*map(str.strip, cells)] == names:
             warn(InputWarning("it repeats the header, and is left out", "delete it", path, number))
+        elif notes:
+            yield number, names + [""] * len(notes), cells + notes
         else:
             yield number, names, cells
 
@@ -231,9 +253,15 @@ def _documents(
         text = "\n".join([values[at] for at in texts if values[at]])
         label = None if label_at is None else files.unguarded(values[label_at].strip())
         given = "" if id_at is None else files.unguarded(values[id_at].strip())
+        fields = given or str(count), text, label or None, [*zip(names, values, strict=True)]
+        if named.filled:  # where several checkers' rows may repeat an id
+            placed = Placed(*fields)
+            placed.row = number
+            yield placed
+            continue
         if id_at is not None and text.strip():
             ids.check(given, number)
-        yield Document(given or str(count), text, label or None, [*zip(names, values, strict=True)])
+        yield Document(*fields)
 
 
 def _place(names: Sequence[str], column: str, line: int | str, role: str) -> int:

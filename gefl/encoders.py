@@ -13,7 +13,7 @@ import numpy as np
 
 from gefl import Array, kernels
 
-from .files import InputError, Progress, import_extra, warn
+from .files import InputError, Progress, cache_folder, import_extra, warn
 
 __all__: list[str] = []
 
@@ -111,10 +111,9 @@ class _Cache:
         self.database: sqlite3.Connection | None = None
         if not name or os.environ.get("GEFL_NO_CACHE"):
             return
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
         identity = _hash(f"{name} {np.round(probe[:, :16], 3).tolist()}").hex()
         with self._optional():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            home = cache_folder("vectors")
             self.database = sqlite3.connect(home / f"{identity}.sqlite", timeout=60)
             self.database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
 

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import hashlib
 import importlib
 import io
 import json
@@ -217,8 +218,11 @@ def check_sheet(path: PathLike, sheet: str | None) -> None:
         raise InputError(problem, "name a workbook", path, option=Option("leave out", "sheet"))
 
 
-def workbook_rows(path: PathLike, sheet: str | None) -> Iterator[Row]:
-    """Cells as text, with a formula's last value. Empty rows count only between others."""
+def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ()) -> Iterator[Row]:
+    """Cells as text, with a formula's last value. Empty rows count only between others.
+
+    Among several sheets, one that has the `needed` columns is meant.
+    """
     openpyxl = import_extra("openpyxl", "files", "a workbook")
     with open(path, "rb") as file, located(path):
         with _as_workbook():
@@ -231,6 +235,7 @@ def workbook_rows(path: PathLike, sheet: str | None) -> Iterator[Row]:
                 for each in book.worksheets:
                     each.reset_dimensions()  # some programs record wrong ones
                 in_use = list(filter(_is_in_use, book.worksheets))
+                in_use = [each for each in in_use if _has_columns(each, needed)] or in_use
         with closing(book):
             chosen = _sheet(book.worksheets, in_use, sheet)
             with _as_workbook():
@@ -249,6 +254,13 @@ def _as_workbook() -> Iterator[None]:
 def _is_in_use(sheet: Any) -> bool:
     top = sheet.iter_rows(max_row=HEAD, values_only=True)
     return sheet.sheet_state == "visible" and any(map(any, top))
+
+
+def _has_columns(sheet: Any, needed: Sequence[str]) -> bool:
+    """Whether some row near the top has a cell that starts with each name."""
+    top = sheet.iter_rows(max_row=HEAD, values_only=True)
+    rows = ("".join(f"\n{column_key(str(cell))}" for cell in row) for row in top)
+    return any(all(f"\n{column_key(name)}" in row for name in needed) for row in rows)
 
 
 def _sheet(sheets: list[Any], in_use: list[Any], name: str | None) -> Any:
@@ -287,6 +299,8 @@ def writable(path: PathLike) -> Path:
     if not os.access(f"{target.parent}/.", os.W_OK) or (target.exists() and not target.is_file()):
         remedy = "name a regular file in a folder that exists and is not read-only"
         raise OSError(f"cannot write {path}: {remedy}")
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise OSError(f"cannot write {path}, which is read-only: choose another name")
     return target
 
 
@@ -302,6 +316,37 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", name)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def note_written(path: PathLike) -> None:
+    """Keeps a file's checksum in the cache folder, if it can, for `is_as_written`."""
+    with suppress(OSError, RuntimeError):
+        _note_of(path).write_bytes(_checksum(path))
+
+
+def is_as_written(path: PathLike) -> bool | None:
+    """Whether nobody has changed the file since it was noted; None if it never was."""
+    with suppress(OSError, RuntimeError):
+        return _note_of(path).read_bytes() == _checksum(path)
+    return None
+
+
+def _note_of(path: PathLike) -> Path:
+    return cache_folder("outputs") / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()
+
+
+def _checksum(path: PathLike) -> bytes:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
 
 
 @contextmanager

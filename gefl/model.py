@@ -1,10 +1,7 @@
 """A fitted model: its weights, the label that they give a text and why, and the model's file."""
 
-import hashlib
 import json
 import os
-import re
-import unicodedata
 import zipfile
 from collections.abc import Iterable
 from itertools import pairwise
@@ -17,6 +14,7 @@ import gefl
 from gefl import Array, Sparse, kernels
 
 from . import files, views
+from .answers import loose_keys, text_keys
 from .constraints import catch_all_among, class_key, class_numbers
 from .encoders import Encoder, Source
 from .files import InputError, PathLike
@@ -61,6 +59,17 @@ class Scored(NamedTuple):
         if self.multi_label:
             return special.expit(self.scores)
         return kernels.class_probabilities(self.scores)[0]
+
+    def confidence(self) -> Array:
+        """The label's probability. With several labels, that of the least sure decision."""
+        p = self.probabilities()
+        return np.where(self.chosen(), p, 1 - p).min(axis=1)
+
+    def profile(self) -> Array:
+        """Sums over the texts: of each class's labels, of the confidence, its square, and of 1."""
+        confidence = self.confidence()[~self.blank]
+        powers = [(confidence**power).sum() for power in (1, 2, 0)]
+        return np.append(self.chosen()[~self.blank].sum(axis=0), powers)
 
     @property
     def known(self) -> Array:
@@ -152,6 +161,8 @@ class Model(NamedTuple):
     weights: Weights
     learnt: "Learnt"
     summary: Summary
+    by_words: Weights | None = None  # if it learnt from a sample: those from the words alone
+    profile: Array | None = None  # of the training documents, by `by_words` or else the weights
 
     @property
     def multi_label(self) -> bool:
@@ -159,8 +170,10 @@ class Model(NamedTuple):
 
     def score(self, texts: Iterable[Any], features: Any = None) -> Scored:
         texts = list(within_limits(texts, len(self.classes)))
-        vectors = vectors_of(texts, self.reader, self.encoder, features)
-        return self.learnt.overrule(self.weights.score(self.reader.read(texts), vectors), texts)
+        return self.learnt.overrule(self.weights.score(*self.read(texts, features)), texts)
+
+    def read(self, texts: list[str], features: Any = None) -> tuple[Reading, Array]:
+        return self.reader.read(texts), vectors_of(texts, self.reader, self.encoder, features)
 
     def voted(self, present: Sparse, seed: int) -> Array:
         """(n, L): the labels by the user's words alone.
@@ -195,32 +208,35 @@ def vectors_of(texts: list[str], reader: Reader, encoder: Encoder | None, featur
     return vectors.astype(float)
 
 
-# The labelled documents that a model learnt from. One is recognised by its text, even after a trip
-# through a spreadsheet.
-
-# White space, apostrophes, control characters and the escapes that they are written as.
-_CHANGEABLE = re.compile(
-    r"(?:\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|[\s'\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
-    r"\ud800-\udfff\ufffe\uffff])+"
-)
-
-
-def text_keys(texts: Iterable[str]) -> Array:
-    """A number for each text. A workbook's cell may have cut a long one, so its start decides."""
-    lasting = (_CHANGEABLE.sub("", text[:30_000])[:10_000] for text in texts)
-    spelt = (unicodedata.normalize("NFC", text).encode() for text in lasting)
-    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in spelt)
-    return np.frombuffer(digests, "<i8")
+# The labelled documents that a model learnt from
 
 
 class Learnt(NamedTuple):
-    keys: Array  # in order; repeated for each class of a document that has several
+    keys: Array  # of the texts, in order; repeated for each class of one that has several
     classes: Array  # -1 for none
     checked: Array  # a checked document keeps its label, whatever the weights say
+    held_keys: Array = np.zeros(0, np.int64)  # in order: the texts that were cross-validated
+    held_scores: Array = np.zeros(0)  # (those, L), each from a model that did not learn it
+    exact_keys: bool = True  # older models have `loose_keys`
 
-    def places(self, keys: Array) -> Array:
-        """Where each of these keys stands among ours, or -1."""
+    def keys_of(self, texts: Iterable[str]) -> Array:
+        return text_keys(texts) if self.exact_keys else loose_keys(texts)
+
+    def places(self, texts: list[str]) -> Array:
+        """Where each text stands among ours, or -1."""
+        if not len(self.keys):
+            return np.full(len(texts), -1)
+        keys = self.keys_of(texts)
         return np.where(np.isin(keys, self.keys), np.searchsorted(self.keys, keys), -1)
+
+    def held_out(self, scored: Scored, texts: list[str]) -> tuple[Scored, Array]:
+        """The scores, with those of cross-validation where there are any; and true for those."""
+        if not len(self.held_keys):
+            return scored, np.zeros(len(texts), bool)
+        keys, scores = self.keys_of(texts), scored.scores.copy()
+        rows = np.isin(keys, self.held_keys)
+        scores[rows] = self.held_scores[np.searchsorted(self.held_keys, keys[rows])]
+        return scored._replace(scores=scores), rows
 
     def labels(self, places: Array, n_classes: int) -> Array:
         """True for the classes of the document at each place."""
@@ -233,7 +249,7 @@ class Learnt(NamedTuple):
         """The scores, changed so that each text that a person checked gets that person's labels."""
         if not self.checked.any():
             return scored
-        places, scores = self.places(text_keys(texts)), scored.scores.copy()
+        places, scores = self.places(texts), scored.scores.copy()
         rows = (places >= 0) & self.checked[places]
         given = self.labels(places[rows], scores.shape[1])
         if scored.multi_label:
@@ -331,17 +347,18 @@ def _strongest(
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain", "exact"}
 Arrays = dict[str, Array]
 
 # Each field of a header has a form: a type, [a list's items], (a pair) or {str: a mapping's values}
 _NAME = str | int | float
 _TAGGER = {"fields": [_NAME], "matches": [(_NAME, {str: int})], "features": [str]}
-_CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool, "vocabulary": [str]}
+_CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool}
 _GIVEN = {"words": [(_NAME, [str])], "proportions": [(_NAME, object)], "options": dict}
 _SUMMARY = {"matches": {str: int}, "sizes": [(_NAME, int)], "new_words": [[str]]}
-_OPTIONAL = {"footers": [str], "unseen": {str: [str]}, "encoder": str | None, "learnt": int}
+_OPTIONAL = {"footers": [str], "encoder": str | None, "learnt": int}
 _OPTIONAL |= {"forms": {str: [str]}, "documents": int}  # which version 1 lacks
+BY_WORDS = "by_words_"  # before the names of those weights' parts
 
 
 class SpanModel(NamedTuple):
@@ -356,36 +373,50 @@ class SpanModel(NamedTuple):
 
 def classifier_contents(model: Model, **options: Any) -> Arrays:
     """What a classifier's file holds. `options` are the parameters that act on predicting."""
-    reader, weights, summary = model.reader, model.weights, model.summary
+    reader, learnt, summary = model.reader, model.learnt, model.summary
     header: dict[str, Any] = {
         "paper": reader.paper,
         "tokens": reader.version,
         "tokenizer": bool(reader.tokenizer),
-        "vocabulary": list(weights.vocabulary),
         "options": options,
         "proportions": list((model.proportions or {}).items()),
         "words": list(model.words.items()),
         **summary._asdict(),
         "sizes": list(summary.sizes.items()),  # as pairs, because JSON's keys must be strings
     }
-    arrays: Any = {"center": weights.center, "votes": model.votes, "theta": weights.theta}
-    arrays["idf"] = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
+    arrays: Any = {"votes": model.votes}
+    if model.profile is not None:
+        arrays["profile"] = model.profile
+    _add_weights(model.weights, "", header, arrays)
+    if model.by_words:
+        _add_weights(model.by_words, BY_WORDS, header, arrays)
     if reader.version > 2:
         header["plain"] = True  # an earlier release would read markup as words, in silence
     if reader.footers:
         header["footers"] = reader.footers
-    if unseen := weights.unseen:
-        header["unseen"] = {"stop_words": unseen.stop_words}
-        arrays["runs"], arrays["run_idf"] = unseen.spellings
-        arrays["run_theta"] = unseen.theta
     if model.encoder:
         header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
-    if len(model.learnt.keys):
-        header["learnt"] = len(model.learnt.keys)
-        arrays["learnt"] = np.array(model.learnt, np.int64)
+    if len(learnt.keys):
+        header["learnt"] = len(learnt.keys)
+        arrays["learnt"] = np.array([learnt.keys, learnt.classes, learnt.checked], np.int64)
+        if learnt.exact_keys:
+            header["exact"] = True
+    if len(learnt.held_keys):
+        arrays["held_keys"], arrays["held_scores"] = learnt.held_keys, learnt.held_scores
     if model.multi_label:
         header["multi_label"] = True
     return _contents(header | {"needs": sorted(UNDERSTOOD.intersection(header))}, arrays)
+
+
+def _add_weights(weights: Weights, prefix: str, header: dict[str, Any], arrays: Arrays) -> None:
+    header[f"{prefix}vocabulary"] = list(weights.vocabulary)
+    idf = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
+    parts = {"center": weights.center, "theta": weights.theta, "idf": idf}
+    if unseen := weights.unseen:
+        header[f"{prefix}unseen"] = {"stop_words": unseen.stop_words}
+        parts["runs"], parts["run_idf"] = unseen.spellings
+        parts["run_theta"] = unseen.theta
+    arrays.update({prefix + name: part for name, part in parts.items()})
 
 
 def tagger_contents(model: SpanModel) -> Arrays:
@@ -458,30 +489,56 @@ class Stored:
         self._check_given("tokenizer", header["tokenizer"], tokenizer)
         self._check_given("encoder", "encoder" in header, source)
         sizes, matches = dict(header["sizes"]), header["matches"]
-        footers = header.get("footers", [])
+        footers, width = header.get("footers", []), self._size("center")
+        has_by_words = f"{BY_WORDS}vocabulary" in header
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
-        table = self.arrays["learnt"] if header.get("learnt") else np.zeros((3, 0))
-        keys, numbers, checked = table.astype(np.int64)
         return Model(
             words=dict(header["words"]),
             proportions=dict(header["proportions"]) or None,
             classes=list(sizes),
-            votes=self._floats("votes"),
+            votes=self._floats("votes", len(matches), len(sizes)),
             reader=Reader(matches, header["paper"], tokenizer, header["tokens"], footers),
-            encoder=None if source is None else Encoder(source, self.arrays["probe"]),
-            weights=self._weights(),
-            learnt=Learnt(keys, numbers.clip(-1, len(sizes) - 1), checked > 0),
+            encoder=None if source is None else Encoder(source, self._array("probe", 3, width)),
+            weights=self._weights("", len(sizes)),
+            learnt=self._learnt(len(sizes)),
             summary=Summary(matches, forms, sizes, header["new_words"], documents),
+            by_words=self._weights(BY_WORDS, len(sizes)) if has_by_words else None,
+            profile=self._floats("profile", len(sizes) + 3) if "profile" in self.arrays else None,
         )
 
-    def _weights(self) -> Weights:
-        header, floats, unseen = self.header, self._floats, None
-        if "unseen" in header:
-            spellings = views.Spellings(self.arrays["runs"].astype(np.int64), floats("run_idf"))
-            unseen = Unseen(spellings, floats("run_theta"), header["unseen"].get("stop_words", []))
-        vocabulary, several = numbered(header["vocabulary"]), "multi_label" in header
-        idf = None if header["paper"] else floats("idf")
-        return Weights(vocabulary, idf, floats("center"), floats("theta"), unseen, several)
+    def _weights(self, prefix: str, L: int) -> Weights:
+        header, unseen = self.header, None
+        self._check_header({f"{prefix}vocabulary": [str]})
+        V, D, R = (
+            self._count(f"{prefix}vocabulary"),
+            self._size("center"),
+            self._size(prefix + "runs"),
+        )
+        if f"{prefix}unseen" in header:
+            self._check_header({f"{prefix}unseen": {str: [str]}})
+            runs, run_idf = self._array(f"{prefix}runs", R), self._floats(f"{prefix}run_idf", R)
+            spellings = views.Spellings(runs.astype(np.int64), run_idf)
+            stop_words = header[f"{prefix}unseen"].get("stop_words", [])
+            unseen = Unseen(spellings, self._floats(f"{prefix}run_theta", R, L), stop_words)
+        vocabulary = numbered(header[f"{prefix}vocabulary"])
+        idf = None if header["paper"] else self._floats(f"{prefix}idf", V)
+        center, theta = (
+            self._floats(f"{prefix}center", D),
+            self._floats(f"{prefix}theta", V + D + 1, L),
+        )
+        return Weights(vocabulary, idf, center, theta, unseen, "multi_label" in header)
+
+    def _learnt(self, L: int) -> Learnt:
+        M, H = self.header.get("learnt"), self._size("held_keys")
+        table = self._array("learnt", 3, M) if M else np.zeros((3, 0))
+        keys, numbers, checked = table.astype(np.int64)
+        learnt = Learnt(
+            keys, numbers.clip(-1, L - 1), checked > 0, exact_keys="exact" in self.header
+        )
+        if "held_keys" not in self.arrays:
+            return learnt
+        held_keys = np.sort(self._array("held_keys", H))
+        return learnt._replace(held_keys=held_keys, held_scores=self._floats("held_scores", H, L))
 
     def tagger(self) -> SpanModel:
         if not self.finds_spans:
@@ -489,34 +546,24 @@ class Stored:
         self._check_header(_TAGGER)
         fields, features = self.header["fields"], self.header["features"]
         V, L = self._count("features"), self._count("fields")
-        self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
-        matches = dict(self.header["matches"])
-        return SpanModel(fields, matches, features, self._floats("theta"), self.arrays["learnt"])
+        self._require(L >= 2, "its classes do not fit together")
+        theta, learnt = (
+            self._floats("theta", V + L, L + 1),
+            self._array("learnt", self._size("learnt")),
+        )
+        return SpanModel(fields, dict(self.header["matches"]), features, theta, learnt)
 
     def _check_classifier(self) -> None:
         header = self.header
         optional = {name: form for name, form in _OPTIONAL.items() if name in header}
         self._check_header(_CLASSIFIER | _GIVEN | _SUMMARY | optional)
-        V, K, L = self._count("vocabulary"), len(header["matches"]), len(dict(header["sizes"]))
-        D, R = (np.size(self.arrays.get(name)) for name in ("center", "runs"))
-        self._require(len(header["new_words"]) == L, "its classes do not fit together")
-        self._check_shapes(L, idf=(V,), center=(D,), votes=(K, L), theta=(V + D + 1, L))
-        if "unseen" in header:
-            self._check_shapes(L, runs=(R,), run_idf=(R,), run_theta=(R, L))
-        if "encoder" in header:
-            self._check_shapes(L, probe=(3, D))
-        if header.get("learnt"):
-            self._check_shapes(L, learnt=(3, header["learnt"]))
+        L, fewest = len(dict(header["sizes"])), 1 if "multi_label" in header else 2
+        self._require(len(header["new_words"]) == L >= fewest, "its classes do not fit together")
 
     def _check_header(self, forms: dict[str, Any]) -> None:
         for name, form in forms.items():
             is_sound = name in self.header and _has_form(self.header[name], form)
             self._require(is_sound, f"its header's {name!r} is missing or wrong")
-
-    def _check_shapes(self, n_classes: int, **shapes: tuple[int, ...]) -> None:
-        fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
-        fewest = 1 if "multi_label" in self.header else 2
-        self._require(fit and n_classes >= fewest, "its arrays do not fit together")
 
     def _check_given(self, what: str, had: bool, given: Any) -> None:
         if had != (given is not None):
@@ -529,8 +576,15 @@ class Stored:
         self._require(len(set(items)) == len(items), f"its header's {name!r} has repeats")
         return len(items)
 
-    def _floats(self, name: str) -> Array:
-        return np.ascontiguousarray(self.arrays[name], float)
+    def _size(self, name: str) -> int:
+        return np.size(self.arrays.get(name))
+
+    def _array(self, name: str, *shape: int) -> Array:
+        self._require(np.shape(self.arrays.get(name)) == shape, "its arrays do not fit together")
+        return self.arrays[name]
+
+    def _floats(self, name: str, *shape: int) -> Array:
+        return np.ascontiguousarray(self._array(name, *shape), float)
 
     def _require(self, condition: Any, cause: str) -> None:
         if not condition:

@@ -125,6 +125,12 @@ class Supervision(NamedTuple):
         """(L,): true for a class that has words."""
         return np.asarray((self.constraints.votes > 0).any(axis=0))
 
+    def hiding(self, is_hidden: Array | None) -> "Supervision":
+        """Without the labels of these documents."""
+        if is_hidden is None:
+            return self
+        return self._replace(targets=np.where(is_hidden[:, None], 0, self.targets))
+
     def shared_votes(self, as_written: bool = False) -> Array:
         """(n, L): the votes, up to two. A word of several classes shares its vote among them."""
         votes = self.constraints.votes
@@ -138,23 +144,47 @@ class Vectors(NamedTuple):
     of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
 
 
-def train(
+class Start(NamedTuple):
+    """The work that no label changes, which the folds of a cross-validation share."""
+
+    scores: Array  # for the first q: the votes and GE-FL's scores
+    projection: Projection | None
+    space: VectorView | None
+    points: Array | None  # dense vectors for the corrections, if there are labels
+
+
+def start_of(
     words: WordView,
     vectors: Vectors | None,
     given: Supervision,
     settings: Settings,
     seed: int,
     say: Say,
+) -> Start:
+    scores = settings.vote * given.shared_votes() + _by_ge_fl(words, given, settings, seed, say)
+    if vectors:
+        projection = views.project(vectors.of_texts, settings.dimensions, seed)
+        return Start(scores, projection, VectorView(projection.points), projection.points)
+    points = views.latent(words.spelt, 60, seed) if given.targets.any() else None
+    return Start(scores, None, None, points)
+
+
+def train(
+    words: WordView,
+    vectors: Vectors | None,
+    given: Supervision,
+    start: Start,
+    settings: Settings,
+    seed: int,
+    say: Say,
 ) -> Array:
     """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
-    votes = given.shared_votes()
-    start = settings.vote * votes + _by_ge_fl(words, given, settings, seed, say)
-    anchor = start / 2 + _lasting(votes, words, given, settings)
+    votes, projection = given.shared_votes(), start.projection
+    anchor = start.scores / 2 + _lasting(votes, words, given, settings)
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
-    scores = _all_rounds(start, anchor, words, vectors, projection, given, settings, say)
+    scores = _all_rounds(start.scores, anchor, words, vectors, start.space, given, settings, say)
 
     # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
     written = given.shared_votes(as_written=True)
@@ -164,10 +194,10 @@ def train(
         mentioned = given._replace(present=mentions(given.present, given.present))
         alone, _ = _by_mentions(words, vectors, projection, mentioned, settings, seed)
         scores += settings.lone_class * (alone * given.is_listed - scores)
-    if given.targets.any() and settings.corrections:
+    if start.points is not None and given.targets.any() and settings.corrections:
         say("learning from the labels")
-        points = projection.points if projection else views.latent(words.spelt, 60, seed)
-        better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
+        texts = words.spelt, start.points
+        better = corrections.corrected(scores, votes, written, *texts, given.targets)
         # Without a random sample, the labels may have been picked by class, and tell no sizes.
         scores = better if given.has_sample else with_sizes_of(scores, better)
     say("fitting the final model")
@@ -256,7 +286,7 @@ def _all_rounds(
     anchor: Array,
     words: WordView,
     vectors: Vectors | None,
-    projection: Projection | None,
+    space: VectorView | None,
     given: Supervision,
     settings: Settings,
     say: Say,
@@ -273,7 +303,7 @@ def _all_rounds(
         lift = settings.vote * near
         scores = em(start + lift, anchor + lift / 2, first, catch_all=guess)
         catch_all = guess.estimated(scores, _fit_without_words(scores, words, given, settings))
-    if not vectors or not projection:
+    if not vectors:
         return em(scores, anchor, rounds, catch_all=catch_all)
 
     # With vectors, EM starts again.
@@ -282,7 +312,6 @@ def _all_rounds(
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
         close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
         start, anchor = start / 2 + close, anchor + settings.lasting_closeness * close
-    space = VectorView(projection.points)
     return em(start, anchor, range(settings.rounds), space=space, catch_all=catch_all)
 
 
@@ -465,7 +494,7 @@ def train_several(
     projection = views.project(vectors.of_texts, 384, seed) if vectors else None
     scores, sources = _by_mentions(words, vectors, projection, given, settings, seed)
     is_labeled = given.targets.any(axis=1, keepdims=True)
-    if given.has_sample:
+    if given.has_sample and is_labeled.any():
         scores += _corrections(scores, sources, given.targets)
         # True odds would lose nearly all of a rare class, so half of its rarity is forgiven.
         rarity = -special.logit(special.expit(scores).mean(axis=0).clip(1e-3, 0.5))

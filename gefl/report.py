@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import checking, files
+from .answers import Checked
 from .classifier import TextClassifier
 from .constraints import entries_by_class, parse_entry
 from .model import ENCODER, Explanation, Model, explain
@@ -37,7 +38,7 @@ Example = tuple[float, str]  # confidence, text
 def page(
     model: TextClassifier,
     texts: Iterable[str],
-    checked: checking.Checked | None = None,
+    checked: Checked | None = None,
     title: str = "Labels",
 ) -> str:
     """The shares, with intervals if a random sample was `checked`; each class's words and texts."""
@@ -46,15 +47,14 @@ def page(
     examples: list[list[Example]] = [[] for _ in fitted.classes]
     matched = np.zeros(len(fitted.reader.words), int)
     for batch in batches(strings(texts)):
-        scored = fitted.score(batch)
+        scored = tally.add(batch)
         p, chosen = scored.probabilities(), scored.chosen()
-        tally.add(batch, scored)
         matched += scored.present.sum(axis=0)
         is_shown = chosen & ~(scored.blank | scored.checked)[:, None]
         for i, y, confidence in zip(*is_shown.nonzero(), p[is_shown].tolist(), strict=True):
             examples[y].append((confidence, batch[i]))
         examples = list(map(_extremes, examples))
-    sizes, total = tally.predicted.sizes, tally.predicted.documents
+    sizes, total = tally.sizes, tally.documents
     if not total:
         raise ValueError("there are no documents to report on")
     matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
@@ -95,7 +95,13 @@ def _summary(estimate: checking.Shares | None, total: int) -> str:
             "has checked them, and they may be far from the truth. For shares with intervals, "
             "fill in a <code>gefl sample</code> and give it as <code>--checked</code>.</p>"
         )
-    return f"<p>{' '.join(checking.in_words(estimate))} Each line is a 95% interval.</p>"
+    summary = f"<p>{' '.join(checking.in_words(estimate))} Each line is a 95% interval.</p>"
+    if estimate.agreement:
+        overall, by_class, *_ = checking.of_agreement(estimate.agreement)
+        summary += f"<p>{overall} {_text(by_class)}</p>"
+    if estimate.suspicion:
+        summary += f'<p class="caution">These figures may be wrong: {estimate.suspicion}.</p>'
+    return summary
 
 
 def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None) -> Iterator[str]:
@@ -103,7 +109,7 @@ def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None)
     headings = ["Predicted share"]
     if estimate:
         rows = [share[:4] for share in estimate.classes.values()]
-        headings = ["Share", "Interval", "Predicted"]
+        headings, classes = ["Share", "Interval", "Predicted"], list(estimate.classes)
     scale = 100 / (max(high for _, _, high, _ in rows) or 1)
     named = "".join(f'<th class="figure">{heading}</th>' for heading in headings)
     yield f'<table><thead><tr><th>Class</th><th class="chart"></th>{named}</tr></thead>'
@@ -114,7 +120,9 @@ def _chart(classes: list[Any], predicted: Any, estimate: checking.Shares | None)
             bar += f'<line x1="{low * scale:.1f}%" x2="{high * scale:.1f}%" y1="8" y2="8"/>'
             figures += [f"{low:.1%} to {high:.1%}", f"{by_model:.1%}"]
         cells = "".join(f'<td class="figure">{figure}</td>' for figure in figures)
-        name = f'<a href="#class-{y}">{_isolated(classes[y])}</a>'
+        name = _isolated(classes[y])
+        if y < len(predicted):  # a class that the checker found has no section
+            name = f'<a href="#class-{y}">{name}</a>'
         yield f"<tr><td>{name}</td><td><svg>{bar}</svg></td>{cells}</tr>"
     yield "</table>"
 

@@ -16,9 +16,10 @@ from gefl import Array
 
 from . import measurements as m
 from . import model, sequences, spans
+from .answers import loose_keys
 from .constraints import MAX_WORDS, class_key, class_numbers, classes_of, parse_rule, word_list
 from .files import InputError, PathLike, warn
-from .model import SpanModel, Stored, text_keys
+from .model import SpanModel, Stored
 from .spans import Span
 from .text import Tokens, batches, normalize, numbered, strings, tagger_tokens, within_limits
 
@@ -60,7 +61,7 @@ class Tagger:
         matches: dict[Any, dict[str, int]] = {name: {} for name in rules.words}
         for rule, covered in zip(rules.all, masks, strict=True):
             matches[rule.field][rule.entry] = len(covered)
-        learnt = text_keys(texts[row] for row in given)
+        learnt = loose_keys(texts[row] for row in given)
         return self._adopt(SpanModel(fields, matches, names, theta[rows], learnt))
 
     def _adopt(self, fitted: SpanModel) -> "Tagger":
@@ -93,7 +94,7 @@ class Tagger:
         texts = list(within_limits(texts))
         given = gefl.known_labels(labels, len(texts))
         texts = [texts[row] for row in given]
-        if seen := np.isin(text_keys(texts), self._model.learnt).sum():
+        if seen := np.isin(loose_keys(texts), self._model.learnt).sum():
             problem = f"the model learnt from {seen:,} of these examples"
             warn(f"{problem}, so its scores are too high")
         tagged = self._tagged(texts)

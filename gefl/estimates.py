@@ -1,0 +1,163 @@
+"""What a random sample says of a collection, and the signs that a sample is not one.
+
+A class's share is survey sampling's regression estimate. For the n checked documents of N, t is 1
+if a document is of the class, and x is a model's probability of that, less its mean over all N:
+
+    β = (Σ (t - t̄)(x - x̄) + ¼) / (Σ (x - x̄)² + ¼), kept between 0 and 1
+    share = t̄ - β x̄
+    s² = Σ (t - t̄ - β (x - x̄))² / (n - 2)
+
+The interval is Wilson's, for a plain sample of the size that would be as precise:
+
+    n' = n / (1 - n/N) · (n · share · (1 - share) + 2) / (n s² + 2)
+
+The ¼ holds β near 1 where few rows tell it, and the 2 stands for errors that the sample missed.
+"""
+
+import math
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gefl import Array
+
+from .model import Scored
+
+__all__: list[str] = []
+
+Z = 1.959964  # for 95%
+
+
+# Shares
+
+
+def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Array:
+    """Rows of shares, lows and highs, by the formula above. `truth` and `x` are both (n, L)."""
+    n = len(truth)
+    t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)
+    beta = (((t * d).sum(axis=0) + 0.25) / ((d * d).sum(axis=0) + 0.25)).clip(0, 1)
+    # The checked documents themselves are certain.
+    least = truth.sum(axis=0) / n_documents
+    most = least + (1 - n / n_documents)
+    share = (truth.mean(axis=0) - beta * x.mean(axis=0)).clip(least, most)
+    if sum_to_one:
+        share /= share.sum()
+    variance = ((t - beta * d) ** 2).sum(axis=0) / max(n - 2, 1)
+    gain = (n * share * (1 - share) + 2) / (n * variance + 2)
+    size = n / max(1 - n / n_documents, 1e-6) * gain
+    return np.array([share, *_widened(share * size, size)]).clip(least, most)
+
+
+def wilson(hits: Any, count: Any) -> Array:
+    """A sample's own share, and Wilson's 95% interval."""
+    share = hits / count
+    middle = (hits + Z**2 / 2) / (count + Z**2)
+    margin = Z * np.sqrt(count * share * (1 - share) + Z**2 / 4) / (count + Z**2)
+    return np.array([share, middle - margin, middle + margin]).clip(0, 1)
+
+
+def _widened(hits: Array, count: Array) -> tuple[Array, Array]:
+    """Wilson's bounds. After a few hits they are too bold, so the exact one-sided ones prevail."""
+    _, low, high = wilson(hits, count)
+    exact_low = special.betaincinv(hits, count - hits + 1, 0.05)  # NaN with no hit
+    exact_high = special.betaincinv(hits + 1, count - hits, 0.95)
+    return np.fmin(low, exact_low), np.fmax(high, exact_high)
+
+
+def checks_needed(width: float, shares: Array, n_documents: float = math.inf) -> int:
+    """The size of a sample whose intervals are this narrow for these shares, with no model."""
+
+    def is_enough(count: int) -> bool:
+        _, low, high = wilson(shares * count, count)
+        return bool((high - low).max() <= width)
+
+    of_infinite = bisect_left(range(10**9), True, 1, key=is_enough)
+    return math.ceil(of_infinite / (1 + of_infinite / n_documents))
+
+
+def rightness(chosen: Array, truth: Array) -> Array:
+    """1 for a document whose labels are all right, and a part of 1 if its checkers tie."""
+    return np.where(chosen, truth, 1 - truth).min(axis=1)
+
+
+# A sample that is not one. Each of the seven tests wrongs an honest sample about once in 1 / LEVEL
+# times, or less.
+
+LEVEL, FAR = 0.001, 3.5  # FAR is in standard errors
+FEWEST = 20  # rows, for a test
+
+
+def suspicion(
+    scored: Scored,
+    truth: Array,
+    keys: Array,
+    profile: Array | None,
+    position: float = 0.5,
+    slack: float = 0,
+) -> str | None:
+    """Why these rows are no random sample that a person checked, if they seem not to be.
+
+    `scored` is from a model that did not learn from them, and `profile` is its `Scored.profile` of
+    the collection. `position` is the rows' mean place there, from 0 to 1. Where the rows may come
+    from other documents, their means may differ from the profile's by `slack` standard deviations.
+    """
+    n, distinct = len(truth), np.unique(keys, return_index=True)[1]  # copies share their errors
+    if n < FEWEST:
+        return None
+    if are_predictions(scored, truth, keys):
+        return OWN_LABELS
+    if _are_unrelated(scored.probabilities()[distinct], truth[distinct]):
+        cause = "was their column sorted alone, or do the words miss their classes?"
+        return f"the checked labels agree with the model no better than chance: {cause}"
+    if profile is None or 2 * n > profile[-1]:
+        return None
+    sign = _unlike_classes(scored.chosen(), truth, profile[:-3] / profile[-1], slack)
+    mean, mean_square = profile[-3:-1] / profile[-1]
+    excess = (scored.confidence().mean() - mean) / math.sqrt(mean_square - mean**2 + 1e-4)
+    if (abs(excess) - slack) * math.sqrt(n) > FAR:
+        sign = sign or f"the model is {'more' if excess > 0 else 'less'} sure of them than usual"
+    if abs(position - 0.5) * math.sqrt(12 * n) > FAR:
+        sign = f"they lie near the {'top' if position < 0.5 else 'end'} of the documents"
+    return sign and f"the checked rows seem to be no random sample: {sign}"
+
+
+OWN_LABELS = "the checked labels seem to be gefl's own predictions: hardly any is different"
+
+
+def are_predictions(scored: Scored, truth: Array, keys: Array) -> bool:
+    """Whether errors are far fewer than expected, even of a model that is twice as sure."""
+    distinct = np.unique(keys, return_index=True)[1]
+    n_wrong = (1 - rightness(scored.chosen(), truth))[distinct].sum()
+    expected = (1 - scored._replace(scores=2 * scored.scores).confidence())[distinct].sum()
+    return bool(n_wrong < expected / 5 and special.pdtr(n_wrong, expected) < LEVEL)
+
+
+def _are_unrelated(p: Array, truth: Array) -> bool:
+    """Whether labels and probabilities correlate as if shuffled, and less than a weak model's."""
+    x, t = p - p.mean(axis=0), truth - truth.mean(axis=0)
+    scale = math.sqrt((x * x).sum() * (t * t).sum())
+    if (t * t).sum() < 15 or not scale:  # a few rows of a rare class may all have been missed
+        return False
+    correlation = (x * t).sum() / scale
+    error = math.sqrt(((x.T @ x) * (t.T @ t)).sum() / len(t)) / scale  # over all shuffles
+    return bool(correlation < min(2.5 * error, 0.4 - 2.5 * error))
+
+
+def _unlike_classes(chosen: Array, truth: Array, shares: Array, slack: float) -> str | None:
+    """A sign that rows were picked by class. `shares` are the predicted ones of the collection."""
+    n, counts = len(chosen), chosen.sum(axis=0)
+    leeway = slack * np.sqrt(shares * (1 - shares))
+    usual = (counts / n).clip(shares - leeway, shares + leeway).clip(1e-4, 1 - 1e-4)
+    tails = np.minimum(special.bdtr(counts, n, usual), special.bdtr(n - counts, n, 1 - usual))
+    chance = min(2 * len(shares) * tails.min(), 1)
+    if (truth == truth[0]).all() and (shares[truth[0] > 0] < 0.6).any():
+        return "all are of one class"
+    for sizes in truth.sum(axis=0), counts:
+        sizes = sizes[sizes > 0]
+        if len(sizes) > 1 and 2 < sizes.min() == sizes.max():
+            ways = math.lgamma(sizes.sum() + 1) - special.gammaln(sizes + 1).sum()
+            if chance * math.exp(ways - sizes.sum() * math.log(len(sizes))) < LEVEL:
+                return "each class has the same number"
+    return "their predicted classes are unlike the documents'" if chance < LEVEL else None
