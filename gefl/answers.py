@@ -10,6 +10,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,29 +33,10 @@ class Chosen(NamedTuple):
     label: Any
 
 
-class Origin(NamedTuple):
-    id: str = ""  # the document's
-    checker: str = ""
-    place: str = ""  # the file and the row
+class Filed(str):
+    """A checked text that knows where it came from, so that a row can stay a pair."""
 
-
-class _Filed(tuple[str, Any]):
-    origin: Origin
-
-
-class _FiledChosen(Chosen, _Filed):  # type: ignore[misc]
-    pass
-
-
-def filed(text: str, label: Any, origin: Origin, is_chosen: bool) -> tuple[str, Any]:
-    """A pair of text and label that also knows where it came from."""
-    row = _FiledChosen(text, label) if is_chosen else _Filed((text, label))
-    row.origin = origin
-    return row
-
-
-def origin_of(row: tuple[str, Any]) -> Origin:
-    return getattr(row, "origin", Origin())
+    id = checker = place = ""  # the document's id, if the file has one; who; the file and the row
 
 
 # Which text a row is, even after a trip through a spreadsheet
@@ -154,13 +136,9 @@ class Labels:
 
     def typos(self) -> dict[int, Any]:
         """For each found class that is spelt nearly as a given one is, that given one."""
-        given = list(enumerate(self.classes))
-        return {
-            y: meant
-            for y, name in given[self.n_given :]
-            for _, meant in given[: self.n_given]
-            if _is_typo(_plain(str(name)), _plain(str(meant)))
-        }
+        plain = [_plain(str(name)) for name in self.classes]
+        pairs = product(range(self.n_given, len(plain)), range(self.n_given))
+        return {y: self.classes[near] for y, near in pairs if _is_typo(plain[y], plain[near])}
 
 
 def _plain(name: str) -> str:
@@ -178,7 +156,7 @@ def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[i
     """The classes of each row, which must have a label. One error names every typo."""
     found: list[tuple[int, ...]] = [()] * len(rows)
     for i in sorted(range(len(rows)), key=lambda i: str(rows[i][1])):  # for any order of rows
-        with located(place=origin_of(rows[i]).place):
+        with located(place=getattr(rows[i][0], "place", "")):
             found[i] = labels.numbers(rows[i][1])
     named = []
     for y, meant in labels.typos().items():
@@ -191,17 +169,17 @@ def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[i
 
 
 def _place(row: tuple[str, Any]) -> str:
-    return origin_of(row).place or f"{row[0]!r:.40}"
+    return getattr(row[0], "place", f"{row[0]!r:.40}")
 
 
 # Several checkers
 
 
 class Agreement(NamedTuple):
-    """Krippendorff's alpha, over the documents with several labels. It is None if all are one."""
+    """Krippendorff's alpha, over the documents with several labels. It is NaN if all are one."""
 
-    alpha: float | None
-    classes: dict[Any, float | None]  # of each class against its absence
+    alpha: float
+    classes: dict[Any, float]  # of each class against its absence
     documents: int
     disagreements: list[tuple[str, list[tuple[str, Any]]]]  # a text, and each row's place and label
 
@@ -232,10 +210,8 @@ def settled(checked: Checked, classes: Iterable[Any], multi_label: bool) -> Chec
     agreement = None
     if shared := [own for own in documents if len(own) > 1]:
         answers = [[numbers[i] for i in own] for own in shared]
-        of_classes = {
-            name: alpha([y in answer for answer in own] for own in answers)
-            for y, name in enumerate(labels.classes)
-        }
+        each = (alpha([y in one for one in own] for own in answers) for y in range(votes.shape[1]))
+        of_classes = dict(zip(labels.classes, each, strict=True))
         disputed = [[rows[i] for i in own] for own in shared if numbers[own[0]] != numbers[own[-1]]]
         listed = [(own[0][0], [(_place(row), row[1]) for row in own]) for own in disputed]
         agreement = Agreement(alpha(answers), of_classes, len(shared), listed)
@@ -251,13 +227,13 @@ def _documents(rows: list[Any], keys: list[int], numbers: list[Any]) -> list[lis
 
     Where a text has no id, each checker's first row of it is one document, the second another.
     """
-    origins = list(map(origin_of, rows))
-    without_id = {key for key, origin in zip(keys, origins, strict=True) if not origin.id}
+    origins = [(getattr(text, "id", ""), getattr(text, "checker", "")) for text, _ in rows]
+    without_id = {key for key, (id, _) in zip(keys, origins, strict=True) if not id}
     seen, documents = Counter[tuple[int, str]](), defaultdict(list)
     for i in sorted(range(len(rows)), key=lambda i: (numbers[i], origins[i], rows[i][0])):
-        seen[keys[i], origins[i].checker] += 1
-        nth = seen[keys[i], origins[i].checker]
-        documents[keys[i], nth if keys[i] in without_id else origins[i].id].append(i)
+        key, (id, checker) = keys[i], origins[i]
+        seen[key, checker] += 1
+        documents[key, seen[key, checker] if key in without_id else id].append(i)
     if any(nth == 2 and len(own) > 1 for (_, nth), own in documents.items()):
         warn("without ids, several checkers' repeated texts pass for the same documents: keep `id`")
     return [documents[key] for key in sorted(documents)]
@@ -271,7 +247,7 @@ def majority(votes: Array, n_voters: Array, multi_label: bool) -> Array:
     return is_top / is_top.sum(axis=1, keepdims=True)
 
 
-def alpha(units: Iterable[list[Any]]) -> float | None:
+def alpha(units: Iterable[list[Any]]) -> float:
     """Krippendorff's alpha for categories: 1 - unlike pairs within units / those of chance."""
 
     def unlike_pairs(answers: list[Any]) -> float:
@@ -280,4 +256,4 @@ def alpha(units: Iterable[list[Any]]) -> float | None:
 
     units = list(units)
     by_chance = unlike_pairs([answer for unit in units for answer in unit])
-    return 1 - sum(map(unlike_pairs, units)) / by_chance if by_chance else None
+    return 1 - sum(map(unlike_pairs, units)) / by_chance if by_chance else np.nan

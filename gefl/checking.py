@@ -7,8 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
-from functools import partial
-from itertools import compress, takewhile
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +15,11 @@ from scipy import sparse
 
 from gefl import Array
 
-from . import answers, estimates, files, metrics
-from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Labels, Origin, text_keys
+from . import answers, documents, estimates, files, metrics
+from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key
-from .documents import Document, Placed, in_batches, is_own_output, read_documents
+from .documents import Column, Document, cells_of, in_batches, is_own_output, read_documents
 from .estimates import wilson
 from .files import InputError, PathLike, column_key, warn
 from .model import Model, Scored
@@ -52,11 +51,13 @@ def sample(
     return drawn(fresh, count, _seed_after(seed, excluded))
 
 
-def sample_size(model: TextClassifier, width: float, documents: float = math.inf) -> int:
-    """About how many of the `documents` to check, so that no interval is wider than `width`."""
+def sample_size(model: TextClassifier, width: float, n_documents: float = math.inf) -> int:
+    """About how many documents to check, so that no interval is wider than `width`."""
     summary = model._fitted().summary
-    predicted = np.array([*summary.sizes.values()]) / summary.documents
-    return estimates.checks_needed(width, predicted, documents)
+    p = np.array([*summary.sizes.values()]) / summary.documents
+    # Wilson's interval, with no help from the model. The second term is for rare classes.
+    of_infinite = (2 * estimates.Z / width) ** 2 * (p * (1 - p)).max() + estimates.Z**2 / width
+    return math.ceil(of_infinite / (1 + of_infinite / n_documents))
 
 
 def _seed_after(seed: int, earlier: Iterable[int]) -> int | str:
@@ -184,66 +185,61 @@ def read_checked(
     labels = Labels(classes, multi_label)
     columns = [label_column] if isinstance(label_column, str) else label_column
     rows = filled_rows(path, labels, encoding, sheet, columns)
-    numbers = iter(answers.numbered_labels([row for row in rows if row[1]], labels))
-    checked = []
-    for row in rows:
-        names = [labels.classes[y] for y in next(numbers)] if row[1] else None
-        label = names[0] if names and not multi_label else names
-        origin = answers.origin_of(row)
-        checked.append(answers.filed(row[0], label, origin, isinstance(row, Chosen)))
-    return checked
+    filled = [i for i, (_, label) in enumerate(rows) if label]
+    numbers = answers.numbered_labels([rows[i] for i in filled], labels)
+    for i, own in zip(filled, numbers, strict=True):
+        names = [labels.classes[y] for y in own]
+        pair = rows[i][0], names if multi_label else names[0]
+        rows[i] = Chosen(*pair) if isinstance(rows[i], Chosen) else pair
+    return rows
 
 
 def filled_rows(
     path: PathLike, labels: Labels, encoding: str, sheet: str | None, named: Sequence[str]
 ) -> list[tuple[str, Any]]:
-    """Each text with its label as typed, and again for each further checker's column."""
-    read = partial(read_documents, path, encoding=encoding, sheet=sheet, filled=True)
-    tables = {name: list(read(label_column=name)) for name in named or [None]}
-    if not named and tables[None]:
-        warn_of_own_output(tables[None][0], path)
-        tables |= _other_checkers(tables[None], labels)
-    rows = []
-    for documents in zip(*tables.values(), strict=True):
-        row, cells = documents[0], {column_key(name): cell for name, cell in documents[0].columns}
-        typed = {name: label_of(one, labels) for name, one in zip(tables, documents, strict=True)}
-        for name in [name for name in typed if typed[name]] or [*typed][:1]:
-            place = f"{path}, {_place(row)}" + (f", {name or 'label'}" if len(tables) > 1 else "")
-            checker = f"{path} {name} {cells.get('annotator')}"
-            origin = Origin(cells.get("id", "").strip() and row.id, checker, place)
-            rows.append(
-                answers.filed(files.unguarded(row.text), typed[name], origin, _is_doubtful(row))
-            )
-    rows = [row for row in rows if row[0].strip()]
+    """Each text with its label as typed: once for each checker's column that is filled."""
+    first = named[0] if named else None
+    found = read_documents(path, label_column=first, encoding=encoding, sheet=sheet, filled=True)
+    table = [row for row in found if row.text.strip()]
+    if table and not named:
+        warn_of_own_output(table[0], path)
+    with files.located(path):
+        columns = _label_columns(table, labels, named) if table else []
+    rows: list[tuple[str, Any]] = []
+    for row in table:
+        cells = cells_of(row)
+        typed: Any = [files.unguarded(cells.get(column, "").strip()) for column in columns]
+        given = [label_of(row._replace(label=cell), labels) for cell in typed or [row.label]]
+        for k in [k for k, label in enumerate(given) if label] or [0]:
+            text, column = Filed(row.text), f", {columns[k][0]}" if columns[1:] else ""
+            text.id, text.place = getattr(row.text, "id", ""), f"{path}, {_place(row)}{column}"
+            text.checker = f"{path} {k} {cells.get(('annotator', 0))}"
+            rows.append(Chosen(text, given[k]) if _is_doubtful(row) else (text, given[k]))
     if all(label is None for _, label in rows):
         remedy = "fill in its column `label`"
         raise InputError("it has no labels yet", remedy, path, option=answers.LABEL_COLUMN)
     return rows
 
 
-def _other_checkers(rows: list[Document], labels: Labels) -> dict[Any, list[Document]]:
-    """The rows again for each column such as `label 2` or `label_ann`, if it mostly has classes."""
-    names = [column_key(name) for name, _ in rows[0].columns]
-    start = next((at for at, name in enumerate(names) if name.startswith("label")), len(names))
-    tables = {}
-    for at in takewhile(names.__getitem__, range(start, len(names))):  # a tally lies past a gap
-        nth = names[:at].count(names[at])
-        if re.match(r"label(?![a-z])", names[at]) and (nth or names[at] != "label"):
-            cells = [_cell(row, names[at], nth) for row in rows]
-            firsts = [re.split("[;,#]", cell)[0] for cell in cells if cell]
-            if 2 * sum(class_key(name) in labels.number for name in firsts) > len(firsts):
-                relabeled = [row._replace(label=y) for row, y in zip(rows, cells, strict=True)]
-                tables[f"{names[at]} {nth + 1}" if nth else names[at]] = relabeled
-    return tables
-
-
-def _cell(row: Document, column: str, nth: int) -> str:
-    cells = [value for name, value in row.columns if column_key(name) == column]
-    return files.unguarded(cells[nth].strip()) if cells[nth:] else ""
+def _label_columns(rows: list[Document], labels: Labels, named: Sequence[str]) -> list[Column]:
+    """Each checker's column. If none is named, a second has classes under a name like label2."""
+    columns = list(cells_of(rows[0]))
+    names = [column_key(name) for name, _ in columns]
+    if named:
+        return [columns[documents.place_of(names, name, "", "label")] for name in named]
+    alike = [at for at, name in enumerate(names) if re.match(r"label(?![a-z])", name)]
+    found = []
+    for at in (at for at in alike if all(names[alike[0] : at])):  # past a gap, it is a tally's
+        cells = filter(str.strip, (cells_of(row).get(columns[at], "") for row in rows))
+        is_class = [class_key(re.split("[;,#]", cell)[0]) in labels.number for cell in cells]
+        is_main = names[at] == "label" and "label" not in names[:at]
+        if is_main or 2 * sum(is_class) > len(is_class):
+            found.append(columns[at])
+    return found
 
 
 def _place(row: Document) -> str:
-    return f"row {row.row}" if isinstance(row, Placed) else f"the document {row.id}"
+    return getattr(row.text, "place", f"the document {row.id}")
 
 
 def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) -> str | None:
@@ -254,9 +250,9 @@ def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) ->
     verdict = dict(row.columns).get("answer")  # of a file from Prodigy
     if not row.label or verdict not in ("reject", "ignore"):
         return row.label
-    if verdict == "reject" and labels.n_given == 2 and not labels.multi_label:
-        if labels.number.get(key) in (0, 1):
-            return str(labels.classes[1 - labels.number[key]])
+    is_one_of_two = labels.n_given == 2 and labels.number.get(key) in (0, 1)
+    if verdict == "reject" and is_one_of_two and not labels.multi_label:
+        return str(labels.classes[1 - labels.number[key]])
     warn('rows whose answer is "reject" or "ignore" tell no class, so they count as unchecked')
     return None
 
@@ -327,25 +323,19 @@ class Tally:
         rows = list(checked)
         sampled = [row for row in rows if not isinstance(row, Chosen)]
         _leave_out_chosen(len(rows) - len(sampled), len(sampled))
-        warn_of_empty(
-            sampled, model.multi_label, "so the sample is no longer random, and is biased"
-        )
+        warn_of_empty(sampled, model.multi_label, "so the sample is no longer random")
         self.model, self.checks = model, answers.settled(sampled, model.classes, model.multi_label)
         self.keys, firsts = np.unique(self.checks.keys, return_index=True)
-        self.texts = [self.checks.texts[i] for i in firsts]  # each once
-        self.copies, self.positions = np.zeros((2, len(self.keys)))  # the sum of the copies' places
+        self.texts = [self.checks.texts[i] for i in firsts]
+        self.copies, self.places = np.zeros((2, len(self.keys)))  # their number; their places' sum
+        self.sizes, self.documents = np.zeros(len(model.classes), int), 0
+        self.sums = self.profile = np.zeros(1)  # of the guide's probabilities; its `profile`
+        self.order: list[Array] = []  # its top class for each document
 
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
-        by_chance = (
-            0 if model.by_words else min(len(model.learnt.keys) / model.summary.documents, 0.5)
-        )
-        self.is_learnt = n_learnt > (0.1 + by_chance) * len(self.keys)
+        by_chance = 0 if model.by_words else len(model.learnt.keys) / model.summary.documents
+        self.is_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
         self.by_words = model.by_words if self.is_learnt else None
-        self.sizes, self.documents = np.zeros(len(model.classes), int), 0
-        self.sums, self.profile = (
-            np.zeros(len(self.sizes)),
-            np.zeros(len(self.sizes) + 3),
-        )  # guide's
 
     def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
         """The model's scores, and the guide's."""
@@ -357,55 +347,51 @@ class Tally:
         scored, guide = self._score(texts)
         rows = np.flatnonzero(~scored.blank)
         if len(self.keys):
-            self.sums += guide.probabilities()[rows].sum(axis=0)
-            self.profile += guide.profile()
+            self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
+            self.profile = self.profile + guide.profile()
+            self.order.append(guide.scores[rows].argmax(axis=1).astype(np.int16))
             keys = text_keys((texts[i] for i in rows), self.checks.texts)
-            matched = np.flatnonzero(np.isin(keys, self.keys))
-            places = np.searchsorted(self.keys, keys[matched])
-            np.add.at(self.copies, places, 1)
-            np.add.at(self.positions, places, self.documents + matched + 0.5)
-            for at, i in zip(places, rows[matched], strict=True):
-                self.texts[at] = texts[i]  # whole, if the checked one was cut
+            for i in np.flatnonzero(np.isin(keys, self.keys)):
+                at = self.keys.searchsorted(keys[i])
+                self.copies[at] += 1
+                self.places[at] += self.documents + i
+                self.texts[at] = texts[rows[i]]  # whole, if the checked one was cut
         self.sizes += scored.chosen()[rows].sum(axis=0)
         self.documents += len(rows)
         return scored
 
     def shares(self) -> Shares:
         at, truth, classes = self._found()
-        texts, n_known = [self.texts[i] for i in at], len(self.model.classes)
-        more = [(0, 0), (0, len(classes) - n_known)]  # columns for the classes that were found
+        texts, known = [self.texts[i] for i in at], truth[:, : len(self.sizes)]
+        more = (0, 0), (0, len(classes) - len(self.sizes))  # columns for any found classes
         scored, guide = self._score(texts)
         x, sign = np.zeros(truth.shape), None
         if self.by_words or not self.is_learnt:
             x = np.pad(guide.probabilities() - self.sums / self.documents, more)
-            position = np.mean(self.positions[at] / self.copies[at]) / self.documents
-            sign = estimates.suspicion(guide, truth[:, :n_known], at, self.profile, position)
+            order = self.places[at] / self.copies[at], np.concatenate(self.order)
+            sign = estimates.suspicion(guide, known, at, self.profile, order)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
-
-        # A learnt text is scored by cross-validation. A new sample's may be only a copy of one.
-        is_learnt = self.model.learnt.places(texts) >= 0
-        scored, is_held = self.model.learnt.held_out(scored, texts)
-        is_scored = ~is_learnt | is_held | ((self.copies[at] > 1) & ~self.is_learnt)
-        if is_scored.all() and estimates.are_predictions(scored, truth[:, :n_known], at):
-            sign = estimates.OWN_LABELS
-        chosen, true = np.pad(scored.chosen(), more)[is_scored], truth[is_scored]
-        hits = (chosen * true).sum(axis=0)
         predicted = np.pad(self.sizes / self.documents, more[1])
-        found = {}
-        for y, name in enumerate(classes):
-            precision, *of_precision = _rate(hits[y], chosen[:, y].sum())
-            recall, *of_recall = _rate(hits[y], true[:, y].sum())
-            figures = [*estimated[:, y].tolist(), predicted[y].item(), precision, recall]
-            figures += [truth[:, y].sum().item(), *of_precision, *of_recall]
-            found[name] = Share(*figures[:6])
-            vars(found[name]).update(zip(COLUMNS[6:], figures[6:], strict=True))
-        accuracy = _rate(estimates.rightness(chosen, true).sum(), len(true)) if len(true) else None
-        n_learnt = int((is_learnt & (is_held | ~is_scored)).sum())
-        result = Shares(found, accuracy, self.documents, len(at) - n_learnt, n_learnt)
-        result.cross_validated = int((is_held & is_learnt).sum())
-        result.agreement, result.suspicion = self.checks.agreement, sign
+
+        # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
+        is_learnt = self.model.learnt.places(texts) >= 0
+        is_learnt &= self.is_learnt | (self.copies[at] == 1)
+        scored, is_held = self.model.learnt.held_out(scored, texts, is_learnt)
+        is_scored = ~is_learnt | is_held
+        if is_scored.all() and estimates.are_predictions(scored, known, at):
+            sign = estimates.OWN_LABELS
         if sign:
             warn(f"{sign}. If so, these figures are wrong: check a sample from gefl sample")
+        chosen, true = np.pad(scored.chosen(), more)[is_scored], truth[is_scored]
+        accuracy = _rate(estimates.rightness(chosen, true).sum(), len(true)) if len(true) else None
+        counts = ((chosen * true).sum(axis=0), chosen.sum(axis=0), true.sum(axis=0))
+        figures = np.column_stack([*estimated, predicted, truth.sum(axis=0), *counts]).tolist()
+
+        of_classes = {name: _share(*own) for name, own in zip(classes, figures, strict=True)}
+        n_learnt = int(is_learnt.sum())
+        result = Shares(of_classes, accuracy, self.documents, len(at) - n_learnt, n_learnt)
+        result.cross_validated, result.suspicion = int(is_held.sum()), sign
+        result.agreement = self.checks.agreement
         return result
 
     def _found(self) -> tuple[Array, Array, list[Any]]:
@@ -429,12 +415,18 @@ class Tally:
             warn(f"repeated rows disagree, and each label counts in part; {remedy}")
         is_used = truth.any(axis=0) | (np.arange(len(checks.classes)) < n_known)
         classes = list(compress(checks.classes, is_used))
-        if classes[n_known:]:
+        if found := classes[n_known:]:
             remedy = "train with the checks to add them, or if one means 'unknown', leave it empty"
-            warn(
-                f"the checks have classes that the model lacks, {classes[n_known:]!r:.200}: {remedy}"
-            )
+            warn(f"the checks have classes that the model lacks, {found!r:.200}: {remedy}")
         return at[is_kept], truth[:, is_used], classes
+
+
+def _share(*figures: float) -> Share:
+    *estimate, n_checked, n_right, n_chosen, n_true = figures
+    precision, recall = _rate(n_right, n_chosen), _rate(n_right, n_true)
+    share = Share._make([*estimate, precision[0], recall[0]])
+    vars(share).update(zip(COLUMNS[6:], [n_checked, *precision[1:], *recall[1:]], strict=True))
+    return share
 
 
 def _rate(hits: float, count: float) -> Any:
@@ -465,12 +457,11 @@ TO_SCORE = "train it again with --checked, or check a new sample, drawn with --e
 
 
 def of_agreement(agreement: Agreement) -> Iterator[str]:
-    """A line on the checkers' agreement, one on each class's, and one for each disagreement."""
-    alphas = [agreement.alpha, *agreement.classes.values()]
-    overall, *each = ("undefined" if alpha is None else f"{alpha:.3f}" for alpha in alphas)
+    """Two lines on the checkers' agreement, and then one for each disagreement."""
+    each = [f"{name} {alpha:.3f}" for name, alpha in agreement.classes.items() if alpha <= 1]
     shared = f"{agreement.documents:,} documents have several checkers"
-    yield f"{shared}, who disagree on {len(agreement.disagreements):,}. Krippendorff's alpha: {overall}."
-    yield f"By class: {', '.join(map('{} {}'.format, agreement.classes, each))}."
+    yield f"{shared}, who disagree on {len(agreement.disagreements):,}."
+    yield f"Krippendorff's alpha is {agreement.alpha:.3f}. By class: {', '.join(each) or 'none'}."
     for text, rows in agreement.disagreements:
         yield f"  {text[:40]!r}: {' / '.join(f'{label} ({place})' for place, label in rows)}"
 
@@ -478,7 +469,6 @@ def of_agreement(agreement: Agreement) -> Iterator[str]:
 # Scores against true labels, for gefl evaluate
 
 SCREENED = 5000  # rows that are kept, to see whether they are a checked sample
-SLACK = 0.2  # standard deviations, since they need not be among the training documents
 Rows = Iterator[tuple[Any, ...]]
 
 
@@ -529,9 +519,8 @@ class Evaluation:
         is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
         self.kept += is_kept.sum(axis=1)
         self.kept_right += (is_kept & truth[given]).sum(axis=1)
-        self.first_rows += zip(
-            compress(texts, fresh), truth[: SCREENED - len(self.first_rows)], strict=False
-        )
+        kept = zip(compress(texts, fresh), truth[:, : len(model.classes)], strict=True)
+        self.first_rows += islice(kept, SCREENED - len(self.first_rows))
         self.scored += len(truth)
         self.held += is_held.sum()
         self.left_out += (~fresh).sum()
@@ -549,9 +538,7 @@ class Evaluation:
         if self.left_out and not self.scored:
             raise InputError(f"the model learnt from all of {self.source}", TO_SCORE)
         if not self.true[: len(classes)].any():
-            problem = (
-                f"no document has one of the labels {classes} (found: {foreign[:5] or 'none'})"
-            )
+            problem = f"no document has one of the labels {classes} (found: {foreign[:5]})"
             remedy = "put the files in a folder for each class"
             raise InputError(problem, remedy, self.source, option=answers.LABEL_COLUMN)
         if self.left_out:
@@ -570,14 +557,14 @@ class Evaluation:
 
     def _suspicion(self) -> str | None:
         model, texts = self.model, [text for text, _ in self.first_rows]
-        truth = np.array([own[: len(model.classes)] for _, own in self.first_rows], float)
+        truth = np.array([own for _, own in self.first_rows], float)
         read, keys = model.read(texts), text_keys(texts)
         scored, _ = model.learnt.held_out(model.weights.score(*read), texts)
         if estimates.are_predictions(scored, truth, keys):
             return estimates.OWN_LABELS
         guide = (model.by_words or model.weights).score(*read)
         profile = model.profile if self.scored <= SCREENED else None
-        return estimates.suspicion(guide, truth, keys, profile, slack=SLACK)
+        return estimates.suspicion(guide, truth, keys, profile, None)
 
     def score_rows(self) -> Rows:
         precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)

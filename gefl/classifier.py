@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -202,6 +202,7 @@ class TextClassifier(gefl.Estimator):
 
 ALL_WORDS = 20_000  # with at most so many short documents, a word that only one has is kept
 MOST_WITH_VECTORS = 100_000  # distinct documents that the recipe is given, if they have vectors
+SMALL = 1_000_000  # documents times classes. Smaller fits run side by side; larger have threads
 
 
 def train(
@@ -238,8 +239,10 @@ def train(
     say(f"counting the words of {len(texts):,} documents")
     reader, counted = _count(texts, constraints, options)
     presence = _presence(counted, constraints, options, settings)
-    blank = counted.reading.blank
-    given = _supervision(constraints, presence, examples, blank, options)
+    blank, targets = counted.reading.blank, examples.targets[~counted.reading.blank]
+    catch_all = None if options.multi_label else constraints.catch_all
+    stated = stated_sizes(options.proportions, constraints.classes)
+    given = Supervision(constraints, presence.degrees, targets, catch_all, stated)
     heard = np.ones(len(constraints.words), bool) if encoder else _heard(counted, presence, given)
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
@@ -249,30 +252,28 @@ def train(
     # 3. The words alone show whether a sample is a random one. Shares will rest on them too.
     by_words = profile = None
     if len(examples.sample):
-        unlabeled = given._replace(targets=np.zeros_like(given.targets), has_sample=False)
-        by_words, scored = _sized(_learner(corpus, unlabeled)(None), corpus, given)
+        unlabeled = given._replace(targets=np.zeros_like(targets))
+        by_words, scored = _sized(_learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
         profile = scored.profile()
-        if sign := _suspicion(examples, by_words, corpus, profile):
+        if sign := _suspicion(examples, scored):
             warn(f"{sign}. They train the model, but do not set its class sizes")
-            given, examples = given._replace(has_sample=False), examples._replace(elsewhere=None)
+        given = given._replace(has_sample=not sign)
 
     # 4. A recipe gives the weights: from all the labels, and without each fold of the sample.
     folds = _folds(examples, options.folds)
-    hidden = [None, *(is_held[~blank] for is_held in folds)]
-    is_small = given.targets.size < 1_000_000  # a larger fit has threads of its own
+    without_each = (np.where(is_held[~blank, None], 0, targets) for is_held in folds)
     with ThreadPoolExecutor(kernels.THREADS) as pool:
-        unsized, *of_folds = (pool.map if folds and is_small else map)(
-            _learner(corpus, given), hidden
-        )
-    weights, scored = _sized(unsized, corpus, given, examples.learnt, examples.elsewhere)
-    held_out = scored.scores.copy()
+        each: Any = pool.map if folds and targets.size < SMALL else map
+        unsized, *of_folds = each(_learner(corpus, given), chain([targets], without_each))
+    weights, scored = _sized(unsized, corpus, given, examples)
+    held_out, biases = scored.scores.copy(), weights.theta[-1] - unsized.theta[-1]
     for is_held, without in zip(folds, of_folds, strict=True):
-        biases = weights.theta[-1] - unsized.theta[-1]
-        held_out[is_held] = corpus.scored(without, np.flatnonzero(is_held)).scores + biases
+        reading = reader.read(compress(texts, is_held))
+        held_out[is_held] = without.score(reading, vectors[is_held]).scores + biases
     learnt = _with_held_out(examples, texts, held_out) if options.folds else examples.learnt
 
     _check_outcome(given, scored, settings.between(LEAST_KEPT, counted.X))
-    summary = _summary(counted, presence, given, weights, scored)
+    summary = _summary(corpus, constraints, weights, scored)
     proportions = None if options.proportions is None else dict(options.proportions)
     said = words, proportions, constraints.classes, constraints.votes
     profile = scored.profile() if profile is None else profile
@@ -312,12 +313,11 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
 
 
 class _Examples(NamedTuple):
-    of_rows: dict[int, tuple[int, ...]]  # the classes of each row that is labelled or checked
+    targets: Array  # (n, L), as the recipe takes them
     learnt: Learnt  # the same, by each text's key, for the model to keep
     keys: Array  # of the rows, if there are labels
     sample: Array  # the keys of the documents that were checked at random
     truth: Array  # their answers
-    elsewhere: Array | None  # that sample's count of each class, if most of it is not in the rows
 
 
 def _examples(
@@ -344,9 +344,12 @@ def _examples(
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))
-    sample, truth = checks.keys[checks.is_sampled], truth[checks.is_sampled]
-    is_elsewhere = 2 * np.isin(sample, keys).sum() < len(sample)
-    return _Examples(of_rows, learnt, keys, sample, truth, truth.sum(0) if is_elsewhere else None)
+    targets = np.zeros((len(texts), len(classes)))
+    for row, own in of_rows.items():
+        targets[row] = -1 if several else 0
+        targets[row, list(own)] = 1
+    sampled = checks.is_sampled
+    return _Examples(targets, learnt, keys, checks.keys[sampled], truth[sampled])
 
 
 def _by_text(checks: Checks, truth: Array, several: bool) -> dict[int, tuple[int, ...]]:
@@ -391,23 +394,6 @@ def _presence(
     return found
 
 
-def _supervision(
-    constraints: Constraints,
-    presence: Presence,
-    examples: _Examples,
-    blank: Array,
-    options: TextClassifier,
-) -> Supervision:
-    targets = np.zeros((len(blank), len(constraints.classes)))
-    for row, classes in examples.of_rows.items():
-        targets[row] = -1 if options.multi_label else 0
-        targets[row, list(classes)] = 1
-    catch_all = None if options.multi_label else constraints.catch_all
-    proportions = stated_sizes(options.proportions, constraints.classes)
-    told = targets[~blank], catch_all, proportions, len(examples.sample) > 0
-    return Supervision(constraints, presence.degrees, *told)
-
-
 class _Corpus(NamedTuple):
     """The documents in every form, and the options. All the fits of one call share them."""
 
@@ -421,25 +407,21 @@ class _Corpus(NamedTuple):
     settings: Settings
     say: recipe.Say
 
-    def scored(self, weights: Weights, rows: Array) -> Scored:
-        return weights.score(self.reader.read([self.texts[i] for i in rows]), self.vectors[rows])
 
-
-def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array | None], Weights]:
-    """A function that fits the weights. It may be told of rows whose labels to leave out."""
+def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
+    """A function from the targets, or a part of them, to the weights."""
     if not corpus.options.paper:
         return _by_default(corpus, given)
-    X, terms, _ = corpus.counted
 
-    def fit(is_hidden: Array | None) -> Weights:
-        term = recipe.ge_fl_term(given.hiding(is_hidden))
-        theta = gefl.train_or_warn(X, term, given.targets.shape[1])
-        return Weights(numbered(terms), None, np.zeros(0), theta)
+    def fit(targets: Array) -> Weights:
+        term = recipe.ge_fl_term(given._replace(targets=targets))
+        theta = gefl.train_or_warn(corpus.counted.X, term, targets.shape[1])
+        return Weights(numbered(corpus.counted.terms), None, np.zeros(0), theta)
 
     return fit
 
 
-def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array | None], Weights]:
+def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
     """The default recipe, on the documents and the terms that are worth training on."""
     _, _, counted, presence, of_texts, of_classes, options, settings, say = corpus
     if counted.reading.blank.any():
@@ -472,35 +454,29 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array | None],
     if has_vectors:
         directions = views.unit_rows(of_texts - center.astype(of_texts.dtype))
         centred = recipe.Vectors(directions, of_classes)
-    several, seed = options.multi_label, options.seed
-    start = None if several else recipe.start_of(words, centred, given, settings, seed, say)
+    job = recipe.Job(words, centred, given, settings, options.seed, say)
+    learn = None if options.multi_label else recipe.learner(job)
 
-    def fit(is_hidden: Array | None) -> Weights:
-        told = given.hiding(None if is_hidden is None else is_hidden[rows])
-        if start:
-            theta = recipe.train(words, centred, told, start, settings, seed, say)
-        else:
-            theta = recipe.train_several(words, centred, told, settings, seed)
+    def fit(targets: Array) -> Weights:
+        theta = learn(targets[rows]) if learn else recipe.train_several(job.labeled(targets[rows]))
         # A term's runs of letters are folded into its own weights, so predicting needs no more.
         of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
         theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
         unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
-        return Weights(numbered(terms), words.idf, center, theta, unseen, several)
+        return Weights(numbered(terms), words.idf, center, theta, unseen, options.multi_label)
 
     return fit
 
 
 def _sized(
-    weights: Weights,
-    corpus: _Corpus,
-    given: Supervision,
-    learnt: Learnt | None = None,
-    sampled: Array | None = None,
+    weights: Weights, corpus: _Corpus, given: Supervision, examples: _Examples | None = None
 ) -> tuple[Weights, Scored]:
     """With a bias that meets the class sizes, which are those of all the rows, copies included."""
-    scored = weights.score(corpus.counted.reading, corpus.vectors)
-    if learnt:
-        scored = learnt.overrule(scored, corpus.texts)
+    scored, sampled = weights.score(corpus.counted.reading, corpus.vectors), None
+    if examples:
+        scored = examples.learnt.overrule(scored, corpus.texts)
+        if given.has_sample and np.isin(examples.sample, examples.keys).mean() < 0.5:
+            sampled = examples.truth.sum(axis=0)  # the recipe has not seen most of them
     if corpus.options.paper or corpus.options.multi_label:
         return weights, scored
     biases = size_biases(scored.scores[~scored.blank], given.proportions, sampled)
@@ -535,17 +511,14 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
 # One sample both trains and scores
 
 
-def _suspicion(
-    examples: _Examples, weights: Weights, corpus: _Corpus, profile: Array
-) -> str | None:
+def _suspicion(examples: _Examples, scored: Scored) -> str | None:
     keys, firsts, of_rows = np.unique(examples.keys, return_index=True, return_inverse=True)
-    positions = np.bincount(of_rows, np.linspace(0, 1, len(of_rows))) / np.bincount(of_rows)
+    places = np.bincount(of_rows, np.arange(len(of_rows))) / np.bincount(of_rows)  # among copies
     is_found = np.isin(examples.sample, keys)
-    if not is_found.any():
-        return None
     at = np.searchsorted(keys, examples.sample[is_found])
-    scored, truth = corpus.scored(weights, firsts[at]), examples.truth[is_found]
-    return estimates.suspicion(scored, truth, at, profile, positions[at].mean())
+    sampled = scored._replace(scores=scored.scores[firsts[at]])
+    order = places[at], scored.scores.argmax(axis=1)
+    return estimates.suspicion(sampled, examples.truth[is_found], at, scored.profile(), order)
 
 
 def _folds(examples: _Examples, n_folds: int) -> list[Array]:
@@ -565,10 +538,8 @@ def _with_held_out(examples: _Examples, texts: list[str], scores: Array) -> Lear
     keys, n_copies = np.unique(examples.keys, return_counts=True)
     copied = np.intersect1d(keys[n_copies > 1], examples.learnt.keys[examples.learnt.checked])
     rows = np.flatnonzero(np.isin(examples.keys, np.append(examples.sample, copied)))
-    both = np.append(
-        examples.keys[rows], answers.text_keys(texts[row] for row in rows)
-    )  # cut, whole
-    keys, firsts = np.unique(both, return_index=True)
+    whole = answers.text_keys(texts[row] for row in rows)  # which differ where a text was cut
+    keys, firsts = np.unique([examples.keys[rows], whole], return_index=True)
     return examples.learnt._replace(held_keys=keys, held_scores=scores[np.tile(rows, 2)[firsts]])
 
 
@@ -702,10 +673,10 @@ def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> Non
 
 
 def _summary(
-    counted: Counted, presence: Presence, given: Supervision, weights: Weights, scored: Scored
+    corpus: _Corpus, constraints: Constraints, weights: Weights, scored: Scored
 ) -> Summary:
     """The training report."""
-    constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
+    counted, presence, chosen = corpus.counted, corpus.presence, scored.chosen()[~scored.blank]
     sizes = chosen.sum(axis=0)
     own = {*counted.reading.names, *map(respell, constraints.words)}.union(*presence.forms.values())
     return Summary(

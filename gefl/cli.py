@@ -129,12 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
     add("--seed", type=_natural, default=0)
     add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
-    add(
-        "--width",
-        type=_width,
-        metavar="W",
-        help="in place of -n: for intervals this wide, as in 5%%",
-    )
+    add("--width", type=_width, metavar="W", help="in place of -n: enough for intervals so wide")
     add("--doubtful", action="store_true", help="not at random: those that will teach the most")
     add("--suggest", action="store_true", help="show the model's label, which sways the checker")
     add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
@@ -232,29 +227,22 @@ def _share(text: str) -> float:
     return float(text.strip("% ")) / 100 if "%" in text else float(text)
 
 
-def _chance(text: str) -> float:
-    if not 0 <= (chance := _share(text)) <= 1:
-        raise argparse.ArgumentTypeError("give a number from 0 to 1, such as 0.7")
-    return chance
+def _within(low: float, high: float, wanted: str, read: Any = _share) -> Any:
+    """An argument's type: a number from `low` to `high`."""
+
+    def number(text: str) -> Any:
+        with contextlib.suppress(ValueError):
+            if low <= (value := read(text)) <= high:
+                return value
+        raise argparse.ArgumentTypeError(f"give {wanted}")
+
+    return number
 
 
-def _width(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0.001 <= (width := _share(text)) < 1:
-            return width
-    raise argparse.ArgumentTypeError("give a width from 0.001 to 1, such as 0.05 or 5%")
-
-
-def _natural(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError("give a whole number, 0 or more")
-    return int(text)
-
-
-def _size(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("give a number of documents in digits, such as 200000")
-    return int(text)
+_chance = _within(0, 1, "a number from 0 to 1, such as 0.7")
+_width = _within(0.001, 1, "a width from 0.001 to 1, such as 0.05 or 5%")
+_natural = _within(0, float("inf"), "a whole number, 0 or more", int)
+_size = _within(1, float("inf"), "a number of documents in digits, such as 200000", int)
 
 
 if __name__ == "__main__":

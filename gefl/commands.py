@@ -65,9 +65,8 @@ def train(options: Options) -> None:
     checked = _read_checked(options, known)
     checking.warn_of_empty(checked, options.multi_label, "and teach nothing")
     texts, labels = _texts_and_labels(options, known, [text for text, label in checked if label])
-    with files.located(options.docs):
-        more = [answers.names_in(y, known.number, known.multi_label) for y in {*labels} if y]
-    _say_agreement(checked, [*words, *chain(*more)], options.multi_label)
+    more = [answers.names_in(y, known.number, known.multi_label) for y in {*labels} if y]
+    _agreed(checked, Labels([*words, *chain(*more)], options.multi_label))
     shared = "paper", "proportions", "seed", "encoder", "multi_label", "folds"
     parameters = {name: getattr(options, name) for name in shared}
     fitted = TextClassifier(words, verbose=True, **parameters)
@@ -256,9 +255,7 @@ def evaluate(options: Options) -> None:
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed, recalls)
     if counts.held:
-        say(
-            f"The model learnt from {counts.held:,} of these rows, so they are scored by cross-validation."
-        )
+        say(f"The model learnt from {counts.held:,} rows, so their scores are by cross-validation.")
     files.print_table(counts.score_rows())
     ours, vote = counts.right / counts.scored
     print(f"\naccuracy {ours:.3f}, keyword vote {vote:.3f}\n")
@@ -320,9 +317,7 @@ def _sample_for_width(
     most = checking.sample_size(fitted, options.width)
     drawn = checking.sample_documents(found, most, options.seed, earlier)
     needed = checking.sample_size(fitted, options.width, next(counter))
-    say(
-        f"Intervals at most {options.width:g} wide, from low to high, take about {needed:,} checks."
-    )
+    say(f"Intervals {options.width:g} wide, from low to high, take about {needed:,} checks.")
     if needed <= len(earlier):
         raise ValueError(f"the {len(earlier):,} excluded rows are enough, so none is drawn")
     return drawn[: needed - len(earlier)]
@@ -330,7 +325,9 @@ def _sample_for_width(
 
 def shares(options: Options) -> None:
     fitted = _classifier(model.read(options.model), options)
-    estimate = checking.shares(fitted, _texts(options), _checks_of(fitted.model_, options))
+    known = Labels(fitted.model_.classes, fitted.multi_label)
+    checked = _agreed(_read_checked(options, known), known)
+    estimate = checking.shares(fitted, _texts(options), checked)
 
     def cell(share: checking.Share, column: str) -> str:
         figure, form = getattr(share, column), ".10g" if column == "checked" else ".4f"
@@ -348,7 +345,8 @@ def write_report(options: Options) -> None:
         raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
     _check_output(options)
     fitted = _classifier(model.read(options.model), options)
-    checked = _checks_of(fitted.model_, options)
+    known = Labels(fitted.model_.classes, fitted.multi_label)
+    checked = _agreed(_read_checked(options, known), known)
     page = report.page(fitted, _texts(options), checked, title=Path(options.docs).name)
     with files.text_output(options.output) as file:
         file.write(page)
@@ -534,9 +532,8 @@ def _reading(options: Options) -> dict[str, Any]:
 
 def _documents(options: Options, required: bool = True, filled: bool = False) -> Iterator[Document]:
     progress = Progress()
-    found = read_documents(
-        options.docs, on_open=progress.follow, filled=filled, **_reading(options)
-    )
+    reading: Any = _reading(options) | {"on_open": progress.follow, "filled": filled}
+    found = read_documents(options.docs, **reading)
     if not (first := list(islice(found, 1))) and required:
         remedy = "a table needs a line of column names above its rows"
         raise InputError("it has no documents", remedy, options.docs)
@@ -557,15 +554,11 @@ def _read_checked(options: Options, labels: Labels) -> list[tuple[str, Any]]:
     return [row for path in paths.values() for row in checking.filled_rows(path, labels, *how)]
 
 
-def _checks_of(fitted: Model, options: Options) -> list[tuple[str, Any]]:
-    checked = _read_checked(options, Labels(fitted.classes, fitted.multi_label))
-    _say_agreement(checked, fitted.classes, fitted.multi_label)
-    return checked
-
-
-def _say_agreement(checked: answers.Checked, classes: list[Any], multi_label: bool) -> None:
-    if agreement := answers.settled(checked, classes, multi_label).agreement:
+def _agreed(checked: answers.Checked, labels: Labels) -> answers.Checked:
+    """The same rows, once any typos are refused and any checkers' agreement is shown."""
+    if agreement := answers.settled(checked, labels.classes, labels.multi_label).agreement:
         say(*checking.of_agreement(agreement))
+    return checked
 
 
 def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:

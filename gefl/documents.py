@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files
+from .answers import Filed
 from .files import InputError, InputWarning, Option, PathLike, Row, column_key, warn
 from .text import batches
 
@@ -26,10 +27,6 @@ class Document(NamedTuple):
     text: str
     label: str | None
     columns: list[tuple[str, str]]  # the input's own, as (name, value)
-
-
-class Placed(Document):
-    row: int  # as a spreadsheet numbers it
 
 
 class _Columns(NamedTuple):
@@ -59,7 +56,7 @@ def read_documents(
     """The documents of a folder, a file or "-", in order. Several text columns are joined.
 
     `on_open` is handed a text file once it is open, to show progress by. `filled` is for a table
-    that a person has worked in: notes and other sheets may be beside it, and each row is `Placed`.
+    that a person has worked in: notes and other sheets may be beside it, and each text is `Filed`.
     """
     texts = [text_column] if isinstance(text_column, str) else text_column or []
     named = _Columns([text for text in texts if text.strip()], label_column, id_column, filled)
@@ -99,10 +96,7 @@ def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
 
 
 def _size(document: Document) -> int:
-    size = 0
-    for _, value in document.columns:
-        size += len(value)
-    return size
+    return sum([len(value) for _, value in document.columns])
 
 
 # The formats
@@ -247,24 +241,21 @@ def _documents(
             if count == 1 and len(names) == 1 and not named.texts:
                 named = named._replace(texts=names)
             known, line = names, number if ragged else ""
-            texts = [_place(names, text, line, "text") for text in named.texts or ["text"]]
+            texts = [place_of(names, text, line, "text") for text in named.texts or ["text"]]
             label_at = _optional_place(names, named.label, line, "label", ragged)
             id_at = _optional_place(names, named.id, line, "id", ragged and count > 1)
         text = "\n".join([values[at] for at in texts if values[at]])
         label = None if label_at is None else files.unguarded(values[label_at].strip())
         given = "" if id_at is None else files.unguarded(values[id_at].strip())
-        fields = given or str(count), text, label or None, [*zip(names, values, strict=True)]
         if named.filled:  # where several checkers' rows may repeat an id
-            placed = Placed(*fields)
-            placed.row = number
-            yield placed
-            continue
-        if id_at is not None and text.strip():
+            text = Filed(files.unguarded(text))
+            text.id, text.place = given, f"row {number}"
+        elif id_at is not None and text.strip():
             ids.check(given, number)
-        yield Document(*fields)
+        yield Document(given or str(count), text, label or None, [*zip(names, values, strict=True)])
 
 
-def _place(names: Sequence[str], column: str, line: int | str, role: str) -> int:
+def place_of(names: Sequence[str], column: str, line: int | str, role: str) -> int:
     places = [at for at, name in enumerate(names) if column_key(name) == column_key(column)]
     if len(places) != 1:
         problem = f"{len(places) or 'no'} columns are named {column!r}"
@@ -282,7 +273,7 @@ def _optional_place(
     keys = list(map(column_key, names))
     if column_key(column or role) in keys:
         return keys.index(column_key(column or role))
-    return None if may_lack or not column else _place(names, column, line, role)
+    return None if may_lack or not column else place_of(names, column, line, role)
 
 
 class _Ids:
@@ -415,18 +406,18 @@ class KeptColumns:
     """The columns that the first documents have, under names that `header` lacks."""
 
     def __init__(self, first: list[Document], header: list[str]) -> None:
-        self.columns = list(dict.fromkeys(column for one in first for column in _cells(one)))
+        self.columns = list(dict.fromkeys(column for one in first for column in cells_of(one)))
         self.names = _kept_names([name for name, _ in self.columns], header)
 
     def cells(self, document: Document) -> list[str]:
-        cells = _cells(document)
+        cells = cells_of(document)
         kept = [cells.pop(column, "") for column in self.columns]
         for name, _ in cells:
             warn(f"column {name!r} first appears too late to be kept")
         return kept
 
 
-def _cells(document: Document) -> dict[Column, str]:
+def cells_of(document: Document) -> dict[Column, str]:
     cells: dict[Column, str] = {}
     for name, value in document.columns:
         occurrence = 0

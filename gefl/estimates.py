@@ -15,7 +15,6 @@ The ¼ holds β near 1 where few rows tell it, and the 2 stands for errors that 
 """
 
 import math
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -66,17 +65,6 @@ def _widened(hits: Array, count: Array) -> tuple[Array, Array]:
     return np.fmin(low, exact_low), np.fmax(high, exact_high)
 
 
-def checks_needed(width: float, shares: Array, n_documents: float = math.inf) -> int:
-    """The size of a sample whose intervals are this narrow for these shares, with no model."""
-
-    def is_enough(count: int) -> bool:
-        _, low, high = wilson(shares * count, count)
-        return bool((high - low).max() <= width)
-
-    of_infinite = bisect_left(range(10**9), True, 1, key=is_enough)
-    return math.ceil(of_infinite / (1 + of_infinite / n_documents))
-
-
 def rightness(chosen: Array, truth: Array) -> Array:
     """1 for a document whose labels are all right, and a part of 1 if its checkers tie."""
     return np.where(chosen, truth, 1 - truth).min(axis=1)
@@ -86,22 +74,17 @@ def rightness(chosen: Array, truth: Array) -> Array:
 # times, or less.
 
 LEVEL, FAR = 0.001, 3.5  # FAR is in standard errors
-FEWEST = 20  # rows, for a test
+FEWEST, SLACK = 20, 0.2  # rows, for a test; standard deviations
+Order = tuple[Array, Array]  # the rows' places in the collection; all its documents' top classes
 
 
 def suspicion(
-    scored: Scored,
-    truth: Array,
-    keys: Array,
-    profile: Array | None,
-    position: float = 0.5,
-    slack: float = 0,
+    scored: Scored, truth: Array, keys: Array, profile: Array | None, order: Order | None
 ) -> str | None:
     """Why these rows are no random sample that a person checked, if they seem not to be.
 
     `scored` is from a model that did not learn from them, and `profile` is its `Scored.profile` of
-    the collection. `position` is the rows' mean place there, from 0 to 1. Where the rows may come
-    from other documents, their means may differ from the profile's by `slack` standard deviations.
+    the collection. With no `order`, the rows need not be from there, and may differ by SLACK.
     """
     n, distinct = len(truth), np.unique(keys, return_index=True)[1]  # copies share their errors
     if n < FEWEST:
@@ -109,17 +92,18 @@ def suspicion(
     if are_predictions(scored, truth, keys):
         return OWN_LABELS
     if _are_unrelated(scored.probabilities()[distinct], truth[distinct]):
-        cause = "was their column sorted alone, or do the words miss their classes?"
-        return f"the checked labels agree with the model no better than chance: {cause}"
-    if profile is None or 2 * n > profile[-1]:
+        cause = "their column was sorted alone, or the words miss their classes"
+        return f"the checked labels agree with the model no better than chance, as if {cause}"
+    if profile is None or n > 0.9 * profile[-1]:
         return None
-    sign = _unlike_classes(scored.chosen(), truth, profile[:-3] / profile[-1], slack)
-    mean, mean_square = profile[-3:-1] / profile[-1]
+    *shares, mean, mean_square, _ = profile / profile[-1]
+    slack = 0 if order else SLACK
+    sign = _unlike_classes(scored.chosen(), truth, np.array(shares), slack)
     excess = (scored.confidence().mean() - mean) / math.sqrt(mean_square - mean**2 + 1e-4)
     if (abs(excess) - slack) * math.sqrt(n) > FAR:
         sign = sign or f"the model is {'more' if excess > 0 else 'less'} sure of them than usual"
-    if abs(position - 0.5) * math.sqrt(12 * n) > FAR:
-        sign = f"they lie near the {'top' if position < 0.5 else 'end'} of the documents"
+    if order and _lie_at_one_end(*order):
+        sign = "they lie toward one end of the documents, which are not in random order"
     return sign and f"the checked rows seem to be no random sample: {sign}"
 
 
@@ -161,3 +145,14 @@ def _unlike_classes(chosen: Array, truth: Array, shares: Array, slack: float) ->
             if chance * math.exp(ways - sizes.sum() * math.log(len(sizes))) < LEVEL:
                 return "each class has the same number"
     return "their predicted classes are unlike the documents'" if chance < LEVEL else None
+
+
+def _lie_at_one_end(places: Array, classes: Array) -> bool:
+    """The top of a shuffled file is a fair sample, so the classes must also drift along it."""
+    offset = (places.mean() + 0.5) / len(classes) - 0.5
+    table = np.zeros((10, classes.max() + 1))
+    np.add.at(table, (np.arange(len(classes)) * 10 // len(classes), classes), 1)
+    even = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(classes)
+    surprise = ((table - even) ** 2 / (even + 1e-9)).sum()  # χ²
+    drifts = special.chdtrc(9 * (table.any(axis=0).sum() - 1), surprise) < 0.01
+    return bool(drifts and abs(offset) * math.sqrt(12 * len(places)) > FAR)

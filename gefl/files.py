@@ -325,15 +325,15 @@ def cache_folder(name: str) -> Path:
 
 
 def note_written(path: PathLike) -> None:
-    """Keeps a file's checksum in the cache folder, if it can, for `is_as_written`."""
+    """Keeps a file's size and time in the cache folder, if it can, for `is_as_written`."""
     with suppress(OSError, RuntimeError):
-        _note_of(path).write_bytes(_checksum(path))
+        _note_of(path).write_text(_stamp(path))
 
 
 def is_as_written(path: PathLike) -> bool | None:
     """Whether nobody has changed the file since it was noted; None if it never was."""
     with suppress(OSError, RuntimeError):
-        return _note_of(path).read_bytes() == _checksum(path)
+        return _note_of(path).read_text() == _stamp(path)
     return None
 
 
@@ -341,12 +341,8 @@ def _note_of(path: PathLike) -> Path:
     return cache_folder("outputs") / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()
 
 
-def _checksum(path: PathLike) -> bytes:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.digest()
+def _stamp(path: PathLike) -> str:
+    return f"{os.path.getsize(path)} {os.stat(path).st_mtime_ns}"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import repeat, zip_longest
+from itertools import compress, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -137,10 +137,7 @@ class Adviser:
         """The classes whose words match next to nothing. A typed word helps those the most."""
         constraints = constraints_of(words)
         is_taught = _is_taught(self._supervision(constraints).votes.clip(0, 1))
-        return [
-            constraints.classes[y]
-            for y in np.flatnonzero(~is_taught & constraints.votes.any(axis=0))
-        ]
+        return list(compress(constraints.classes, ~is_taught & constraints.votes.any(axis=0)))
 
     def _supervision(self, constraints: Constraints) -> recipe.Supervision:
         written, form = self._written(constraints.words), QUICK.form_degree(self.X)
@@ -153,9 +150,8 @@ class Adviser:
         given = self._supervision(constraints)
         votes, anchor = given.votes.clip(0, 1), QUICK.vote * given.votes.clip(-2, 2)
         reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
-        scores = recipe.spread(
-            anchor, anchor, range(QUICK.rounds), self.view, given, QUICK, say=lambda _: None
-        )
+        job = recipe.Job(self.view, None, given, QUICK)
+        scores = recipe.spread(job, anchor, anchor, range(QUICK.rounds))
         q, _ = kernels.class_probabilities(scores)
         # The classes whose words match next to nothing are sought together, as one more class.
         is_taught = _is_taught(votes)

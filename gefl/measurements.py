@@ -649,15 +649,8 @@ class Part:
         """One step of an alternation, for which running out of iterations is no failure."""
         if isinstance(self.family, CRF) and not self.family.boundaries:
             term = _without_boundaries(term)
-        theta, report = gefl.train(
-            self.X,
-            term,
-            self.pool.width,
-            prior_variance=self.prior_variance,
-            bias=False,
-            start=start,
-            max_iter=max_iter,
-        )
+        options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
+        theta, report = gefl.train(self.X, term, self.pool.width, bias=False, **options)
         if not report.converged and report.iterations < max_iter:
             warnings.warn(report.reason, gefl.ConvergenceWarning, stacklevel=3)
         return theta, report

@@ -229,12 +229,12 @@ class Learnt(NamedTuple):
         keys = self.keys_of(texts)
         return np.where(np.isin(keys, self.keys), np.searchsorted(self.keys, keys), -1)
 
-    def held_out(self, scored: Scored, texts: list[str]) -> tuple[Scored, Array]:
+    def held_out(self, scored: Scored, texts: list[str], where: Any = True) -> tuple[Scored, Array]:
         """The scores, with those of cross-validation where there are any; and true for those."""
         if not len(self.held_keys):
             return scored, np.zeros(len(texts), bool)
         keys, scores = self.keys_of(texts), scored.scores.copy()
-        rows = np.isin(keys, self.held_keys)
+        rows = np.isin(keys, self.held_keys) & where
         scores[rows] = self.held_scores[np.searchsorted(self.held_keys, keys[rows])]
         return scored._replace(scores=scores), rows
 
@@ -258,6 +258,9 @@ class Learnt(NamedTuple):
             top = scores[rows].max(axis=1, keepdims=True)
             scores[rows] = np.where(given, top + CERTAIN, scores[rows])
         return scored._replace(scores=scores, checked=rows)
+
+
+NOTHING_LEARNT = Learnt(*np.zeros((3, 0), int))
 
 
 # Why a text got its label: each word's part of the score
@@ -289,13 +292,18 @@ def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[
         table = np.broadcast_to(table, scored.scores.shape)
         return table[rows, best] - np.where(second < 0, 0, table[rows, second])
 
+    inputs = scored.inputs[rows]
+    lengths = np.diff(inputs.indptr)
+    owners = np.repeat(np.arange(len(rows)), lengths)
+    of_terms = np.vstack([weights.theta[: len(weights.vocabulary)], scored.new_weights])
+    rivals = 0 if model.multi_label else of_terms[inputs.indices, second[owners]]
+    parts = inputs.data * (of_terms[inputs.indices, best[owners]] - rivals)
     # No word is the reason for a person's label.
-    sizes = np.where(scored.checked, 0, np.minimum(scored.known, most or 1 << 30))[rows]
-    starts = np.append(0, np.cumsum(sizes))
-    columns, parts = np.zeros(starts[-1], int), np.full(starts[-1], -np.inf)
-    of_terms = weights.theta[: len(weights.vocabulary)], scored.new_weights
+    sizes = np.where(scored.checked[rows], 0, lengths.clip(max=most or 1 << 30))
+    ranks = np.arange(len(parts)) - inputs.indptr[owners]
+    shown = np.lexsort((-parts, owners))[ranks < sizes[owners]]
+    columns, parts, starts = inputs.indices[shown], parts[shown], np.append(0, np.cumsum(sizes))
     pairs = np.column_stack([rows, best, second])
-    _strongest(kernels.rows_of(scored.inputs), *of_terms, pairs, starts, columns, parts)
     names = [*weights.vocabulary, *scored.new_words]
     words = [*zip([names[j].strip() for j in columns.tolist()], parts.tolist(), strict=True)]
 
@@ -312,53 +320,22 @@ def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[
     return found
 
 
-@kernels.kernel
-def _strongest(
-    matrix: kernels.Rows,
-    weights: Array,
-    new_weights: Array,
-    pairs: Array,
-    starts: Array,
-    columns: Array,
-    parts: Array,
-) -> None:
-    """Writes each text's largest contributions into `columns` and `parts`, the largest first.
-
-    A row of `pairs` is (text, class, rival or -1). NumPy's sort would take longer than predicting.
-    """
-    text_starts, words, x = matrix
-    for i in range(len(pairs)):
-        text, y, rival = pairs[i, 0], pairs[i, 1], pairs[i, 2]
-        first, last = starts[i], starts[i + 1]
-        for e in range(text_starts[text], text_starts[text + 1] if first < last else 0):
-            j = np.int64(words[e])
-            of_word = weights[j] if j < len(weights) else new_weights[j - len(weights)]
-            part = x[e] * (of_word[y] - (of_word[rival] if rival >= 0 else 0))
-            at = min(first + e - text_starts[text], last)  # an insertion sort, which drops the rest
-            while at > first and parts[at - 1] < part:
-                if at < last:
-                    columns[at], parts[at] = columns[at - 1], parts[at - 1]
-                at -= 1
-            if at < last:
-                columns[at], parts[at] = j, part
-
-
 # The file: an .npz of plain arrays and a JSON header. docs/reference.md describes it.
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
 UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain", "exact"}
 Arrays = dict[str, Array]
+BY_WORDS = "by_words/"  # before the names of the parts of that inner model
 
 # Each field of a header has a form: a type, [a list's items], (a pair) or {str: a mapping's values}
 _NAME = str | int | float
 _TAGGER = {"fields": [_NAME], "matches": [(_NAME, {str: int})], "features": [str]}
-_CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool}
+_CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool, "vocabulary": [str]}
 _GIVEN = {"words": [(_NAME, [str])], "proportions": [(_NAME, object)], "options": dict}
 _SUMMARY = {"matches": {str: int}, "sizes": [(_NAME, int)], "new_words": [[str]]}
-_OPTIONAL = {"footers": [str], "encoder": str | None, "learnt": int}
+_OPTIONAL = {"footers": [str], "unseen": {str: [str]}, "encoder": str | None, "learnt": int}
 _OPTIONAL |= {"forms": {str: [str]}, "documents": int}  # which version 1 lacks
-BY_WORDS = "by_words_"  # before the names of those weights' parts
 
 
 class SpanModel(NamedTuple):
@@ -373,50 +350,43 @@ class SpanModel(NamedTuple):
 
 def classifier_contents(model: Model, **options: Any) -> Arrays:
     """What a classifier's file holds. `options` are the parameters that act on predicting."""
-    reader, learnt, summary = model.reader, model.learnt, model.summary
+    reader, weights, summary = model.reader, model.weights, model.summary
     header: dict[str, Any] = {
         "paper": reader.paper,
         "tokens": reader.version,
         "tokenizer": bool(reader.tokenizer),
+        "vocabulary": list(weights.vocabulary),
         "options": options,
         "proportions": list((model.proportions or {}).items()),
         "words": list(model.words.items()),
         **summary._asdict(),
         "sizes": list(summary.sizes.items()),  # as pairs, because JSON's keys must be strings
     }
-    arrays: Any = {"votes": model.votes}
-    if model.profile is not None:
-        arrays["profile"] = model.profile
-    _add_weights(model.weights, "", header, arrays)
-    if model.by_words:
-        _add_weights(model.by_words, BY_WORDS, header, arrays)
+    arrays: Any = {"center": weights.center, "votes": model.votes, "theta": weights.theta}
+    arrays["idf"] = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
     if reader.version > 2:
         header["plain"] = True  # an earlier release would read markup as words, in silence
     if reader.footers:
         header["footers"] = reader.footers
+    if unseen := weights.unseen:
+        header["unseen"] = {"stop_words": unseen.stop_words}
+        arrays["runs"], arrays["run_idf"] = unseen.spellings
+        arrays["run_theta"] = unseen.theta
     if model.encoder:
         header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
-    if len(learnt.keys):
-        header["learnt"] = len(learnt.keys)
-        arrays["learnt"] = np.array([learnt.keys, learnt.classes, learnt.checked], np.int64)
-        if learnt.exact_keys:
-            header["exact"] = True
+    if len((learnt := model.learnt).keys):
+        header["learnt"], arrays["learnt"] = len(learnt.keys), np.array(learnt[:3], np.int64)
+        header |= {"exact": True} if learnt.exact_keys else {}
     if len(learnt.held_keys):
         arrays["held_keys"], arrays["held_scores"] = learnt.held_keys, learnt.held_scores
+    if model.profile is not None:
+        arrays["profile"] = model.profile
+    if model.by_words:
+        inner = model._replace(weights=model.by_words, by_words=None, learnt=NOTHING_LEARNT)
+        arrays |= {BY_WORDS + name: part for name, part in classifier_contents(inner).items()}
     if model.multi_label:
         header["multi_label"] = True
     return _contents(header | {"needs": sorted(UNDERSTOOD.intersection(header))}, arrays)
-
-
-def _add_weights(weights: Weights, prefix: str, header: dict[str, Any], arrays: Arrays) -> None:
-    header[f"{prefix}vocabulary"] = list(weights.vocabulary)
-    idf = np.ones(len(weights.vocabulary)) if weights.idf is None else weights.idf
-    parts = {"center": weights.center, "theta": weights.theta, "idf": idf}
-    if unseen := weights.unseen:
-        header[f"{prefix}unseen"] = {"stop_words": unseen.stop_words}
-        parts["runs"], parts["run_idf"] = unseen.spellings
-        parts["run_theta"] = unseen.theta
-    arrays.update({prefix + name: part for name, part in parts.items()})
 
 
 def tagger_contents(model: SpanModel) -> Arrays:
@@ -489,56 +459,42 @@ class Stored:
         self._check_given("tokenizer", header["tokenizer"], tokenizer)
         self._check_given("encoder", "encoder" in header, source)
         sizes, matches = dict(header["sizes"]), header["matches"]
-        footers, width = header.get("footers", []), self._size("center")
-        has_by_words = f"{BY_WORDS}vocabulary" in header
+        footers = header.get("footers", [])
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
+        parts = [name.removeprefix(BY_WORDS) for name in self.arrays if name.startswith(BY_WORDS)]
+        inner = {name: self.arrays[BY_WORDS + name] for name in parts if "/" not in name}
+        by_words = Stored(inner, self.path).classifier(tokenizer, source).weights if inner else None
+        self._require(not by_words or by_words.theta.shape[1] == len(sizes), "its parts differ")
         return Model(
             words=dict(header["words"]),
             proportions=dict(header["proportions"]) or None,
             classes=list(sizes),
-            votes=self._floats("votes", len(matches), len(sizes)),
+            votes=self._floats("votes"),
             reader=Reader(matches, header["paper"], tokenizer, header["tokens"], footers),
-            encoder=None if source is None else Encoder(source, self._array("probe", 3, width)),
-            weights=self._weights("", len(sizes)),
-            learnt=self._learnt(len(sizes)),
+            encoder=None if source is None else Encoder(source, self.arrays["probe"]),
+            weights=self._weights(),
+            learnt=self._learnt(len(sizes)) if header.get("learnt") else NOTHING_LEARNT,
             summary=Summary(matches, forms, sizes, header["new_words"], documents),
-            by_words=self._weights(BY_WORDS, len(sizes)) if has_by_words else None,
-            profile=self._floats("profile", len(sizes) + 3) if "profile" in self.arrays else None,
+            by_words=by_words,
+            profile=self.arrays.get("profile"),
         )
 
-    def _weights(self, prefix: str, L: int) -> Weights:
-        header, unseen = self.header, None
-        self._check_header({f"{prefix}vocabulary": [str]})
-        V, D, R = (
-            self._count(f"{prefix}vocabulary"),
-            self._size("center"),
-            self._size(prefix + "runs"),
-        )
-        if f"{prefix}unseen" in header:
-            self._check_header({f"{prefix}unseen": {str: [str]}})
-            runs, run_idf = self._array(f"{prefix}runs", R), self._floats(f"{prefix}run_idf", R)
-            spellings = views.Spellings(runs.astype(np.int64), run_idf)
-            stop_words = header[f"{prefix}unseen"].get("stop_words", [])
-            unseen = Unseen(spellings, self._floats(f"{prefix}run_theta", R, L), stop_words)
-        vocabulary = numbered(header[f"{prefix}vocabulary"])
-        idf = None if header["paper"] else self._floats(f"{prefix}idf", V)
-        center, theta = (
-            self._floats(f"{prefix}center", D),
-            self._floats(f"{prefix}theta", V + D + 1, L),
-        )
-        return Weights(vocabulary, idf, center, theta, unseen, "multi_label" in header)
-
-    def _learnt(self, L: int) -> Learnt:
-        M, H = self.header.get("learnt"), self._size("held_keys")
-        table = self._array("learnt", 3, M) if M else np.zeros((3, 0))
-        keys, numbers, checked = table.astype(np.int64)
+    def _learnt(self, n_classes: int) -> Learnt:
+        keys, numbers, checked = self.arrays["learnt"].astype(np.int64)
+        held: Any = [self.arrays.get(name, np.zeros(0)) for name in ("held_keys", "held_scores")]
         learnt = Learnt(
-            keys, numbers.clip(-1, L - 1), checked > 0, exact_keys="exact" in self.header
+            keys, numbers.clip(-1, n_classes - 1), checked > 0, np.sort(held[0]), held[1]
         )
-        if "held_keys" not in self.arrays:
-            return learnt
-        held_keys = np.sort(self._array("held_keys", H))
-        return learnt._replace(held_keys=held_keys, held_scores=self._floats("held_scores", H, L))
+        return learnt._replace(exact_keys="exact" in self.header)
+
+    def _weights(self) -> Weights:
+        header, floats, unseen = self.header, self._floats, None
+        if "unseen" in header:
+            spellings = views.Spellings(self.arrays["runs"].astype(np.int64), floats("run_idf"))
+            unseen = Unseen(spellings, floats("run_theta"), header["unseen"].get("stop_words", []))
+        vocabulary, several = numbered(header["vocabulary"]), "multi_label" in header
+        idf = None if header["paper"] else floats("idf")
+        return Weights(vocabulary, idf, floats("center"), floats("theta"), unseen, several)
 
     def tagger(self) -> SpanModel:
         if not self.finds_spans:
@@ -546,24 +502,38 @@ class Stored:
         self._check_header(_TAGGER)
         fields, features = self.header["fields"], self.header["features"]
         V, L = self._count("features"), self._count("fields")
-        self._require(L >= 2, "its classes do not fit together")
-        theta, learnt = (
-            self._floats("theta", V + L, L + 1),
-            self._array("learnt", self._size("learnt")),
-        )
-        return SpanModel(fields, dict(self.header["matches"]), features, theta, learnt)
+        self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
+        matches = dict(self.header["matches"])
+        return SpanModel(fields, matches, features, self._floats("theta"), self.arrays["learnt"])
 
     def _check_classifier(self) -> None:
         header = self.header
         optional = {name: form for name, form in _OPTIONAL.items() if name in header}
         self._check_header(_CLASSIFIER | _GIVEN | _SUMMARY | optional)
-        L, fewest = len(dict(header["sizes"])), 1 if "multi_label" in header else 2
-        self._require(len(header["new_words"]) == L >= fewest, "its classes do not fit together")
+        V, K, L = self._count("vocabulary"), len(header["matches"]), len(dict(header["sizes"]))
+        D, R = (np.size(self.arrays.get(name)) for name in ("center", "runs"))
+        self._require(len(header["new_words"]) == L, "its classes do not fit together")
+        self._check_shapes(L, idf=(V,), center=(D,), votes=(K, L), theta=(V + D + 1, L))
+        if "unseen" in header:
+            self._check_shapes(L, runs=(R,), run_idf=(R,), run_theta=(R, L))
+        if "encoder" in header:
+            self._check_shapes(L, probe=(3, D))
+        if header.get("learnt"):
+            self._check_shapes(L, learnt=(3, header["learnt"]))
+        if H := np.size(self.arrays.get("held_keys", [])):
+            self._check_shapes(L, held_keys=(H,), held_scores=(H, L))
+        if "profile" in self.arrays:
+            self._check_shapes(L, profile=(L + 3,))
 
     def _check_header(self, forms: dict[str, Any]) -> None:
         for name, form in forms.items():
             is_sound = name in self.header and _has_form(self.header[name], form)
             self._require(is_sound, f"its header's {name!r} is missing or wrong")
+
+    def _check_shapes(self, n_classes: int, **shapes: tuple[int, ...]) -> None:
+        fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
+        fewest = 1 if "multi_label" in self.header else 2
+        self._require(fit and n_classes >= fewest, "its arrays do not fit together")
 
     def _check_given(self, what: str, had: bool, given: Any) -> None:
         if had != (given is not None):
@@ -576,15 +546,8 @@ class Stored:
         self._require(len(set(items)) == len(items), f"its header's {name!r} has repeats")
         return len(items)
 
-    def _size(self, name: str) -> int:
-        return np.size(self.arrays.get(name))
-
-    def _array(self, name: str, *shape: int) -> Array:
-        self._require(np.shape(self.arrays.get(name)) == shape, "its arrays do not fit together")
-        return self.arrays[name]
-
-    def _floats(self, name: str, *shape: int) -> Array:
-        return np.ascontiguousarray(self._array(name, *shape), float)
+    def _floats(self, name: str) -> Array:
+        return np.ascontiguousarray(self.arrays[name], float)
 
     def _require(self, condition: Any, cause: str) -> None:
         if not condition:

@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -125,12 +125,6 @@ class Supervision(NamedTuple):
         """(L,): true for a class that has words."""
         return np.asarray((self.constraints.votes > 0).any(axis=0))
 
-    def hiding(self, is_hidden: Array | None) -> "Supervision":
-        """Without the labels of these documents."""
-        if is_hidden is None:
-            return self
-        return self._replace(targets=np.where(is_hidden[:, None], 0, self.targets))
-
     def shared_votes(self, as_written: bool = False) -> Array:
         """(n, L): the votes, up to two. A word of several classes shares its vote among them."""
         votes = self.constraints.votes
@@ -144,47 +138,42 @@ class Vectors(NamedTuple):
     of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
 
 
-class Start(NamedTuple):
-    """The work that no label changes, which the folds of a cross-validation share."""
+class Job(NamedTuple):
+    """What every step works on."""
 
-    scores: Array  # for the first q: the votes and GE-FL's scores
-    projection: Projection | None
-    space: VectorView | None
-    points: Array | None  # dense vectors for the corrections, if there are labels
+    words: WordView
+    vectors: Vectors | None
+    given: Supervision
+    settings: Settings
+    seed: int = 0
+    say: Say = lambda _: None
+
+    def labeled(self, targets: Array) -> "Job":
+        return self._replace(given=self.given._replace(targets=targets))
 
 
-def start_of(
-    words: WordView,
-    vectors: Vectors | None,
-    given: Supervision,
-    settings: Settings,
-    seed: int,
-    say: Say,
-) -> Start:
-    scores = settings.vote * given.shared_votes() + _by_ge_fl(words, given, settings, seed, say)
-    if vectors:
-        projection = views.project(vectors.of_texts, settings.dimensions, seed)
-        return Start(scores, projection, VectorView(projection.points), projection.points)
-    points = views.latent(words.spelt, 60, seed) if given.targets.any() else None
-    return Start(scores, None, None, points)
+def learner(job: Job) -> Callable[[Array], Array]:
+    """`train`, for any targets. The folds of a cross-validation share what no label changes."""
+    words, vectors, given, settings, seed, _ = job
+    start = settings.vote * given.shared_votes() + _by_ge_fl(job)
+    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
+    points, space = None, VectorView(projection.points) if projection else None
+    if given.targets.any() and settings.corrections:
+        points = projection.points if projection else views.latent(words.spelt, 60, seed)
+    return lambda targets: train(job.labeled(targets), start, projection, space, points)
 
 
 def train(
-    words: WordView,
-    vectors: Vectors | None,
-    given: Supervision,
-    start: Start,
-    settings: Settings,
-    seed: int,
-    say: Say,
+    job: Job, start: Array, projection: Projection | None, space: VectorView | None, points: Any
 ) -> Array:
     """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
+    words, vectors, given, settings, _, say = job
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
-    votes, projection = given.shared_votes(), start.projection
-    anchor = start.scores / 2 + _lasting(votes, words, given, settings)
+    votes = given.shared_votes()
+    anchor = start / 2 + _lasting(votes, words, given, settings)
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    scores = _all_rounds(start.scores, anchor, words, vectors, start.space, given, settings, say)
+    scores = _all_rounds(job, start, anchor, space)
 
     # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
     written = given.shared_votes(as_written=True)
@@ -192,12 +181,11 @@ def train(
     scores /= settings.temperature
     if given.catch_all is not None and given.is_listed.sum() == 1:
         mentioned = given._replace(present=mentions(given.present, given.present))
-        alone, _ = _by_mentions(words, vectors, projection, mentioned, settings, seed)
+        alone, _ = _by_mentions(job._replace(given=mentioned), projection)
         scores += settings.lone_class * (alone * given.is_listed - scores)
-    if start.points is not None and given.targets.any() and settings.corrections:
+    if given.targets.any() and settings.corrections:
         say("learning from the labels")
-        texts = words.spelt, start.points
-        better = corrections.corrected(scores, votes, written, *texts, given.targets)
+        better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
         # Without a random sample, the labels may have been picked by class, and tell no sizes.
         scores = better if given.has_sample else with_sizes_of(scores, better)
     say("fitting the final model")
@@ -226,10 +214,9 @@ def _hit(votes: Array) -> Array:
     return votes.max(axis=1).clip(0, 1)
 
 
-def _by_ge_fl(
-    words: WordView, given: Supervision, settings: Settings, seed: int, say: Say
-) -> Array:
+def _by_ge_fl(job: Job) -> Array:
     """The sum of GE-FL's scores on each view, from the words alone."""
+    words, _, given, settings, seed, say = job
     scores: Array = np.zeros(given.targets.shape)
     term = gefl.ge_term(given.present, given.constraints.reference, given.constraints.strengths)
     n_classes = scores.shape[1]
@@ -281,18 +268,9 @@ def ge_fl_term(given: Supervision) -> gefl.Term:
 # q: rounds of EM
 
 
-def _all_rounds(
-    start: Array,
-    anchor: Array,
-    words: WordView,
-    vectors: Vectors | None,
-    space: VectorView | None,
-    given: Supervision,
-    settings: Settings,
-    say: Say,
-) -> Array:
+def _all_rounds(job: Job, start: Array, anchor: Array, space: VectorView | None) -> Array:
     """The scores after EM. Its first rounds, on the words alone, tell a catch-all's size."""
-    em = partial(spread, words=words, given=given, settings=settings, say=say)
+    _, vectors, given, settings, _, _ = job
     votes, n_listed = given.shared_votes(), int(given.is_listed.sum())
     scores, rounds, catch_all = start, range(settings.rounds), None
     is_estimated = n_listed and given.proportions is None and settings.first_rounds
@@ -301,10 +279,10 @@ def _all_rounds(
         near, coverage = _near_unmentioned(vectors, votes), np.mean(_hit(votes) == 1)
         guess = CatchAll(given.catch_all, _hit(votes + near), n_listed, coverage).guessed()
         lift = settings.vote * near
-        scores = em(start + lift, anchor + lift / 2, first, catch_all=guess)
-        catch_all = guess.estimated(scores, _fit_without_words(scores, words, given, settings))
+        scores = spread(job, start + lift, anchor + lift / 2, first, guess)
+        catch_all = guess.estimated(scores, _fit_without_words(job, scores))
     if not vectors:
-        return em(scores, anchor, rounds, catch_all=catch_all)
+        return spread(job, scores, anchor, rounds, catch_all)
 
     # With vectors, EM starts again.
     anchor = anchor + settings.vote_with_vectors * votes
@@ -312,24 +290,22 @@ def _all_rounds(
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
         close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
         start, anchor = start / 2 + close, anchor + settings.lasting_closeness * close
-    return em(start, anchor, range(settings.rounds), space=space, catch_all=catch_all)
+    return spread(job, start, anchor, range(settings.rounds), catch_all, space)
 
 
 def spread(
+    job: Job,
     start: Array,
     anchor: Array,
     rounds: range,
-    words: WordView,
-    given: Supervision,
-    settings: Settings,
-    say: Say,
-    space: VectorView | None = None,
     catch_all: CatchAll | None = None,
+    space: VectorView | None = None,
 ) -> Array:
     """Each document's class scores, after rounds of EM that begin from the scores `start`.
 
     Each round adds `anchor`, the equation's a, or EM would drift to clusters nobody meant.
     """
+    words, _, given, settings, _, say = job
 
     def sized(scores: Array) -> Array:
         if catch_all:
@@ -355,10 +331,9 @@ def spread(
     return scores
 
 
-def _fit_without_words(
-    scores: Array, words: WordView, given: Supervision, settings: Settings
-) -> Array:
+def _fit_without_words(job: Job, scores: Array) -> Array:
     """How well each document fits a listed class, by all its terms but the user's words."""
+    words, _, given, settings, _, _ = job
     is_rival = given.is_listed
     if is_rival.sum() == 1:  # a lone class has no rival but the catch-all
         is_rival[given.catch_all] = True
@@ -487,12 +462,11 @@ def mentions(counts: Sparse, present: Sparse) -> Sparse:
     return counts.maximum((present / 0.45).minimum(1).power(2))
 
 
-def train_several(
-    words: WordView, vectors: Vectors | None, given: Supervision, settings: Settings, seed: int
-) -> Array:
+def train_several(job: Job) -> Array:
     """θ, laid out as `train`'s. Here `given.targets` is 1 for yes, -1 for no, and 0 if unknown."""
+    words, vectors, given, settings, seed, _ = job
     projection = views.project(vectors.of_texts, 384, seed) if vectors else None
-    scores, sources = _by_mentions(words, vectors, projection, given, settings, seed)
+    scores, sources = _by_mentions(job, projection)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     if given.has_sample and is_labeled.any():
         scores += _corrections(scores, sources, given.targets)
@@ -505,15 +479,9 @@ def train_several(
     return _one_model(words, projection, partial(fit, prior_variance=settings.prior_variance))
 
 
-def _by_mentions(
-    words: WordView,
-    vectors: Vectors | None,
-    projection: Projection | None,
-    given: Supervision,
-    settings: Settings,
-    seed: int,
-) -> tuple[Array, list[Array]]:
+def _by_mentions(job: Job, projection: Projection | None) -> tuple[Array, list[Array]]:
     """Each class's log-odds, and their two sources: the mentions, and the likeness to those."""
+    words, vectors, given, settings, seed, _ = job
     # One mention is enough in a text of the usual length. A longer one needs more.
     lengths = words.X.sum(axis=1)[:, None]
     weight = np.sqrt(max(20, np.median(lengths) / 4) / (lengths + 1e-9)).clip(max=1)

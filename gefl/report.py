@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from html import escape
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,7 @@ from .text import LETTER, UNSPACED, batches, kind_of, respell, strings, without_
 __all__ = ["page"]
 
 EXAMPLES, EXCERPT = 3, 400  # of each kind for a class; characters of each
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 56rem; margin: 2rem auto;
-  padding: 0 1rem; overflow-wrap: anywhere; print-color-adjust: exact }
-table { border-collapse: collapse; width: 100% } tr, section { break-inside: avoid }
-th, td { padding: .15rem .5rem; text-align: start; border-bottom: 1px solid #e3e7ec }
-.figure { text-align: end; white-space: nowrap; font-variant-numeric: tabular-nums }
-.chart { width: 35% } svg { display: block; width: 100%; height: 16px; overflow: visible }
-rect { fill: #8db4e0 } line { stroke: #1c2430; stroke-width: 2 } a { color: inherit }
-h2 { margin: 2rem 0 .3rem; border-bottom: 2px solid #8db4e0 }
-h3 { font-size: 1em; margin: .6rem 0 0 }
-p { margin: .3rem 0 } mark { background: #ffe9a3 } small { color: #566170 }
-.caution { background: #fff4e0; padding: .6rem; border-inline-start: 4px solid #e09b28 }
-"""
+_STYLE = Path(__file__).with_name("report.css").read_text("utf-8")
 Example = tuple[float, str]  # confidence, text
 
 

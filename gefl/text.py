@@ -612,15 +612,8 @@ class Reading(NamedTuple):
 
     def matrix(self, vocabulary: Mapping[str, int]) -> Sparse:
         """The counts of a vocabulary's terms, with a row for each text."""
-        n, width = len(self.blank), len(vocabulary)
-        matches = self.matches @ selection(self.names, vocabulary, width)
-        column_of = _numbers(self.tokens, vocabulary, missing=width).astype(np.uint32)
-        starts, size = np.zeros(n + 1, np.int32), self.counts.nnz + matches.nnz + 1
-        columns, sums = np.empty(size, np.uint32), np.empty(size)
-        tables = kernels.rows_of(self.counts), column_of, kernels.rows_of(matches)
-        _add_up(*tables, np.zeros(width + 1), starts, columns, sums)
-        end = starts[-1]
-        return sparse.csr_array((sums[:end], columns[:end].view(np.int32), starts), (n, width))
+        of_tokens = self.counts @ selection(self.tokens, vocabulary, len(vocabulary))
+        return of_tokens + self.matches @ selection(self.names, vocabulary, len(vocabulary))
 
 
 class Counted(NamedTuple):
@@ -702,44 +695,13 @@ class Reader:
         return Counted(X[~reading.blank], terms, reading)
 
 
-@kernels.kernel
-def _add_up(
-    counts: kernels.Rows,
-    column_of: Array,
-    matches: kernels.Rows,
-    totals: Array,
-    starts: Array,
-    columns: Array,
-    sums: Array,
-) -> None:
-    """Sums each text's matches and tokens by column, in half of SciPy's time."""
-    (token_starts, tokens, x), (match_starts, matched, times) = counts, matches
-    totals[-1] = 1  # the column of unknown tokens, which must never look new
-    end = 0
-    for text in range(len(starts) - 1):
-        for e in range(match_starts[text], match_starts[text + 1]):
-            columns[end], totals[matched[e]] = matched[e], times[e]
-            end += 1
-        for e in range(token_starts[text], token_starts[text + 1]):
-            columns[end] = column = column_of[tokens[e]]
-            end += totals[column] == 0  # a branch would be mispredicted half the time
-            totals[column] += x[e]
-        for e in range(starts[text], end):
-            sums[e], totals[columns[e]] = totals[columns[e]], 0
-        starts[text + 1] = end
-
-
 def numbered(names: Iterable[Any]) -> dict[Any, int]:
     return {name: j for j, name in enumerate(names)}
 
 
-def _numbers(names: list[str], number: Mapping[str, int], missing: int = -1) -> Array:
-    return np.fromiter(map(number.get, names, repeat(missing)), np.int32, len(names))
-
-
 def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
     """A row for each name, with a 1 in the column of its number, if it has one."""
-    columns = _numbers(names, number)
+    columns = np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
     known = columns >= 0
     starts = np.append(0, np.cumsum(known)).astype(np.int32)
     return sparse.csr_array((np.ones(starts[-1]), columns[known], starts), (len(names), width))

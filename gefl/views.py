@@ -135,22 +135,11 @@ def stop_words(X: Sparse, votes: Array, threshold: float) -> Array:
 
 
 def _weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
-    """The columns times their weights, and each row scaled to length 1, with no temporaries."""
-    values = np.empty(matrix.nnz)
-    _scale(kernels.rows_of(matrix), weights, values)
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-
-
-@kernels.kernel
-def _scale(matrix: kernels.Rows, weights: Array, values: Array) -> None:
-    starts, columns, x = matrix
-    for row in range(len(starts) - 1):
-        square = 0.0
-        for e in range(starts[row], starts[row + 1]):
-            values[e] = x[e] * weights[columns[e]]
-            square += values[e] ** 2
-        for e in range(starts[row], starts[row + 1]):
-            values[e] /= np.sqrt(square)
+    """The columns times their weights, and each row scaled to length 1."""
+    values, places = matrix.data * weights[matrix.indices], (matrix.indices, matrix.indptr)
+    squares = sparse.csr_array((values**2, *places), matrix.shape).sum(axis=1)
+    values /= np.sqrt(squares).repeat(np.diff(matrix.indptr))
+    return sparse.csr_array((values, *places), matrix.shape)
 
 
 # Spellings
@@ -223,7 +212,8 @@ def project(vectors: Array, dimensions: int, seed: int) -> Projection:
     axes = np.random.default_rng(seed).normal(size=(min(dimensions, len(scatter)), len(scatter)))
     for _ in range(6):
         axes = unit_rows(inner_products(axes, scatter))
-        _make_orthonormal(axes)
+        overlaps = inner_products(axes, axes) + 1e-13 * np.eye(len(axes))  # for too few texts
+        axes = inner_products(whitening(overlaps), axes.T)  # orthonormal, as by Gram-Schmidt
     return Projection(axes, inner_products(vectors, axes).astype(float))
 
 
@@ -334,17 +324,6 @@ def inner_products(left: Array, right: Array) -> Array:
 
 def unit_rows(dense: Array) -> Array:
     return dense / (np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None] + 1e-12)
-
-
-@kernels.kernel
-def _make_orthonormal(axes: Array) -> None:
-    """Gram-Schmidt, on rows of length 1. A row that adds nothing to the others becomes zero."""
-    for j in range(len(axes)):
-        axis = axes[j]
-        for earlier in axes[:j]:
-            axis -= (axis * earlier).sum() * earlier
-        length = np.sqrt((axis * axis).sum())
-        axis *= 1 / length if length > 1e-12 else 0
 
 
 @kernels.kernel
