@@ -249,7 +249,7 @@ def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) ->
         return None
     verdict = dict(row.columns).get("answer")  # of a file from Prodigy
     if not row.label or verdict not in ("reject", "ignore"):
-        return row.label
+        return row.label or None
     is_one_of_two = labels.n_given == 2 and labels.number.get(key) in (0, 1)
     if verdict == "reject" and is_one_of_two and not labels.multi_label:
         return str(labels.classes[1 - labels.number[key]])

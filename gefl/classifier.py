@@ -255,9 +255,10 @@ def train(
         unlabeled = given._replace(targets=np.zeros_like(targets))
         by_words, scored = _sized(_learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
         profile = scored.profile()
-        if sign := _suspicion(examples, scored):
-            warn(f"{sign}. They train the model, but do not set its class sizes")
-        given = given._replace(has_sample=not sign)
+        sign = _suspicion(examples, scored) or ""
+        given = given._replace(has_sample=not sign.startswith(estimates.NO_SAMPLE))
+        if sign:
+            warn(sign if given.has_sample else f"{sign}. They train, but set no class sizes")
 
     # 4. A recipe gives the weights: from all the labels, and without each fold of the sample.
     folds = _folds(examples, options.folds)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -604,29 +606,27 @@ def _check_output(options: Options) -> None:
 
 
 def _may_have_labels(path: Path, keeps_columns: bool) -> bool:
-    """False for gefl's own unedited output, and for a file that has nothing but texts."""
+    """False for gefl's own unedited output, and for a file that has nothing but ids and texts."""
     with path.open("rb") as file:
-        start = file.read(4096)
-    is_model = start.startswith(b"PK") and b"header.npy" in start
-    if is_model or path.suffix == ".npz" or start.startswith(b"<!DOCTYPE html>"):
+        start = file.read(200)
+    is_model = path.suffix == ".npz" or (start.startswith(b"PK") and b"header.npy" in start)
+    if is_model or start.startswith(b"<!DOCTYPE html>") or files.is_as_written(path):
         return False
-    if files.is_as_written(path):
-        return False
-    try:
-        is_predicted = start.startswith((b"id,", b'{"id"')) or files.is_workbook(path)
-        form = "jsonl" if start.startswith(b"{") else "csv"
-        for row in read_documents(path, text_column="id" * is_predicted, format=form, filled=True):
-            names = [name for name, cell in row.columns if cell.strip()]
-            if is_own_output(name for name, _ in row.columns) or names == ["id", "spans"]:
-                # Predictions that another machine or release wrote can be known only by their form.
-                is_ours = keeps_columns or all(map(_PREDICTED.fullmatch, dict(row.columns)))
-                is_resaved = start.startswith((b"id", b"\xef")) and b"\r\n" in start[:200]
+    has_ids = start.startswith((b"id,", b'{"id"')) or files.is_workbook(path)
+    form = "jsonl" if start.startswith(b"{") else "csv"
+    with suppress(InputError):
+        for row in read_documents(path, text_column="id" if has_ids else None, format=form):
+            names = [name for name, _ in row.columns]
+            if is_own_output(names) or names[:2] == ["id", "spans"]:
+                # Predictions from another machine or release can be known only by their form.
+                is_ours = keeps_columns or all(map(_PREDICTED.fullmatch, names))
+                is_resaved = start.startswith((b"id", codecs.BOM_UTF8)) and b"\r\n" in start
                 return files.is_as_written(path) is False or is_resaved or not is_ours
-            if set(names) - {"id", "text", "suggested", checking.DOUBTFUL[0]} and row.columns[1:]:
+            filled = {name for name, cell in row.columns if cell.strip()}
+            if names[1:] and filled - {"id", "text", "suggested", checking.DOUBTFUL[0]}:
                 return True
-    except InputError:
-        return True
-    return False
+        return False
+    return True
 
 
 _PREDICTED = re.compile(r"id|label|confidence|words|spans|p\(.*\)")

@@ -70,11 +70,13 @@ def rightness(chosen: Array, truth: Array) -> Array:
     return np.where(chosen, truth, 1 - truth).min(axis=1)
 
 
-# A sample that is not one. Each of the seven tests wrongs an honest sample about once in 1 / LEVEL
-# times, or less.
+# A sample that is not one. Each test is to wrong an honest sample only about once in a thousand.
 
-LEVEL, FAR = 0.001, 3.5  # FAR is in standard errors
-FEWEST, SLACK = 20, 0.2  # rows, for a test; standard deviations
+LEVEL, FAR, FEWEST = 0.001, 3.5, 20  # a chance; standard errors; rows
+# Documents that a model never saw may differ from its own by so many standard deviations.
+CLASS_SLACK, CONFIDENCE_SLACK = 0.2, 0.7
+OWN_LABELS = "the checked labels seem to be gefl's own predictions: hardly any is different"
+NO_SAMPLE = "the checked rows seem to be no random sample"
 Order = tuple[Array, Array]  # the rows' places in the collection; all its documents' top classes
 
 
@@ -84,30 +86,26 @@ def suspicion(
     """Why these rows are no random sample that a person checked, if they seem not to be.
 
     `scored` is from a model that did not learn from them, and `profile` is its `Scored.profile` of
-    the collection. With no `order`, the rows need not be from there, and may differ by SLACK.
+    the collection. With no `order`, the rows need not be from that collection.
     """
     n, distinct = len(truth), np.unique(keys, return_index=True)[1]  # copies share their errors
     if n < FEWEST:
         return None
     if are_predictions(scored, truth, keys):
         return OWN_LABELS
+    if profile is not None and n < 0.9 * profile[-1]:
+        *shares, mean, mean_square, _ = profile / profile[-1]
+        if order and _lie_at_one_end(*order):
+            return f"{NO_SAMPLE}: they lie toward one end of documents that are in some order"
+        if sign := _unlike(scored.chosen(), truth, np.array(shares), 0 if order else CLASS_SLACK):
+            return f"{NO_SAMPLE}: {sign}"
+        excess = (scored.confidence().mean() - mean) / math.sqrt(mean_square - mean**2 + 1e-4)
+        if (abs(excess) - (0 if order else CONFIDENCE_SLACK)) * math.sqrt(n) > FAR:
+            return f"{NO_SAMPLE}: the model is {'more' if excess > 0 else 'less'} sure of them"
     if _are_unrelated(scored.probabilities()[distinct], truth[distinct]):
         cause = "their column was sorted alone, or the words miss their classes"
         return f"the checked labels agree with the model no better than chance, as if {cause}"
-    if profile is None or n > 0.9 * profile[-1]:
-        return None
-    *shares, mean, mean_square, _ = profile / profile[-1]
-    slack = 0 if order else SLACK
-    sign = _unlike_classes(scored.chosen(), truth, np.array(shares), slack)
-    excess = (scored.confidence().mean() - mean) / math.sqrt(mean_square - mean**2 + 1e-4)
-    if (abs(excess) - slack) * math.sqrt(n) > FAR:
-        sign = sign or f"the model is {'more' if excess > 0 else 'less'} sure of them than usual"
-    if order and _lie_at_one_end(*order):
-        sign = "they lie toward one end of the documents, which are not in random order"
-    return sign and f"the checked rows seem to be no random sample: {sign}"
-
-
-OWN_LABELS = "the checked labels seem to be gefl's own predictions: hardly any is different"
+    return None
 
 
 def are_predictions(scored: Scored, truth: Array, keys: Array) -> bool:
@@ -122,28 +120,27 @@ def _are_unrelated(p: Array, truth: Array) -> bool:
     """Whether labels and probabilities correlate as if shuffled, and less than a weak model's."""
     x, t = p - p.mean(axis=0), truth - truth.mean(axis=0)
     scale = math.sqrt((x * x).sum() * (t * t).sum())
-    if (t * t).sum() < 15 or not scale:  # a few rows of a rare class may all have been missed
+    if (t * t).sum() < 25 or not scale:  # a few rows of a rare class may all have been missed
         return False
     correlation = (x * t).sum() / scale
     error = math.sqrt(((x.T @ x) * (t.T @ t)).sum() / len(t)) / scale  # over all shuffles
-    return bool(correlation < min(2.5 * error, 0.4 - 2.5 * error))
+    return bool(correlation < min(2.5 * error, 0.38 - 2.5 * error))
 
 
-def _unlike_classes(chosen: Array, truth: Array, shares: Array, slack: float) -> str | None:
+def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | None:
     """A sign that rows were picked by class. `shares` are the predicted ones of the collection."""
     n, counts = len(chosen), chosen.sum(axis=0)
     leeway = slack * np.sqrt(shares * (1 - shares))
     usual = (counts / n).clip(shares - leeway, shares + leeway).clip(1e-4, 1 - 1e-4)
     tails = np.minimum(special.bdtr(counts, n, usual), special.bdtr(n - counts, n, 1 - usual))
     chance = min(2 * len(shares) * tails.min(), 1)
-    if (truth == truth[0]).all() and (shares[truth[0] > 0] < 0.6).any():
+    if n >= 3 * FEWEST and (truth == truth[0]).all() and (shares[truth[0] > 0] < 0.5).any():
         return "all are of one class"
-    for sizes in truth.sum(axis=0), counts:
-        sizes = sizes[sizes > 0]
-        if len(sizes) > 1 and 2 < sizes.min() == sizes.max():
-            ways = math.lgamma(sizes.sum() + 1) - special.gammaln(sizes + 1).sum()
-            if chance * math.exp(ways - sizes.sum() * math.log(len(sizes))) < LEVEL:
-                return "each class has the same number"
+    sizes = truth.sum(axis=0)[truth.any(axis=0)]
+    if len(sizes) > 1 and 2 < sizes.min() == sizes.max():
+        log_ways = math.lgamma(sizes.sum() + 1) - special.gammaln(sizes + 1).sum()
+        if chance * math.exp(log_ways - sizes.sum() * math.log(len(sizes))) < 6 * LEVEL:
+            return "each class has the same number"
     return "their predicted classes are unlike the documents'" if chance < LEVEL else None
 
 

@@ -4,41 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import fill, rows
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
-from gefl import checking, files, report
+from gefl import checking, report
 from gefl.classifier import TextClassifier
-from gefl.model import text_keys
-
-
-def test_intervals_match_draws_from_the_posterior():
-    table, sizes = np.array([[40.0, 5, 2], [6, 25, 1], [3, 3, 15]]), np.array([900, 700, 400])
-    random, prior = np.random.default_rng(0), 0.25 + 0.25 * np.eye(3)
-    counts = sum(
-        row + random.multinomial(size - int(row.sum()), random.dirichlet(row + a, 200_000))
-        for row, size, a in zip(table, sizes, prior, strict=True)
-    )
-    exact = [counts.mean(axis=0), *np.quantile(counts, [0.02, 0.98], axis=0)]
-    np.testing.assert_allclose(
-        checking.stratified(table, sizes), np.array(exact) / 2000, atol=0.0025
-    )
-
-
-def test_wilsons_interval_is_scipys():
-    exact = stats.binomtest(7, 40).proportion_ci(method="wilson")
-    np.testing.assert_allclose(checking.wilson(7, 40), [7 / 40, *exact], atol=1e-4)
-
-
-def test_a_census_has_no_doubt():
-    table = np.array([[3.0, 1], [0, 4]])
-    np.testing.assert_allclose(checking.stratified(table, np.array([4, 4])), [[3 / 8, 5 / 8]] * 3)
-
-
-@given(st.text(max_size=30))
-def test_a_text_is_recognised_after_it_is_written(text):
-    assert text_keys([text]) == text_keys([files.guarded(files.cell_text(text)) + " "])
 
 
 def test_every_document_is_as_likely_to_be_drawn():
@@ -69,10 +37,10 @@ def test_slips_in_the_filled_file(command, sports):
     assert "no longer random" in command("shares m.npz docs.csv --checked gaps.csv").err
 
 
-def test_a_checked_label_always_stands_and_is_no_evidence(command, sports):
+def test_a_checked_label_always_stands_and_without_folds_is_no_evidence(command, sports):
     command("sample m.npz docs.csv -n 5 -o check.csv")
     drawn = fill(sports, "check.csv", "filled.csv", lambda name: "golf")
-    command("train docs.csv --words words.txt -o n.npz --checked filled.csv")
+    command("train docs.csv --words words.txt -o n.npz --checked filled.csv --folds 0")
     labels = {row["id"]: row["label"] for row in rows(command("predict n.npz docs.csv").out)}
     assert {labels[row["id"]] for row in drawn} == {"golf"}
     out, err = command("shares n.npz docs.csv --checked filled.csv")

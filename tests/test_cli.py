@@ -254,7 +254,7 @@ def test_names_alone_and_the_forms_taken(command):
         ("predict m.npz open.tsv", ["--format plain-tsv"]),
         ("predict m.npz open.csv", []),
         ("predict m.npz unnamed.csv", ["--text-column"]),
-        ("shares m.npz docs.csv --checked latin.csv", []),
+        ("shares m.npz docs.csv --checked latin.csv", ["--checked-encoding"]),
         ("shares m.npz docs.csv --checked open.tsv", []),
         ("sample m.npz docs.csv --exclude unnamed.csv", []),
         ("label docs.csv --words words.txt --log latin.csv", []),

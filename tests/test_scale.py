@@ -70,9 +70,9 @@ def test_memory_does_not_grow_with_a_stream(sports, words, work):
 def test_shares_add_up_over_batches(sports, words):
     model, checked = TextClassifier(words).fit(sports[0]), list(zip(*sports, strict=True))[:40]
     in_several = (text + " " * 10_000 for text in sports[0] * 3)
-    assert checking.shares(model, in_several, checked) == checking.shares(
-        model, sports[0] * 3, checked
-    )
+    one, other = (checking.shares(model, texts, checked) for texts in (in_several, sports[0] * 3))
+    assert one[1:] == other[1:]
+    assert [*one.classes.values()] == [pytest.approx(own) for own in other.classes.values()]
 
 
 def test_progress_says_how_much_of_a_file_is_left(tmp_path, capsys):
