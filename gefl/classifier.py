@@ -12,7 +12,7 @@ from scipy import sparse
 import gefl
 from gefl import Array, Sparse, kernels
 
-from . import answers, estimates, model, recipe, views
+from . import answers, estimates, model, recipe, text, views
 from .answers import NONE, Checked, Checks
 from .constraints import (
     Constraints,
@@ -34,18 +34,7 @@ from .files import InputError, PathLike, Progress, warn
 from .model import Explanation, Learnt, Model, Scored, Stored, Summary, Unseen, Weights
 from .recipe import Settings, Supervision
 from .sizes import size_biases
-from .text import (
-    STOP_WORDS,
-    Counted,
-    Reader,
-    Tokenizer,
-    document_frequencies,
-    find_footers,
-    numbered,
-    respell,
-    selection,
-    within_limits,
-)
+from .text import Counted, Reader, Tokenizer, document_frequencies, numbered, within_limits
 
 __all__ = ["Explanation", "TextClassifier"]
 
@@ -267,11 +256,13 @@ def train(
         each: Any = pool.map if folds and targets.size < SMALL else map
         unsized, *of_folds = each(_learner(corpus, given), chain([targets], without_each))
     weights, scored = _sized(unsized, corpus, given, examples)
-    held_out, biases = scored.scores.copy(), weights.theta[-1] - unsized.theta[-1]
-    for is_held, without in zip(folds, of_folds, strict=True):
-        reading = reader.read(compress(texts, is_held))
-        held_out[is_held] = without.score(reading, vectors[is_held]).scores + biases
-    learnt = _with_held_out(examples, texts, held_out) if options.folds else examples.learnt
+    learnt = examples.learnt
+    if options.folds and checks.texts:
+        held_out, biases = scored.scores.copy(), weights.theta[-1] - unsized.theta[-1]
+        for is_held, without in zip(folds, of_folds, strict=True):
+            reading = reader.read(compress(texts, is_held))
+            held_out[is_held] = without.score(reading, vectors[is_held]).scores + biases
+        learnt = _with_held_out(examples, texts, held_out)
 
     _check_outcome(given, scored, settings.between(LEAST_KEPT, counted.X))
     summary = _summary(corpus, constraints, weights, scored)
@@ -328,7 +319,7 @@ def _examples(
     if several:
         _check_names_for_several(classes)
     number = class_numbers(classes)
-    truth = checks.truth @ selection([*map(class_key, checks.classes)], number, len(classes))
+    truth = checks.truth @ text.selection([*map(class_key, checks.classes)], number, len(classes))
     by_person = _by_text(checks, truth, several)
     keys = answers.text_keys(texts if named or checks.texts else [], checks.texts)
     if lost := np.setdiff1d(checks.keys, keys).size:
@@ -368,7 +359,7 @@ def _count(
     texts: list[str], constraints: Constraints, options: TextClassifier
 ) -> tuple[Reader, Counted]:
     """The counts, without any footers, and the reader that made them."""
-    passages = [] if options.paper or options.tokenizer else find_footers(texts)
+    passages = [] if options.paper or options.tokenizer else text.find_footers(texts)
     for footers in passages, []:
         reader = Reader(constraints.words, options.paper, options.tokenizer, footers=footers)
         counted = reader.count(texts)
@@ -500,7 +491,7 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
             if not entry.against:
                 own[entry.written.replace("*", "")] = None
     described = {y: [*own, ", ".join(own)] for y, own in phrases.items() if own and y != catch_all}
-    found = iter(encoder([text for texts in described.values() for text in texts]))
+    found = iter(encoder(list(chain(*described.values()))))
     assert encoder.probe is not None
     vectors = np.zeros((len(number), encoder.probe.shape[1]))
     for y, texts in described.items():
@@ -677,16 +668,12 @@ def _summary(
     corpus: _Corpus, constraints: Constraints, weights: Weights, scored: Scored
 ) -> Summary:
     """The training report."""
-    counted, presence, chosen = corpus.counted, corpus.presence, scored.chosen()[~scored.blank]
-    sizes = chosen.sum(axis=0)
-    own = {*counted.reading.names, *map(respell, constraints.words)}.union(*presence.forms.values())
-    return Summary(
-        dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True)),
-        presence.forms,
-        dict(zip(constraints.classes, sizes.tolist(), strict=True)),
-        _new_words(scored.inputs[~scored.blank], chosen, weights, own),
-        len(chosen),
-    )
+    chosen, forms = scored.chosen()[~scored.blank], corpus.presence.forms
+    own = {*corpus.reader.names, *map(text.respell, constraints.words)}.union(*forms.values())
+    matches = dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True))
+    sizes = dict(zip(constraints.classes, chosen.sum(axis=0).tolist(), strict=True))
+    learnt = _new_words(scored.inputs[~scored.blank], chosen, weights, own)
+    return Summary(matches, forms, sizes, learnt, len(chosen))
 
 
 def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> list[list[str]]:
@@ -705,6 +692,6 @@ def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> lis
     ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
     for y, found in enumerate(learnt):
         of_class = (words[j] for j in ranked[best[ranked] == y])
-        new = (w for w in of_class if w not in own and w not in STOP_WORDS and "0" not in w)
+        new = (w for w in of_class if w not in own and w not in text.STOP_WORDS and "0" not in w)
         found += islice(new, 50)
     return learnt

@@ -23,19 +23,9 @@ from scipy import sparse
 import gefl
 from gefl import Array, Sparse
 
+from . import text
 from .files import InputError, warn
-from .text import (
-    NEGATED_VERB,
-    STOP_WORDS,
-    UNSPACED,
-    Reader,
-    containing,
-    document_frequencies,
-    fold,
-    numbered,
-    respell,
-    selection,
-)
+from .text import NEGATED_VERB, STOP_WORDS, UNSPACED, document_frequencies, numbered, selection
 
 __all__: list[str] = []
 
@@ -248,7 +238,7 @@ def with_strength(entry: str, strength: str) -> str:
 
 
 def _tidy(name: str) -> str:
-    return " ".join(fold(name).split())
+    return " ".join(text.fold(name).split())
 
 
 def class_key(name: Any) -> Any:
@@ -374,7 +364,7 @@ def presence_of(
 
 def _parts(constraints: Constraints) -> list[list[str]]:
     """The tokens of each of the user's words. An entry that is meant as written has none."""
-    reading, parts = Reader().read(constraints.words), []
+    reading, parts = text.Reader().read(constraints.words), []
     for k, word in enumerate(constraints.words):
         ids = reading.counts.indices[reading.counts.indptr[k] : reading.counts.indptr[k + 1]]
         tokens = list(dict.fromkeys(reading.tokens[j] for j in ids))
@@ -444,11 +434,11 @@ class Lexicon:
 
     def forms(self, wanted: list[str]) -> list[list[int]]:
         """For each word, the numbers of the terms that may be other forms of it."""
-        spelt = [letters(respell(word)) for word in wanted]
+        spelt = [letters(text.respell(word)) for word in wanted]
         stems = [word[: max(3, len(word) - 3, (len(word) + 1) // 2)] for word in spelt]
         has_forms = [len(word) >= 3 and not UNSPACED.match(word) for word in spelt]
         searched = [stem if able else "" for stem, able in zip(stems, has_forms, strict=True)]
-        candidates = containing(self.words, searched)
+        candidates = text.containing(self.words, searched)
         found: list[list[int]] = [[] for _ in wanted]
         for j, k in zip(*candidates.nonzero(), strict=True):
             if self._is_form(spelt[k], stems[k], self.words[j]):
@@ -500,7 +490,7 @@ class Lexicon:
 def _reverses(word: str, other: str, shared: int) -> bool:
     """Whether just one of two forms is negated, such as by -less, about where they part."""
     start = max(shared - 1, 3)
-    is_negated = (REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, other))
+    is_negated = [REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, other)]
     return sum(map(bool, is_negated)) == 1
 
 

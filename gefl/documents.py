@@ -84,7 +84,7 @@ def read_documents(
             elif chosen == "jsonl":
                 yield from _documents(_json_records(lines, named), named, source, ragged=True)
             elif found := _find_header(_cut_every_way(head), named.texts, source):
-                rows = _rows(lines, head, *found, format, source)
+                rows = _rows(lines, head, found, format, source)
                 rows = _as_in_a_sheet(rows) if filled else rows
                 yield from _documents(_records(rows, found[1], source, filled), named, source)
 
@@ -163,14 +163,10 @@ def _json_text(value: Any) -> str:
 
 
 def _rows(
-    lines: Iterable[str],
-    head: list[str],
-    separator: str,
-    header: Row,
-    format: str | None,
-    path: PathLike,
+    lines: Iterable[str], head: list[str], found: tuple[str, Row], format: Any, path: PathLike
 ) -> Iterator[Row]:
     """The rows from the header down. A title above it need not be good CSV."""
+    separator, header = found
     line = head[header.number - 1].strip()
     dialect = {
         "quoting": csv.QUOTE_NONE if format == "plain-tsv" else csv.QUOTE_MINIMAL,

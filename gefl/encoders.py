@@ -28,7 +28,9 @@ class Encoder:
 
     def __init__(self, source: Source, probe: Array | None = None, verbose: bool = False) -> None:
         self.function = source if callable(source) else None
-        self.name = None if callable(source) else _lasting_name(source)
+        self.name = None if callable(source) else os.fspath(source)
+        if self.name and os.path.isdir(self.name):
+            self.name = os.path.abspath(self.name)
         self.probe, self.verified, self.verbose = probe, False, verbose
 
     def __call__(self, texts: Sequence[str]) -> Array:
@@ -74,10 +76,6 @@ class Encoder:
         if not has_shape or not np.isfinite(vectors).all():
             raise ValueError("the encoder must give each text a finite vector, of one length")
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
-
-
-def _lasting_name(source: str | os.PathLike[str]) -> str:
-    return os.path.abspath(source) if os.path.isdir(source) else os.fspath(source)
 
 
 def _load(name: str) -> Encode:

@@ -46,7 +46,12 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     variance = ((t - beta * d) ** 2).sum(axis=0) / max(n - 2, 1)
     gain = (n * share * (1 - share) + 2) / (n * variance + 2)
     size = n / max(1 - n / n_documents, 1e-6) * gain
-    return np.array([share, *_widened(share * size, size)]).clip(least, most)
+    hits = share * size
+    _, low, high = wilson(hits, size)
+    # After a few hits Wilson's bounds are too bold, and the exact one-sided ones lie beyond them.
+    low = np.fmin(low, special.betaincinv(hits, size - hits + 1, 0.05))  # NaN with no hit
+    high = np.fmax(high, special.betaincinv(hits + 1, size - hits, 0.95))
+    return np.array([share, low, high]).clip(least, most)
 
 
 def wilson(hits: Any, count: Any) -> Array:
@@ -55,14 +60,6 @@ def wilson(hits: Any, count: Any) -> Array:
     middle = (hits + Z**2 / 2) / (count + Z**2)
     margin = Z * np.sqrt(count * share * (1 - share) + Z**2 / 4) / (count + Z**2)
     return np.array([share, middle - margin, middle + margin]).clip(0, 1)
-
-
-def _widened(hits: Array, count: Array) -> tuple[Array, Array]:
-    """Wilson's bounds. After a few hits they are too bold, so the exact one-sided ones prevail."""
-    _, low, high = wilson(hits, count)
-    exact_low = special.betaincinv(hits, count - hits + 1, 0.05)  # NaN with no hit
-    exact_high = special.betaincinv(hits + 1, count - hits, 0.95)
-    return np.fmin(low, exact_low), np.fmax(high, exact_high)
 
 
 def rightness(chosen: Array, truth: Array) -> Array:

@@ -292,31 +292,24 @@ def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[
         table = np.broadcast_to(table, scored.scores.shape)
         return table[rows, best] - np.where(second < 0, 0, table[rows, second])
 
-    inputs = scored.inputs[rows]
-    lengths = np.diff(inputs.indptr)
-    owners = np.repeat(np.arange(len(rows)), lengths)
+    # Each word's part: its input, times its weight's lead over the runner-up.
+    inputs, names = scored.inputs[rows], [*weights.vocabulary, *scored.new_words]
+    columns, lengths = inputs.indices, np.diff(inputs.indptr)
     of_terms = np.vstack([weights.theta[: len(weights.vocabulary)], scored.new_weights])
-    rivals = 0 if model.multi_label else of_terms[inputs.indices, second[owners]]
-    parts = inputs.data * (of_terms[inputs.indices, best[owners]] - rivals)
-    # No word is the reason for a person's label.
-    sizes = np.where(scored.checked[rows], 0, lengths.clip(max=most or 1 << 30))
-    ranks = np.arange(len(parts)) - inputs.indptr[owners]
-    shown = np.lexsort((-parts, owners))[ranks < sizes[owners]]
-    columns, parts, starts = inputs.indices[shown], parts[shown], np.append(0, np.cumsum(sizes))
-    pairs = np.column_stack([rows, best, second])
-    names = [*weights.vocabulary, *scored.new_words]
-    words = [*zip([names[j].strip() for j in columns.tolist()], parts.tolist(), strict=True)]
+    rivals = 0 if model.multi_label else of_terms[columns, second.repeat(lengths)]
+    parts = inputs.data * (of_terms[columns, best.repeat(lengths)] - rivals)
 
     of_vectors, checked = leads(scored.of_vectors), scored.checked[rows]
     baselines = leads(weights.theta[-1]) + (0 if model.encoder else of_vectors)
     baselines = np.where(checked, leads(scored.scores), baselines).tolist()
     found: list[list[Explanation]] = [[] for _ in chosen]
-    spans = pairwise(starts.tolist())
-    for i, ((row, y, rival), (first, last)) in enumerate(zip(pairs.tolist(), spans, strict=True)):
-        own = words[first:last]
+    for i, (first, last) in enumerate(pairwise(inputs.indptr.tolist())):
+        shown = first + (-parts[first:last]).argsort(kind="stable")[: 0 if checked[i] else most]
+        pairs = zip(columns[shown].tolist(), parts[shown].tolist(), strict=True)
+        own = [(names[j].strip(), part) for j, part in pairs]  # none, for a person's label
         if model.encoder and not checked[i]:
             own = sorted([*own, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])[:most]
-        found[row].append(Explanation(classes[y], classes[rival], own, baselines[i]))
+        found[rows[i]].append(Explanation(classes[best[i]], classes[second[i]], own, baselines[i]))
     return found
 
 

@@ -199,7 +199,7 @@ def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
             keys, table = _hash_table(keys[:known], expected)
         while (end := _cut(codes, bounds, kinds, ids, counts, keys, table, known, spelt)) < 0:
             keys, table = _hash_table(keys[:known], 2 * len(keys))
-        pieces += from_code_points(spelt[:end]).split(" ")[:-1]
+        pieces += spelt[:end].tobytes().decode("utf-32-le", "surrogatepass").split(" ")[:-1]
         all_ids.append(ids[: counts.sum()].copy())
         lengths.append(counts)
     return Stream(np.concatenate(all_ids), np.concatenate(lengths).cumsum(), pieces)
@@ -211,10 +211,6 @@ def _hash_table(known: Array, room: int) -> tuple[Array, Array]:
     table = np.full(2 * len(keys), -1, np.int32)
     _index(known, table)
     return keys, table
-
-
-def from_code_points(codes: Array) -> str:
-    return codes.tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def code_points(text: str) -> Array:
@@ -365,14 +361,10 @@ class Matcher:
     def _fits(self, distinct: list[str]) -> Sparse:
         """Which pieces fit which parts. An acronym also fits its lower case, in some phrase."""
         if self.acronyms:
-            distinct = [
-                f"{piece} {piece.lower()}" if piece.isupper() else piece for piece in distinct
-            ]
+            distinct = [f"{one} {one.lower()}" if one.isupper() else one for one in distinct]
         if _ANY_NEGATED in self.parts:
-            distinct = [
-                f"{piece} {_ANY_NEGATED}" if NEGATED_VERB.fullmatch(piece) else piece
-                for piece in distinct
-            ]
+            is_negated = NEGATED_VERB.fullmatch
+            distinct = [f"{one} {_ANY_NEGATED}" if is_negated(one) else one for one in distinct]
         return _spelt_with(distinct, self.spellings, len(self.parts))
 
 
@@ -551,17 +543,11 @@ def letter_tokens(text: str, digits: bool = False) -> list[str]:
 def _tokens_of_pieces(stream: Stream) -> tuple[Sparse, list[str]]:
     """Each text's counts, and the tokens. Digits become 0, so that all years are one token."""
     ids, starts, distinct = stream
-    codes = code_points("\0".join([*distinct, ""]))
-    used = np.flatnonzero(np.bincount(codes, minlength=1)[1:]) + 1
-    spelling = np.zeros(codes.max(initial=0) + 1, np.uint32)
-    spelling[used] = [ord(LETTERS_AND_ZEROS[code] or " ") for code in used.tolist()]
-    tokens = from_code_points(spelling[codes]).replace(" ", "").split("\0")[:-1]
+    tokens = [piece.translate(LETTERS_AND_ZEROS).replace(" ", "") for piece in distinct]
     n, ones = len(starts) - 1, np.ones(len(ids), np.int8)
     counts = sparse.csr_array((ones, ids, starts.astype(np.int32)), (n, len(tokens)))
     # In scripts without spaces, each pair of neighbours is a token too.
-    unspaced = []
-    if UNSPACED.search(from_code_points(spelling[used])):
-        unspaced = [j for j, token in enumerate(tokens) if UNSPACED.match(token)]
+    unspaced = [j for j, token in enumerate(tokens) if UNSPACED.match(token)]
     if not unspaced:
         return counts, tokens
     in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]

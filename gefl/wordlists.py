@@ -12,18 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import files
-from .constraints import (
-    MAX_WORDS,
-    NUMBER,
-    class_key,
-    entries_of,
-    hide_patterns,
-    parse_entry,
-    parse_rule,
-    restore_pattern,
-    with_strength,
-)
+from . import constraints, files
+from .constraints import MAX_WORDS, NUMBER, class_key, entries_of, hide_patterns, with_strength
 from .files import InputError, PathLike, Row, warn
 
 __all__ = ["read_words"]
@@ -52,8 +42,8 @@ def read_words(
                     raise InputError("the class is missing", "write it beside its words")
                 entries = entries_of(listed)
                 if patterns:
-                    entries = list(map(restore_pattern, entries))
-                list(map(parse_rule if patterns else parse_entry, entries))
+                    entries = list(map(constraints.restore_pattern, entries))
+                list(map(constraints.parse_rule if patterns else constraints.parse_entry, entries))
             first_spelling = spelling.setdefault(class_key(name), name.strip())
             words.setdefault(first_spelling, []).extend(entries)
     except RecursionError:

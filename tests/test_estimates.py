@@ -149,9 +149,10 @@ def test_a_folds_scores_are_those_of_a_fit_without_its_labels(noisy):
     texts, labels, model = noisy
     checked = pairs(texts, labels, checking.sample(texts, 18))
     settings = Settings(stop=0)  # which would see the labels
-    fit = lambda rows: train(
-        TextClassifier(model.words, folds=60), texts, None, rows, None, settings
-    )  # noqa: E731
+
+    def fit(rows):
+        return train(TextClassifier(model.words, folds=60), texts, checked=rows, settings=settings)
+
     whole, text = fit(checked), [checked[0][0]]
     held, is_held = whole.learnt.held_out(whole.score(text), text)
     assert is_held.all() and whole.score(text).confidence() == pytest.approx(1)
@@ -184,10 +185,14 @@ def test_the_commands_say_that_they_cross_validate(command, sports):
     )
     out, err = command("shares n.npz docs.csv --checked filled.csv")
     assert "cross-validation" in err and sum(int(row["checked"]) for row in rows(out)) == 60
-    assert (
-        list(rows(out)[0])[-6:]
-        == "recall checked precision_low precision_high recall_low recall_high".split()
-    )  # noqa: SIM905
+    assert list(rows(out)[0])[-6:] == [
+        "recall",
+        "checked",
+        "precision_low",
+        "precision_high",
+        "recall_low",
+        "recall_high",
+    ]  # noqa: SIM905
     out, err = command("evaluate n.npz filled.csv")
     assert "cross-validation" in err and "accuracy 1.000" in out
     assert "has learnt from 60 of these" in command("sample n.npz docs.csv -n 60").err
