@@ -319,7 +319,7 @@ def _sample_for_width(
     most = checking.sample_size(fitted, options.width)
     drawn = checking.sample_documents(found, most, options.seed, earlier)
     needed = checking.sample_size(fitted, options.width, next(counter))
-    say(f"Intervals {options.width:g} wide, from low to high, take about {needed:,} checks.")
+    say(f"Intervals {options.width:g} wide take about {needed:,} checks; fewer with a good model.")
     if needed <= len(earlier):
         raise ValueError(f"the {len(earlier):,} excluded rows are enough, so none is drawn")
     return drawn[: needed - len(earlier)]

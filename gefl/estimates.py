@@ -143,10 +143,10 @@ def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | N
 
 def _lie_at_one_end(places: Array, classes: Array) -> bool:
     """The top of a shuffled file is a fair sample, so the classes must also drift along it."""
-    offset = (places.mean() + 0.5) / len(classes) - 0.5
+    if abs((places.mean() + 0.5) / len(classes) - 0.5) * math.sqrt(12 * len(places)) < FAR:
+        return False
     table = np.zeros((10, classes.max() + 1))
     np.add.at(table, (np.arange(len(classes)) * 10 // len(classes), classes), 1)
     even = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(classes)
     surprise = ((table - even) ** 2 / (even + 1e-9)).sum()  # χ²
-    drifts = special.chdtrc(9 * (table.any(axis=0).sum() - 1), surprise) < 0.01
-    return bool(drifts and abs(offset) * math.sqrt(12 * len(places)) > FAR)
+    return bool(special.chdtrc(9 * (table.any(axis=0).sum() - 1), surprise) < 0.01)

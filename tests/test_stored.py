@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gefl import report
+from gefl import checking, report
 from gefl.classifier import TextClassifier
 from gefl.tagger import Tagger
 from gefl.text import tagger_tokens
@@ -57,6 +57,29 @@ def test_a_model_of_one_class_that_reads_no_markup_predicts_as_it_did():
     np.testing.assert_allclose(model.predict_proba(list(stored)), [*stored.values()], atol=1e-8)
 
 
+def test_a_cross_validated_model_gives_the_shares_and_scores_that_it_did():
+    model, stored = (
+        TextClassifier.load(FIXTURES / "model-v2-sample.npz"),
+        recorded("model-v2-sample"),
+    )
+    np.testing.assert_allclose(model.predict_proba(stored["texts"]), stored["p"], atol=1e-8)
+    found = checking.shares(model, stored["texts"], stored["checked"])
+    np.testing.assert_allclose([*found.classes.values()], stored["shares"], atol=1e-8)
+    assert found.cross_validated == len(stored["checked"])
+
+
+def test_an_earlier_model_keeps_its_hashes_and_its_sample_speaks_alone():
+    model, texts = (
+        TextClassifier.load(FIXTURES / "model-v2-checked.npz"),
+        recorded("model-v2")["texts"],
+    )
+    learnt = texts[13:16]
+    assert model.model_.score([text.replace(" ", "") for text in learnt]).checked.all()
+    found = checking.shares(model, texts, zip(learnt, ["golf", "Hockey", "golf"], strict=True))
+    assert (found.accuracy, found.learnt) == (None, 3)
+    assert found.classes["golf"].share == pytest.approx(2 / 3)
+
+
 def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
     stored, first = recorded("tagger-v2"), Tagger.load(FIXTURES / "tagger-v2.npz")
     first.save(tmp_path / "again")
@@ -101,7 +124,9 @@ def test_a_version_1_model_can_be_saved_again(tmp_path):
     assert (new.predict_proba(texts) == old.predict_proba(texts)).all() and new.flat_decision
 
 
-@pytest.mark.parametrize("name", ["model-v2-footers", "model-v2-checked", "tagger-v2"])
+@pytest.mark.parametrize(
+    "name", ["model-v2-footers", "model-v2-checked", "model-v2-sample", "tagger-v2"]
+)
 def test_any_damage_to_a_field_or_an_array_gets_a_message_or_does_no_harm(name, tmp_path):
     arrays, kind = (
         dict(np.load(FIXTURES / f"{name}.npz")),
