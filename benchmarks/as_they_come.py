@@ -186,7 +186,7 @@ def _curve(task: Task, seed: int, encoder: Encoder | None) -> tuple[Array, float
         drawn = np.array(checking.doubtful(model, task.texts, 50, seed))
         rows, start = np.append(rows, drawn), time.perf_counter()
         answers += map(checking.Chosen._make, checked(drawn))
-        model = fit(checked=answers)
+        model = fit(checked=answers, folds=5)
         seconds = max(seconds, time.perf_counter() - start)
     return np.array([*scores, _scores(task, rows, model.predict(task.texts))]), seconds
 

@@ -49,6 +49,7 @@ class Task(NamedTuple):
         checked: Iterable[tuple[str, Any]] = (),
         **options: Any,
     ) -> TextClassifier:
+        options = {"folds": 0} | options  # they change no label
         classifier = TextClassifier(self.words, **options)
         return classifier._adopt(train(classifier, self.texts, checked=checked, settings=settings))
 

@@ -67,7 +67,7 @@ def _to_check(run: Run) -> Iterator[tuple[str, Task]]:
 
 
 def _fitted(task: Task, checked: Iterable[tuple[str, Any]] = ()) -> TextClassifier:
-    return task.model(checked=checked, multi_label=isinstance(task.labels[0], set))
+    return task.model(checked=checked, folds=5, multi_label=isinstance(task.labels[0], set))
 
 
 def _truth(task: Task, model: TextClassifier) -> Array:

@@ -120,13 +120,14 @@ class Labels:
         self.classes, self.multi_label = list(classes), multi_label
         self.n_given, names = len(self.classes), list(map(str, self.classes))
         self.number = class_numbers(map(_plain, names)) | class_numbers(names)
+        self.number |= class_numbers(self.classes)  # so that True is the class 1
 
     def numbers(self, label: Any) -> tuple[int, ...]:
         return tuple(sorted({*map(self._number, names_in(label, self.number, self.multi_label))}))
 
     def _number(self, name: Any) -> int:
-        if (key := class_key(str(name))) not in self.number:
-            self.number[key] = self.number.setdefault(_plain(key), len(self.classes))
+        if (key := class_key(name)) not in self.number:
+            self.number[key] = self.number.setdefault(_plain(str(name)), len(self.classes))
         if self.number[key] == len(self.classes):
             self.classes.append(name.item() if isinstance(name, np.generic) else name)
             if len(self.classes) > self.n_given + MOST_FOUND:

@@ -53,6 +53,8 @@ def sample(
 
 def sample_size(model: TextClassifier, width: float, n_documents: float = math.inf) -> int:
     """About how many documents to check, so that no interval is wider than `width`."""
+    if not 0 < width <= 1:
+        raise ValueError(f"width is a share, such as 0.05, and not {width}")
     summary = model._fitted().summary
     p = np.array([*summary.sizes.values()]) / summary.documents
     # Wilson's interval, with no help from the model. The second term is for rare classes.
@@ -204,7 +206,7 @@ def filled_rows(
     if table and not named:
         warn_of_own_output(table[0], path)
     with files.located(path):
-        columns = _label_columns(table, labels, named) if table else []
+        columns = _label_columns(table[0], named) if table else []
     rows: list[tuple[str, Any]] = []
     for row in table:
         cells = cells_of(row)
@@ -221,21 +223,20 @@ def filled_rows(
     return rows
 
 
-def _label_columns(rows: list[Document], labels: Labels, named: Sequence[str]) -> list[Column]:
-    """Each checker's column. If none is named, a second has classes under a name like label2."""
-    columns = list(cells_of(rows[0]))
+def _label_columns(first: Document, named: Sequence[str]) -> list[Column]:
+    """Each checker's column: those that are named, or else label and any such as label2."""
+    columns = list(cells_of(first))
     names = [column_key(name) for name, _ in columns]
     if named:
         return [columns[documents.place_of(names, name, "", "label")] for name in named]
-    alike = [at for at, name in enumerate(names) if re.match(r"label(?![a-z])", name)]
-    found = []
-    for at in (at for at in alike if all(names[alike[0] : at])):  # past a gap, it is a tally's
-        cells = filter(str.strip, (cells_of(row).get(columns[at], "") for row in rows))
-        is_class = [class_key(re.split("[;,#]", cell)[0]) in labels.number for cell in cells]
-        is_main = names[at] == "label" and "label" not in names[:at]
-        if is_main or 2 * sum(is_class) > len(is_class):
-            found.append(columns[at])
-    return found
+    found: list[int] = []
+    for at, name in enumerate(names):
+        is_of_tally = name == "label" and found and found[-1] != at - 1
+        if re.fullmatch(r"label([\W_]*\d+|[\W_]+[a-z])?", name) and not is_of_tally:
+            found.append(at)
+        elif re.search(r"^label.|.label$", name):
+            warn(f"column {name!r} is not read: name each checker's with --checked-label-column")
+    return [columns[at] for at in found]
 
 
 def _place(row: Document) -> str:
@@ -245,7 +246,9 @@ def _place(row: Document) -> str:
 def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) -> str | None:
     """The row's label, unless that says only that it has none. R writes `NA` for a blank."""
     key = class_key(row.label or "")
-    if key not in labels.number and (key in missing or (key == "[]" and not labels.multi_label)):
+    is_tally = key.isdecimal() and class_key(row.text) in {*labels.number, "total", "sum"}
+    is_empty = key in missing or (key == "[]" and not labels.multi_label)
+    if key not in labels.number and (is_empty or is_tally):
         return None
     verdict = dict(row.columns).get("answer")  # of a file from Prodigy
     if not row.label or verdict not in ("reject", "ignore"):
@@ -297,8 +300,9 @@ class _Shares(NamedTuple):
 
 
 class Shares(_Shares):
-    """Five values, and three more by name."""
+    """Five values, and four more by name."""
 
+    left_out: int = 0  # rows that are blank, or whose texts the documents lack
     cross_validated: int = 0  # of the rows that were learnt
     agreement: Agreement | None = None  # if some documents have several checkers
     suspicion: str | None = None  # why the rows seem to be no checked random sample
@@ -323,7 +327,7 @@ class Tally:
         rows = list(checked)
         sampled = [row for row in rows if not isinstance(row, Chosen)]
         _leave_out_chosen(len(rows) - len(sampled), len(sampled))
-        warn_of_empty(sampled, model.multi_label, "so the sample is no longer random")
+        self.n_empty = count_empty(sampled, model.multi_label, "so the sample is no longer random")
         self.model, self.checks = model, answers.settled(sampled, model.classes, model.multi_label)
         self.keys, firsts = np.unique(self.checks.keys, return_index=True)
         self.texts = [self.checks.texts[i] for i in firsts]
@@ -332,10 +336,11 @@ class Tally:
         self.sums = self.profile = np.zeros(1)  # of the guide's probabilities; its `profile`
         self.order: list[Array] = []  # its top class for each document
 
+        # The model has learnt from the sample if it knows a tenth more of it than chance would.
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
         by_chance = 0 if model.by_words else len(model.learnt.keys) / model.summary.documents
-        self.is_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
-        self.by_words = model.by_words if self.is_learnt else None
+        self.has_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
+        self.by_words = model.by_words if self.has_learnt else None
 
     def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
         """The model's scores, and the guide's."""
@@ -366,7 +371,7 @@ class Tally:
         more = (0, 0), (0, len(classes) - len(self.sizes))  # columns for any found classes
         scored, guide = self._score(texts)
         x, sign = np.zeros(truth.shape), None
-        if self.by_words or not self.is_learnt:
+        if self.by_words or not self.has_learnt:
             x = np.pad(guide.probabilities() - self.sums / self.documents, more)
             order = self.places[at] / self.copies[at], np.concatenate(self.order)
             sign = estimates.suspicion(guide, known, at, self.profile, order)
@@ -375,9 +380,10 @@ class Tally:
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
         is_learnt = self.model.learnt.places(texts) >= 0
-        is_learnt &= self.is_learnt | (self.copies[at] == 1)
+        is_learnt &= self.has_learnt | (self.copies[at] == 1)
         scored, is_held = self.model.learnt.held_out(scored, texts, is_learnt)
         is_scored = ~is_learnt | is_held
+        is_scored &= is_scored.mean() > 0.1  # fewer are leftovers, such as ties
         if is_scored.all() and estimates.are_predictions(scored, known, at):
             sign = estimates.OWN_LABELS
         if sign:
@@ -391,6 +397,7 @@ class Tally:
         n_learnt = int(is_learnt.sum())
         result = Shares(of_classes, accuracy, self.documents, len(at) - n_learnt, n_learnt)
         result.cross_validated, result.suspicion = int(is_held.sum()), sign
+        result.left_out = self.n_empty + len(self.checks.keys) - len(at)
         result.agreement = self.checks.agreement
         return result
 
@@ -433,15 +440,20 @@ def _rate(hits: float, count: float) -> Any:
     return tuple(wilson(hits, count).tolist()) if count else (None, None, None)
 
 
-def warn_of_empty(rows: list[tuple[str, Any]], multi_label: bool, harm: str) -> None:
+def count_empty(rows: list[tuple[str, Any]], multi_label: bool, harm: str) -> int:
+    """The rows with no label. It warns if they are many."""
     if (n_empty := sum(not answers.is_filled(label) for _, label in rows)) > 0.1 * len(rows):
         remedy = f"for no class, write {NONE if multi_label else 'a catch-all'}"
         warn(f"{n_empty:,} of {len(rows):,} rows have no label, {harm}; {remedy}")
+    return n_empty
 
 
 def in_words(estimate: Shares) -> Iterator[str]:
     checked, held = estimate.checked + estimate.learnt, estimate.cross_validated
     yield f"Shares of {estimate.documents:,} documents, from {checked:,} that were checked."
+    if estimate.left_out:
+        harm = "the shares are biased if those are the hard ones, or the ones of no class"
+        yield f"{estimate.left_out:,} rows are blank or unmatched: {harm}."
     if held:
         yield f"The model learnt from {held:,} of those, so its scores are by cross-validation."
     if left_out := estimate.learnt - held:
@@ -490,7 +502,7 @@ class Evaluation:
         self.right = np.zeros(2, int)  # documents
         self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
         self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
-        self.first_rows: list[tuple[str, Array]] = []  # the texts that were scored, and their truth
+        self.first_rows: list[tuple[Any, Array]] = []  # the texts that were scored, and their truth
         self.total = self.scored = self.held = self.left_out = self.seen = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
             sampled = [document for document in batch if not _is_doubtful(document)]
@@ -552,6 +564,11 @@ class Evaluation:
             typos = self.labels.typos().items()
             hints = "".join(f"; {self.names[y]!r} may be a typo of {meant!r}" for y, meant in typos)
             warn(f"the model has no class {foreign}; those count as errors{hints}")
+        ids = Counter((text.id, text) for text, _ in self.first_rows if getattr(text, "id", ""))
+        if ids.total() > len(ids):
+            warn(
+                "some documents stand in several rows, and each row counts; gefl shares joins them"
+            )
         if not self.seen and (sign := self._suspicion()):
             warn(f"{sign}. If so, these scores do not hold for your documents")
 

@@ -230,8 +230,8 @@ def train(
     presence = _presence(counted, constraints, options, settings)
     blank, targets = counted.reading.blank, examples.targets[~counted.reading.blank]
     catch_all = None if options.multi_label else constraints.catch_all
-    stated = stated_sizes(options.proportions, constraints.classes)
-    given = Supervision(constraints, presence.degrees, targets, catch_all, stated)
+    sizes = stated_sizes(options.proportions, constraints.classes)
+    given = Supervision(constraints, presence.degrees, targets, catch_all, sizes)
     heard = np.ones(len(constraints.words), bool) if encoder else _heard(counted, presence, given)
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
@@ -248,6 +248,9 @@ def train(
         given = given._replace(has_sample=not sign.startswith(estimates.NO_SAMPLE))
         if sign:
             warn(sign if given.has_sample else f"{sign}. They train, but set no class sizes")
+        if not given.has_sample and sizes is None:  # then the words' own sizes stay
+            counts = np.maximum(scored.chosen()[~blank].sum(axis=0), examples.truth.sum(axis=0)) + 1
+            sizes = counts / counts.sum()
 
     # 4. A recipe gives the weights: from all the labels, and without each fold of the sample.
     folds = _folds(examples, options.folds)
@@ -255,7 +258,7 @@ def train(
     with ThreadPoolExecutor(kernels.THREADS) as pool:
         each: Any = pool.map if folds and targets.size < SMALL else map
         unsized, *of_folds = each(_learner(corpus, given), chain([targets], without_each))
-    weights, scored = _sized(unsized, corpus, given, examples)
+    weights, scored = _sized(unsized, corpus, given._replace(proportions=sizes), examples)
     learnt = examples.learnt
     if options.folds and checks.texts:
         held_out, biases = scored.scores.copy(), weights.theta[-1] - unsized.theta[-1]
@@ -516,19 +519,24 @@ def _suspicion(examples: _Examples, scored: Scored) -> str | None:
 def _folds(examples: _Examples, n_folds: int) -> list[Array]:
     """For each fold, true for the rows that it holds out. The classes are dealt out evenly.
 
-    A text that the sample has twice is never held out: either copy would learn from the other.
+    A text that two sampled documents have is never held out: either would learn from the other.
     """
-    keys, firsts, n_copies = np.unique(examples.sample, return_index=True, return_counts=True)
+    keys, firsts, n_checked = np.unique(examples.sample, return_index=True, return_counts=True)
+    is_single = (n_checked == 1) | ~np.isin(keys, _repeated(examples.keys))
     by_class = np.argsort(examples.truth[firsts].argmax(axis=1), kind="stable")
-    single = keys[by_class][n_copies[by_class] == 1]
+    single = keys[by_class][is_single[by_class]]
     folds = [np.isin(examples.keys, single[k::n_folds]) for k in range(n_folds)]
     return [is_held for is_held in folds if is_held.any()]
 
 
+def _repeated(keys: Array) -> Array:
+    distinct, counts = np.unique(keys, return_counts=True)
+    return distinct[counts > 1]
+
+
 def _with_held_out(examples: _Examples, texts: list[str], scores: Array) -> Learnt:
     """What was learnt, with scores for the sample's texts, and for other checked ones' copies."""
-    keys, n_copies = np.unique(examples.keys, return_counts=True)
-    copied = np.intersect1d(keys[n_copies > 1], examples.learnt.keys[examples.learnt.checked])
+    copied = np.intersect1d(_repeated(examples.keys), examples.learnt.keys[examples.learnt.checked])
     rows = np.flatnonzero(np.isin(examples.keys, np.append(examples.sample, copied)))
     whole = answers.text_keys(texts[row] for row in rows)  # which differ where a text was cut
     keys, firsts = np.unique([examples.keys[rows], whole], return_index=True)

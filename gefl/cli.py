@@ -14,7 +14,7 @@ from typing import Any
 
 import gefl
 
-from . import commands, documents
+from . import commands, documents, files
 from .files import InputError, say
 
 __all__ = ["main"]
@@ -35,6 +35,8 @@ def main(argv: list[str] | None = None) -> int:
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda what, *_, **__: say(f"warning: {_shown(what, options)}")
             options.run(options)
+        if vars(options).get("output"):
+            files.mark_unedited(options.output)
         sys.stdout.flush()
     except OSError as error:
         # A closed pipe, as after `| head`, is EINVAL on Windows.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import json
 import os
 import re
@@ -20,7 +19,7 @@ from . import answers, checking, demo, files, labeling, metrics, model, report, 
 from .answers import NONE, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
-from .documents import Document, KeptColumns, files_in, in_batches, is_own_output, read_documents
+from .documents import Document, KeptColumns, files_in, in_batches, read_documents
 from .files import InputError, Number, Progress, say, warn
 from .model import Model, Scored, Stored
 from .spans import Span
@@ -65,10 +64,10 @@ def train(options: Options) -> None:
         warn("a /regular expression/ is read as plain words, except with --spans")
     known = Labels(words, options.multi_label)
     checked = _read_checked(options, known)
-    checking.warn_of_empty(checked, options.multi_label, "and teach nothing")
+    checking.count_empty(checked, options.multi_label, "and teach nothing")
     texts, labels = _texts_and_labels(options, known, [text for text, label in checked if label])
     more = [answers.names_in(y, known.number, known.multi_label) for y in {*labels} if y]
-    _agreed(checked, Labels([*words, *chain(*more)], options.multi_label))
+    _review(checked, Labels([*words, *chain(*more)], options.multi_label))
     shared = "paper", "proportions", "seed", "encoder", "multi_label", "folds"
     parameters = {name: getattr(options, name) for name in shared}
     fitted = TextClassifier(words, verbose=True, **parameters)
@@ -162,14 +161,8 @@ def predict(options: Options) -> None:
     _check_output(options)
     stored = model.read(options.model)
     if stored.finds_spans:
-        _predict_spans(_tagger(stored, options), options)
-    else:
-        _predict_labels(_classifier(stored, options).model_, options)
-    if options.output:
-        files.note_written(options.output)
-
-
-def _predict_labels(fitted: Model, options: Options) -> None:
+        return _predict_spans(_tagger(stored, options), options)
+    fitted = _classifier(stored, options).model_
     if options.table:
         raise ValueError("--table is for a model of spans, and this one labels whole documents")
     header = ["id", "label", "confidence"]
@@ -279,7 +272,8 @@ def sample(options: Options) -> None:
         raise ValueError("--width is for a random sample: leave out --doubtful")
     fitted = _classifier(model.read(options.model), options)
     how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet, "filled": True}
-    earlier = [row for path in options.exclude for row in read_documents(path, **how) if row.text]
+    excluded = (row for path in options.exclude for row in read_documents(path, **how) if row.text)
+    earlier = list({(row.id, row.text): row for row in excluded}.values())  # once for all checkers
     arguments = _documents(options), options.count, options.seed, earlier
     if options.doubtful:
         drawn = checking.doubtful_documents(fitted.model_, *arguments)
@@ -291,7 +285,7 @@ def sample(options: Options) -> None:
         raise ValueError(f"no document of {options.docs} is left to draw")
     if n_learnt := (fitted.model_.learnt.places([row.text for row in drawn]) >= 0).sum():
         learnt = f"the model has learnt from {n_learnt:,} of these texts"
-        warn(f"{learnt}; for other documents, give each earlier sample as --exclude")
+        warn(f"{learnt}, or from their copies; --exclude keeps out an earlier sample")
     rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
     if options.suggest:
         chosen = fitted.model_.score([row.text for row in drawn]).chosen()
@@ -328,7 +322,7 @@ def _sample_for_width(
 def shares(options: Options) -> None:
     fitted = _classifier(model.read(options.model), options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
-    checked = _agreed(_read_checked(options, known), known)
+    _review(checked := _read_checked(options, known), known)
     estimate = checking.shares(fitted, _texts(options), checked)
 
     def cell(share: checking.Share, column: str) -> str:
@@ -348,7 +342,7 @@ def write_report(options: Options) -> None:
     _check_output(options)
     fitted = _classifier(model.read(options.model), options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
-    checked = _agreed(_read_checked(options, known), known)
+    _review(checked := _read_checked(options, known), known)
     page = report.page(fitted, _texts(options), checked, title=Path(options.docs).name)
     with files.text_output(options.output) as file:
         file.write(page)
@@ -556,11 +550,10 @@ def _read_checked(options: Options, labels: Labels) -> list[tuple[str, Any]]:
     return [row for path in paths.values() for row in checking.filled_rows(path, labels, *how)]
 
 
-def _agreed(checked: answers.Checked, labels: Labels) -> answers.Checked:
-    """The same rows, once any typos are refused and any checkers' agreement is shown."""
+def _review(checked: answers.Checked, labels: Labels) -> None:
+    """Refuses typos before any long work, and shows any checkers' agreement."""
     if agreement := answers.settled(checked, labels.classes, labels.multi_label).agreement:
         say(*checking.of_agreement(agreement))
-    return checked
 
 
 def _by_class(pairs: list[tuple[str, float]], fitted: Model) -> np.ndarray:
@@ -600,36 +593,22 @@ def _check_output(options: Options) -> None:
         files.import_extra("openpyxl", "files", "a workbook")
     if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
         raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
-    if target.exists() and _may_have_labels(target, getattr(options, "keep_columns", False)):
+    if target.exists() and not files.is_unedited(target) and _may_have_labels(target):
         risk = "may have labels that would be lost"
         raise ValueError(f"-o {options.output} {risk}: choose another name, or delete that file")
 
 
-def _may_have_labels(path: Path, keeps_columns: bool) -> bool:
-    """False for gefl's own unedited output, and for a file that has nothing but ids and texts."""
+def _may_have_labels(path: Path) -> bool:
+    """False for a model, a report, and a table that has nothing but ids and texts."""
     with path.open("rb") as file:
-        start = file.read(200)
-    is_model = path.suffix == ".npz" or (start.startswith(b"PK") and b"header.npy" in start)
-    if is_model or start.startswith(b"<!DOCTYPE html>") or files.is_as_written(path):
+        start = file.read(100)
+    if path.suffix == ".npz" or b"header.npy" in start or start.startswith(b"<!DOCTYPE html>"):
         return False
-    has_ids = start.startswith((b"id,", b'{"id"')) or files.is_workbook(path)
-    form = "jsonl" if start.startswith(b"{") else "csv"
     with suppress(InputError):
-        for row in read_documents(path, text_column="id" if has_ids else None, format=form):
-            names = [name for name, _ in row.columns]
-            if is_own_output(names) or names[:2] == ["id", "spans"]:
-                # Predictions from another machine or release can be known only by their form.
-                is_ours = keeps_columns or all(map(_PREDICTED.fullmatch, names))
-                is_resaved = start.startswith((b"id", codecs.BOM_UTF8)) and b"\r\n" in start
-                return files.is_as_written(path) is False or is_resaved or not is_ours
-            filled = {name for name, cell in row.columns if cell.strip()}
-            if names[1:] and filled - {"id", "text", "suggested", checking.DOUBTFUL[0]}:
-                return True
-        return False
+        rows = read_documents(path, format="jsonl" if start.startswith(b"{") else "csv")
+        filled = (name for row in rows for name, cell in row.columns if cell and row.columns[1:])
+        return any(name not in ("id", "text", checking.DOUBTFUL[0]) for name in filled)
     return True
-
-
-_PREDICTED = re.compile(r"id|label|confidence|words|spans|p\(.*\)")
 
 
 def _inputs(options: Options) -> Iterator[os.stat_result]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gefl import Array, kernels
 
-from .files import InputError, Progress, cache_folder, import_extra, warn
+from .files import InputError, Progress, import_extra, warn
 
 __all__: list[str] = []
 
@@ -28,9 +28,7 @@ class Encoder:
 
     def __init__(self, source: Source, probe: Array | None = None, verbose: bool = False) -> None:
         self.function = source if callable(source) else None
-        self.name = None if callable(source) else os.fspath(source)
-        if self.name and os.path.isdir(self.name):
-            self.name = os.path.abspath(self.name)
+        self.name = None if callable(source) else _lasting_name(source)
         self.probe, self.verified, self.verbose = probe, False, verbose
 
     def __call__(self, texts: Sequence[str]) -> Array:
@@ -78,6 +76,10 @@ class Encoder:
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 
 
+def _lasting_name(source: str | os.PathLike[str]) -> str:
+    return os.path.abspath(source) if os.path.isdir(source) else os.fspath(source)
+
+
 def _load(name: str) -> Encode:
     with _without_checkout():
         library = import_extra("sentence_transformers", "encoder", "an encoder")
@@ -109,9 +111,10 @@ class _Cache:
         self.database: sqlite3.Connection | None = None
         if not name or os.environ.get("GEFL_NO_CACHE"):
             return
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
         identity = _hash(f"{name} {np.round(probe[:, :16], 3).tolist()}").hex()
         with self._optional():
-            home = cache_folder("vectors")
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.database = sqlite3.connect(home / f"{identity}.sqlite", timeout=60)
             self.database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
 

@@ -70,6 +70,7 @@ def rightness(chosen: Array, truth: Array) -> Array:
 # A sample that is not one. Each test is to wrong an honest sample only about once in a thousand.
 
 LEVEL, FAR, FEWEST = 0.001, 3.5, 20  # a chance; standard errors; rows
+WEAK = 0.38  # the least correlation of labels and probabilities among the benchmarks' tasks
 # Documents that a model never saw may differ from its own by so many standard deviations.
 CLASS_SLACK, CONFIDENCE_SLACK = 0.2, 0.7
 OWN_LABELS = "the checked labels seem to be gefl's own predictions: hardly any is different"
@@ -106,22 +107,25 @@ def suspicion(
 
 
 def are_predictions(scored: Scored, truth: Array, keys: Array) -> bool:
-    """Whether errors are far fewer than expected, even of a model that is twice as sure."""
-    distinct = np.unique(keys, return_index=True)[1]
-    n_wrong = (1 - rightness(scored.chosen(), truth))[distinct].sum()
+    """Whether errors are a small part of those expected, even of a model that is twice as sure."""
+    distinct, chosen = np.unique(keys, return_index=True)[1], scored.chosen()
+    n_wrong = (1 - rightness(chosen, truth))[distinct].sum()
     expected = (1 - scored._replace(scores=2 * scored.scores).confidence())[distinct].sum()
-    return bool(n_wrong < expected / 5 and special.pdtr(n_wrong, expected) < LEVEL)
+    # A timid model may be always right on an easy task, but then none of its calls is close.
+    leads = scored.confidence() - np.where(chosen, 0, scored.probabilities()).max(axis=1)
+    has_close_calls = np.quantile(leads, 0.03) < np.median(leads) / 3
+    return has_close_calls and n_wrong < expected / 5 and special.pdtr(n_wrong, expected) < LEVEL
 
 
 def _are_unrelated(p: Array, truth: Array) -> bool:
     """Whether labels and probabilities correlate as if shuffled, and less than a weak model's."""
     x, t = p - p.mean(axis=0), truth - truth.mean(axis=0)
     scale = math.sqrt((x * x).sum() * (t * t).sum())
-    if (t * t).sum() < 25 or not scale:  # a few rows of a rare class may all have been missed
+    if (t * t).sum() < 25 or scale < 1e-6:  # a dozen rows of a rare class may all have been missed
         return False
     correlation = (x * t).sum() / scale
-    error = math.sqrt(((x.T @ x) * (t.T @ t)).sum() / len(t)) / scale  # over all shuffles
-    return bool(correlation < min(2.5 * error, 0.38 - 2.5 * error))
+    by_chance = 2.5 * math.sqrt(((x.T @ x) * (t.T @ t)).sum() / len(t)) / scale  # standard errors
+    return bool(correlation < min(by_chance, WEAK - by_chance))
 
 
 def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | None:
@@ -131,8 +135,9 @@ def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | N
     usual = (counts / n).clip(shares - leeway, shares + leeway).clip(1e-4, 1 - 1e-4)
     tails = np.minimum(special.bdtr(counts, n, usual), special.bdtr(n - counts, n, 1 - usual))
     chance = min(2 * len(shares) * tails.min(), 1)
-    if n >= 3 * FEWEST and (truth == truth[0]).all() and (shares[truth[0] > 0] < 0.5).any():
+    if n >= 2 * FEWEST and (truth == truth[0]).all() and (shares[truth[0] > 0] < 0.6).any():
         return "all are of one class"
+    # An honest sample has equal counts only if the classes are equal, so this test may be bolder.
     sizes = truth.sum(axis=0)[truth.any(axis=0)]
     if len(sizes) > 1 and 2 < sizes.min() == sizes.max():
         log_ways = math.lgamma(sizes.sum() + 1) - special.gammaln(sizes + 1).sum()

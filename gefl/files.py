@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import hashlib
 import importlib
 import io
 import json
@@ -318,31 +317,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
         partial.replace(target)
 
 
-def cache_folder(name: str) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", name)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+# An output is known as unedited by the last digits of its time, which any later save replaces.
+_TICK, _OURS = 10_000_000, 7_654_000  # nanoseconds
 
 
-def note_written(path: PathLike) -> None:
-    """Keeps a file's size and time in the cache folder, if it can, for `is_as_written`."""
-    with suppress(OSError, RuntimeError):
-        _note_of(path).write_text(_stamp(path))
+def mark_unedited(path: PathLike) -> None:
+    with suppress(OSError):
+        stat = os.stat(path)
+        os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns // _TICK * _TICK + _OURS))
 
 
-def is_as_written(path: PathLike) -> bool | None:
-    """Whether nobody has changed the file since it was noted; None if it never was."""
-    with suppress(OSError, RuntimeError):
-        return _note_of(path).read_text() == _stamp(path)
-    return None
-
-
-def _note_of(path: PathLike) -> Path:
-    return cache_folder("outputs") / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()
-
-
-def _stamp(path: PathLike) -> str:
-    return f"{os.path.getsize(path)} {os.stat(path).st_mtime_ns}"
+def is_unedited(path: PathLike) -> bool:
+    return os.stat(path).st_mtime_ns % _TICK == _OURS
 
 
 @contextmanager

@@ -148,6 +148,9 @@ def test_notes_a_tally_and_other_sheets_change_nothing(command, table):
     workbook("sheets.xlsx", sums=tally, texts=[["text"], ["putt"]], check=beside)
     for name in "noted.csv", "beside.csv", "sheets.xlsx":
         assert command(f"{SHARES} {name}") == clean and command(f"evaluate m.npz {name}") == scores
+    write("below.csv", [noted[0], *table, [], ["", "golf", 3], ["", "Total", 40]])
+    assert command("evaluate m.npz below.csv").out == scores.out
+    assert "2 rows are blank" in command(f"{SHARES} below.csv").err
     workbook("two.xlsx", old=noted[:9], new=noted)
     write("named.csv", [["id", "text", "catégorie"], *table], encoding="cp1252")
     assert "--checked-sheet" in command(f"{SHARES} two.xlsx", 1).err
@@ -176,8 +179,8 @@ def test_checkers_in_files_columns_or_rows_give_one_result_in_any_order(command,
     write("b.csv", [header, *second[::-1]])
     write("rows.csv", [header, *second, *table])
     others = [y for *_, y in second] + [""] * 10
-    both = [[*row, y, "a note"] for row, y in zip(table, others, strict=True)]
-    write("columns.csv", [[*header, "Label 2", "label_note"], *both])
+    both = [[*row, y or "NA", "golf"] for row, y in zip(table, others, strict=True)]
+    write("columns.csv", [[*header, "Label 2", "label_old"], *both])
     write("names.csv", [["id", "text", "A", "B"], *both])
     named = "names.csv --checked-label-column a --checked-label-column b"
     forms = (
@@ -193,6 +196,11 @@ def test_checkers_in_files_columns_or_rows_give_one_result_in_any_order(command,
     assert len(set(outs)) == 1 and all(f"alpha is {alpha:.3f}. By class: Hockey" in e for e in errs)
     assert all(f"clean.csv, row {i + 2})" in errs[0] for i in disputed)
     assert errs[0].count("b.csv, row") == len(disputed) and "from 40 that" in errs[0]
+    assert (
+        "'label_old' is not read" in errs[3]
+        and "each row counts" in command("evaluate m.npz rows.csv").err
+    )
+    assert len(rows(command("sample m.npz docs.csv --exclude rows.csv").out)) == 260
     n_golf = sum(y == "golf" for *_, y in table)
     assert float(rows(outs[0])[2]["checked"]) == n_golf + len(disputed) / 2
     models = set()
@@ -245,12 +253,10 @@ def test_no_command_replaces_labels_or_a_read_only_file(command, table):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out"])
 @pytest.mark.parametrize("more", ["", "--probabilities --explain", "--keep-columns"])
-def test_our_own_output_is_replaced_even_without_the_cache(command, name, more):
+def test_our_own_unedited_output_is_replaced(command, name, more):
     for line in f"predict m.npz docs.csv {more}", "sample m.npz docs.csv --doubtful --suggest":
         for _ in range(2):
             command(f"{line} -o {name}")
-        shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
-        command(f"{line} -o {name}")
     assert os.path.getsize(name)
 
 
@@ -258,9 +264,12 @@ def test_corrected_predictions_are_a_persons_work(command, sports):
     command("predict m.npz docs.csv -o out.csv")
     corrected = Path("out.csv").read_text().replace("golf", "GOLF", 1)
     Path("out.csv").write_text(corrected)
-    Path("saved.csv").write_text(corrected, newline="\r\n")
-    Path("column.csv").write_text(corrected.replace("confidence", "confidence,truth"))
-    for name in "out.csv", "saved.csv", "column.csv":
+    Path("saved.csv").write_text(corrected)
+    command("predict m.npz docs.csv -o out.xlsx")
+    openpyxl.load_workbook("out.xlsx").save("saved.xlsx")
+    command("sample m.npz docs.csv --suggest -o suggested.csv")
+    Path("suggested.csv").write_bytes(Path("suggested.csv").read_bytes().replace(b"golf", b"GOLF"))
+    for name in "out.csv", "saved.csv", "saved.xlsx", "suggested.csv":
         assert "would be lost" in command(f"predict m.npz docs.csv -o {name}", 1).err
     command("sample m.npz docs.csv -o check.csv")
     fill(sports, "check.csv", "check.csv", lambda _: "")

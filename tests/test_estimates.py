@@ -176,6 +176,29 @@ def test_repeated_texts_do_not_bias_the_accuracy(noisy, first_kind):
             assert found.accuracy[0] == pytest.approx(accuracy, abs=0.03)
 
 
+def test_a_row_that_is_given_twice_is_still_held_out(noisy):
+    texts, labels, model = noisy
+    checked = pairs(texts, labels, checking.sample(texts, 100))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        twice = TextClassifier(model.words).fit(texts, checked=checked * 2)
+    assert checking.shares(twice, texts, checked).accuracy[0] < 0.85
+
+
+def test_checks_alone_can_train_and_their_labels_may_be_booleans(noisy):
+    texts, labels, _ = noisy
+    checked = pairs(texts, labels == "Hockey", checking.sample(texts, 200))
+    with pytest.warns(UserWarning, match="matches|lands in one class"):
+        model = TextClassifier({0: ["zzzz"], 1: ["yyyy"]}).fit(texts, checked=checked)
+    found = checking.shares(model, texts, checked)
+    assert list(found.classes) == [0, 1] and 0.6 < found.accuracy[0] < 0.9
+
+
+def test_a_timid_model_may_be_always_right(sports, words):
+    model = TextClassifier(words, paper=True).fit(sports[0])
+    assert not checking.shares(model, sports[0], zip(*sports, strict=True)).suspicion
+
+
 def test_the_commands_say_that_they_cross_validate(command, sports):
     command("sample m.npz docs.csv -n 60 -o check.csv")
     fill(sports, "check.csv", "filled.csv")
@@ -248,12 +271,12 @@ def test_each_command_warns_of_a_sample_that_is_not_one(kind, noisy, command):
             assert kind in command(f"evaluate {model} check.csv").err
 
 
-def test_such_rows_do_not_set_the_class_sizes(noisy):
-    texts, checked = picked("same number", *noisy)
+@pytest.mark.parametrize("kind", ["one class", "same number"])
+def test_such_rows_do_not_set_the_class_sizes(noisy, kind):
+    texts, checked = picked(kind, *noisy)
     with pytest.warns(UserWarning, match="set no class sizes"):
         model = TextClassifier(noisy[2].words).fit(texts, checked=checked)
-    as_chosen = TextClassifier(model.words).fit(texts, checked=map(checking.Chosen._make, checked))
-    assert model.sizes_ == as_chosen.sizes_
+    assert model.sizes_ == pytest.approx(noisy[2].sizes_, abs=30)
 
 
 def test_honest_samples_pass(noisy):
