@@ -107,13 +107,14 @@ def suspicion(
 
 
 def are_predictions(scored: Scored, truth: Array, keys: Array) -> bool:
-    """Whether errors are a small part of those expected, even of a model that is twice as sure."""
+    """Whether errors are a small part of those expected, even of a surer model."""
     distinct, chosen = np.unique(keys, return_index=True)[1], scored.chosen()
     n_wrong = (1 - rightness(chosen, truth))[distinct].sum()
-    expected = (1 - scored._replace(scores=2 * scored.scores).confidence())[distinct].sum()
+    surer = scored._replace(scores=scored.scores * (1 if scored.multi_label else 2))
+    expected = (1 - surer.confidence())[distinct].sum()
     # A timid model may be always right on an easy task, but then none of its calls is close.
     leads = scored.confidence() - np.where(chosen, 0, scored.probabilities()).max(axis=1)
-    has_close_calls = np.quantile(leads, 0.03) < np.median(leads) / 3
+    has_close_calls = np.quantile(leads, 0.02) < np.median(leads) / 2
     return has_close_calls and n_wrong < expected / 5 and special.pdtr(n_wrong, expected) < LEVEL
 
 
@@ -139,10 +140,11 @@ def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | N
         return "all are of one class"
     # An honest sample has equal counts only if the classes are equal, so this test may be bolder.
     sizes = truth.sum(axis=0)[truth.any(axis=0)]
-    if len(sizes) > 1 and 2 < sizes.min() == sizes.max():
-        log_ways = math.lgamma(sizes.sum() + 1) - special.gammaln(sizes + 1).sum()
-        if chance * math.exp(log_ways - sizes.sum() * math.log(len(sizes))) < 6 * LEVEL:
-            return "each class has the same number"
+    most, k = sizes.max(initial=0), (sizes == sizes.max(initial=0)).sum()  # a small class runs out
+    log_even = math.lgamma(k * most + 1) - k * (math.lgamma(most + 1) + most * math.log(k or 1))
+    of_even = chance * math.comb(len(sizes), k) * math.exp(log_even)
+    if most > 2 and 2 * k > len(sizes) > 1 and of_even < 6 * LEVEL:
+        return "each class has the same number"
     return "their predicted classes are unlike the documents'" if chance < LEVEL else None
 
 

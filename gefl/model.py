@@ -475,10 +475,8 @@ class Stored:
     def _learnt(self, n_classes: int) -> Learnt:
         keys, numbers, checked = self.arrays["learnt"].astype(np.int64)
         held: Any = [self.arrays.get(name, np.zeros(0)) for name in ("held_keys", "held_scores")]
-        learnt = Learnt(
-            keys, numbers.clip(-1, n_classes - 1), checked > 0, np.sort(held[0]), held[1]
-        )
-        return learnt._replace(exact_keys="exact" in self.header)
+        labels = numbers.clip(-1, n_classes - 1), checked > 0
+        return Learnt(keys, *labels, np.sort(held[0]), held[1], "exact" in self.header)
 
     def _weights(self) -> Weights:
         header, floats, unseen = self.header, self._floats, None

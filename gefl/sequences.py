@@ -32,10 +32,8 @@ def token_features(tokens: Sequence[str], t: int) -> list[str]:
             features += [f"prefix={word[:size]}", f"suffix={word[-size:]}"]
     for offset in (-2, -1, 1, 2):
         neighbour = tokens[t + offset] if 0 <= t + offset < len(tokens) else ""
-        features += [
-            f"word{offset:+}={neighbour.lower()}",
-            f"shape{offset:+}={shape_of(neighbour)}",
-        ]
+        features.append(f"word{offset:+}={neighbour.lower()}")
+        features.append(f"shape{offset:+}={shape_of(neighbour)}")
     return features
 
 

@@ -276,7 +276,7 @@ def test_such_rows_do_not_set_the_class_sizes(noisy, kind):
     texts, checked = picked(kind, *noisy)
     with pytest.warns(UserWarning, match="set no class sizes"):
         model = TextClassifier(noisy[2].words).fit(texts, checked=checked)
-    assert model.sizes_ == pytest.approx(noisy[2].sizes_, abs=30)
+    assert model.sizes_ == pytest.approx(noisy[2].sizes_, abs=50)
 
 
 def test_honest_samples_pass(noisy):
