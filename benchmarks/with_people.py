@@ -21,7 +21,7 @@ from . import tasks
 from .experiments import Run
 from .tasks import Task, table
 
-DRAWS, REFITS, ANSWERS = 2000, 12, 60
+DRAWS, REFITS, ANSWERS = 2000, 40, 60
 SIZES = 100, 300
 
 
@@ -137,7 +137,7 @@ def _warned(run: Run, task: Task, seed: int) -> list[float]:
         labels = {"own": some.chosen(), "shuffled": random.permutation(truth[rows])}
         places = np.argsort(order)[rows], scored.scores.argmax(axis=1)[order]
         sign = estimates.suspicion(
-            some, 1.0 * labels.get(kind, truth[rows]), keys[rows], profile, places
+            some, 1.0 * labels.get(kind, truth[rows]), keys[rows], profile, places, alike=True
         )
         return sign is not None
 

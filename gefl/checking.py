@@ -374,7 +374,8 @@ class Tally:
         if self.by_words or not self.has_learnt:
             x = np.pad(guide.probabilities() - self.sums / self.documents, more)
             order = self.places[at] / self.copies[at], np.concatenate(self.order)
-            sign = estimates.suspicion(guide, known, at, self.profile, order)
+            alike = not self.by_words or self.documents <= self.model.summary.documents  # --sample
+            sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
 
@@ -581,7 +582,7 @@ class Evaluation:
             return estimates.OWN_LABELS
         guide = (model.by_words or model.weights).score(*read)
         profile = model.profile if self.scored <= SCREENED else None
-        return estimates.suspicion(guide, truth, keys, profile, None)
+        return estimates.suspicion(guide, truth, keys, profile, None, alike=False)
 
     def score_rows(self) -> Rows:
         precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)

@@ -511,9 +511,9 @@ def _suspicion(examples: _Examples, scored: Scored) -> str | None:
     places = np.bincount(of_rows, np.arange(len(of_rows))) / np.bincount(of_rows)  # among copies
     is_found = np.isin(examples.sample, keys)
     at = np.searchsorted(keys, examples.sample[is_found])
-    sampled = scored._replace(scores=scored.scores[firsts[at]])
+    sampled, truth = scored._replace(scores=scored.scores[firsts[at]]), examples.truth[is_found]
     order = places[at], scored.scores.argmax(axis=1)
-    return estimates.suspicion(sampled, examples.truth[is_found], at, scored.profile(), order)
+    return estimates.suspicion(sampled, truth, at, scored.profile(), order, alike=True)
 
 
 def _folds(examples: _Examples, n_folds: int) -> list[Array]:

@@ -14,7 +14,7 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -241,6 +241,7 @@ def _tidy(name: str) -> str:
     return " ".join(text.fold(name).split())
 
 
+@lru_cache(1000, typed=True)
 def class_key(name: Any) -> Any:
     """A name without case or spacing. pandas writes the label 1 as 1.0 in a column with gaps."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", _tidy(name)) if isinstance(name, str) else name

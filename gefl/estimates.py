@@ -79,12 +79,12 @@ Order = tuple[Array, Array]  # the rows' places in the collection; all its docum
 
 
 def suspicion(
-    scored: Scored, truth: Array, keys: Array, profile: Array | None, order: Order | None
+    scored: Scored, truth: Array, keys: Array, profile: Any, order: Order | None, alike: bool
 ) -> str | None:
     """Why these rows are no random sample that a person checked, if they seem not to be.
 
     `scored` is from a model that did not learn from them, and `profile` is its `Scored.profile` of
-    the collection. With no `order`, the rows need not be from that collection.
+    the collection. The two are `alike` if the model saw both or neither. `order` may be unknown.
     """
     n, distinct = len(truth), np.unique(keys, return_index=True)[1]  # copies share their errors
     if n < FEWEST:
@@ -95,10 +95,10 @@ def suspicion(
         *shares, mean, mean_square, _ = profile / profile[-1]
         if order and _lie_at_one_end(*order):
             return f"{NO_SAMPLE}: they lie toward one end of documents that are in some order"
-        if sign := _unlike(scored.chosen(), truth, np.array(shares), 0 if order else CLASS_SLACK):
+        if sign := _unlike(scored.chosen(), truth, np.array(shares), 0 if alike else CLASS_SLACK):
             return f"{NO_SAMPLE}: {sign}"
         excess = (scored.confidence().mean() - mean) / math.sqrt(mean_square - mean**2 + 1e-4)
-        if (abs(excess) - (0 if order else CONFIDENCE_SLACK)) * math.sqrt(n) > FAR:
+        if (abs(excess) - (0 if alike else CONFIDENCE_SLACK)) * math.sqrt(n) > FAR:
             return f"{NO_SAMPLE}: the model is {'more' if excess > 0 else 'less'} sure of them"
     if _are_unrelated(scored.probabilities()[distinct], truth[distinct]):
         cause = "their column was sorted alone, or the words miss their classes"
