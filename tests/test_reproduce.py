@@ -175,5 +175,9 @@ def test_several_labels_and_large_files(run, corpora):
 @pytest.mark.filterwarnings("ignore")
 def test_work_with_a_simulated_person(run, corpora):
     records = run("shares label --only sib-deu --quick")
-    assert means(records, "coverage")["sib-deu", "ours-100"] > 0.88
+    assert means(records, "worst")["sib-deu", "ours-100"] > 0.8  # of 22 draws
+    widths, warned = means(records, "width"), means(records, "warned")
+    assert widths["sib-deu", "ours-300"] < widths["sib-deu", "wilson-finite-300"]
+    assert (warned["sib-deu", "random-100"], warned["sib-deu", "doubtful-100"]) == (0, 1)
+    assert max(means(records, "moved").values()) == 0
     assert means(records, "macro-f1")["sib-deu", "answered"] > 0.3
