@@ -312,7 +312,8 @@ class Matches(NamedTuple):
         return Matches(*(column[chosen] for column in self))
 
     def counts(self, shape: tuple[int, int]) -> Sparse:
-        return sparse.csr_array((np.ones(len(self.texts)), (self.texts, self.words)), shape)
+        places = self.texts.astype(np.int32), self.words.astype(np.int32)
+        return sparse.csr_array((np.ones(len(self.texts)), places), shape)
 
 
 class Matcher:
@@ -542,12 +543,12 @@ def letter_tokens(text: str, digits: bool = False) -> list[str]:
 
 def _tokens_of_pieces(stream: Stream) -> tuple[Sparse, list[str]]:
     """Each text's counts, and the tokens. Digits become 0, so that all years are one token."""
-    ids, starts, distinct = stream
-    tokens = [piece.translate(LETTERS_AND_ZEROS).replace(" ", "") for piece in distinct]
+    ids, starts, pieces = stream
+    tokens = [p if p.isalpha() else p.translate(LETTERS_AND_ZEROS).replace(" ", "") for p in pieces]
     n, ones = len(starts) - 1, np.ones(len(ids), np.int8)
     counts = sparse.csr_array((ones, ids, starts.astype(np.int32)), (n, len(tokens)))
     # In scripts without spaces, each pair of neighbours is a token too.
-    unspaced = [j for j, token in enumerate(tokens) if UNSPACED.match(token)]
+    unspaced = [j for j, one in enumerate(tokens) if not one.isascii() and UNSPACED.match(one)]
     if not unspaced:
         return counts, tokens
     in_run = np.isin(np.arange(len(tokens)), unspaced)[ids]
