@@ -63,7 +63,7 @@ def sample_size(model: TextClassifier, width: float, n_documents: float = math.i
 
 
 def _seed_after(seed: int, earlier: Iterable[int]) -> int | str:
-    """With the same luck again, a draw would take the neighbours of the earlier rows."""
+    """A seed for a further draw. The same one would take the earlier rows' neighbours."""
     return f"{seed} {sorted(earlier)}" if earlier else seed
 
 
@@ -279,7 +279,7 @@ class _Share(NamedTuple):
 
 
 class Share(_Share):
-    """Six values, and five more by name. A score is None if the sample has no row to tell it."""
+    """One class's share and scores. The fields below are not unpacked. A score may be None."""
 
     checked: float = 0  # rows of this class
     precision_low: float | None = None
@@ -300,7 +300,7 @@ class _Shares(NamedTuple):
 
 
 class Shares(_Shares):
-    """Five values, and four more by name."""
+    """Each class's Share, and what the estimate rests on. The fields below are not unpacked."""
 
     left_out: int = 0  # rows that are blank, or whose texts the documents lack
     cross_validated: int = 0  # of the rows that were learnt
@@ -442,7 +442,7 @@ def _rate(hits: float, count: float) -> Any:
 
 
 def count_empty(rows: list[tuple[str, Any]], multi_label: bool, harm: str) -> int:
-    """The rows with no label. It warns if they are many."""
+    """How many rows have no label. Over a tenth get a warning that names the `harm`."""
     if (n_empty := sum(not answers.is_filled(label) for _, label in rows)) > 0.1 * len(rows):
         remedy = f"for no class, write {NONE if multi_label else 'a catch-all'}"
         warn(f"{n_empty:,} of {len(rows):,} rows have no label, {harm}; {remedy}")

@@ -244,7 +244,7 @@ def train(
         unlabeled = given._replace(targets=np.zeros_like(targets))
         by_words, scored = _sized(_learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
         profile = scored.profile()
-        sign = _suspicion(examples, scored) or ""
+        sign = _suspicion(examples, scored, profile) or ""
         given = given._replace(has_sample=not sign.startswith(estimates.NO_SAMPLE))
         if sign:
             warn(sign if given.has_sample else f"{sign}. They train, but set no class sizes")
@@ -404,7 +404,7 @@ class _Corpus(NamedTuple):
 
 
 def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
-    """A function from the targets, or a part of them, to the weights."""
+    """A function that fits the weights to a table of labels: all of them, or all but a fold."""
     if not corpus.options.paper:
         return _by_default(corpus, given)
 
@@ -466,7 +466,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
 def _sized(
     weights: Weights, corpus: _Corpus, given: Supervision, examples: _Examples | None = None
 ) -> tuple[Weights, Scored]:
-    """With a bias that meets the class sizes, which are those of all the rows, copies included."""
+    """The weights and their scores, biased to meet the class sizes over all rows, copies too."""
     scored, sampled = weights.score(corpus.counted.reading, corpus.vectors), None
     if examples:
         scored = examples.learnt.overrule(scored, corpus.texts)
@@ -506,14 +506,14 @@ def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Enc
 # One sample both trains and scores
 
 
-def _suspicion(examples: _Examples, scored: Scored) -> str | None:
+def _suspicion(examples: _Examples, scored: Scored, profile: Array) -> str | None:
     keys, firsts, of_rows = np.unique(examples.keys, return_index=True, return_inverse=True)
     places = np.bincount(of_rows, np.arange(len(of_rows))) / np.bincount(of_rows)  # among copies
     is_found = np.isin(examples.sample, keys)
     at = np.searchsorted(keys, examples.sample[is_found])
     sampled, truth = scored._replace(scores=scored.scores[firsts[at]]), examples.truth[is_found]
     order = places[at], scored.scores.argmax(axis=1)
-    return estimates.suspicion(sampled, truth, at, scored.profile(), order, alike=True)
+    return estimates.suspicion(sampled, truth, at, profile, order, alike=True)
 
 
 def _folds(examples: _Examples, n_folds: int) -> list[Array]:

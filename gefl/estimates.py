@@ -67,10 +67,10 @@ def rightness(chosen: Array, truth: Array) -> Array:
     return np.where(chosen, truth, 1 - truth).min(axis=1)
 
 
-# A sample that is not one. Each test is to wrong an honest sample only about once in a thousand.
+# A sample that is not one. Together, the tests should flag under 1% of honest samples.
 
 LEVEL, FAR, FEWEST = 0.001, 3.5, 20  # a chance; standard errors; rows
-WEAK = 0.38  # the least correlation of labels and probabilities among the benchmarks' tasks
+WEAK = 0.38  # the correlation of labels and probabilities in the benchmarks' weakest tasks
 # Documents that a model never saw may differ from its own by so many standard deviations.
 CLASS_SLACK, CONFIDENCE_SLACK = 0.2, 0.7
 OWN_LABELS = "the checked labels seem to be gefl's own predictions: hardly any is different"
@@ -149,7 +149,7 @@ def _unlike(chosen: Array, truth: Array, shares: Array, slack: float) -> str | N
 
 
 def _lie_at_one_end(places: Array, classes: Array) -> bool:
-    """The top of a shuffled file is a fair sample, so the classes must also drift along it."""
+    """Whether the rows lie toward one end of a file whose classes drift. A shuffled one's pass."""
     if abs((places.mean() + 0.5) / len(classes) - 0.5) * math.sqrt(12 * len(places)) < FAR:
         return False
     table = np.zeros((10, classes.max() + 1))

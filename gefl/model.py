@@ -66,7 +66,7 @@ class Scored(NamedTuple):
         return np.where(self.chosen(), p, 1 - p).min(axis=1)
 
     def profile(self) -> Array:
-        """Sums over the texts: of each class's labels, of the confidence, its square, and of 1."""
+        """Each class's count of labels; the sums of confidence and its square; the texts' count."""
         confidence = self.confidence()[~self.blank]
         powers = [(confidence**power).sum() for power in (1, 2, 0)]
         return np.append(self.chosen()[~self.blank].sum(axis=0), powers)
@@ -230,7 +230,7 @@ class Learnt(NamedTuple):
         return np.where(np.isin(keys, self.keys), np.searchsorted(self.keys, keys), -1)
 
     def held_out(self, scored: Scored, texts: list[str], where: Any = True) -> tuple[Scored, Array]:
-        """The scores, with those of cross-validation where there are any; and true for those."""
+        """The scores, with cross-validation's put in for its texts; and a mask of those texts."""
         if not len(self.held_keys):
             return scored, np.zeros(len(texts), bool)
         keys, scores = self.keys_of(texts), scored.scores.copy()

@@ -139,7 +139,7 @@ class Vectors(NamedTuple):
 
 
 class Job(NamedTuple):
-    """What every step works on."""
+    """The documents' views, the user's words and labels, and the settings of one fit."""
 
     words: WordView
     vectors: Vectors | None
