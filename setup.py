@@ -13,7 +13,7 @@ sys.path = [folder for folder in sys.path if Path(folder).resolve() != Path.cwd(
 INSTALLED = {
     Path("gefl.py"): Path("__init__.py"),
     **{Path(name): Path(name) for name in ("kernels.py", "datasets.py", "reproduce.py")},
-    **{path: Path(path.name) for path in [*Path("gefl").glob("*.py"), Path("gefl/report.css")]},
+    **{path: Path(path.name) for path in [*Path("gefl").glob("*.py"), Path("gefl/report.html")]},
     **{path: path for path in [*Path("benchmarks").glob("*.py"), *Path("words").iterdir()]},
 }
 

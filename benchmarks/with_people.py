@@ -14,8 +14,7 @@ import gefl.estimates as estimates
 from gefl import Array
 from gefl.classifier import TextClassifier
 from gefl.constraints import from_names
-from gefl.labeling import CHARACTERS, Adviser
-from gefl.text import without_markup
+from gefl.labeling import Adviser, excerpt
 
 from . import tasks
 from .experiments import Run
@@ -197,6 +196,11 @@ def label(run: Run) -> None:
     table(run, title, ["typed", "keys-only", "answered"], found, trial, 2)
 
 
+def labels_of_rows(task: Task, adviser: Adviser) -> Array:
+    label_of = dict(zip(map(excerpt, task.texts), task.labels, strict=True))
+    return np.array([label_of[text] for text in adviser.rows])
+
+
 def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:
     """A simulated annotator's list. It gives a word the class with 60% of its documents, or skips.
 
@@ -204,9 +208,7 @@ def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:
     own list, as `gefl label` advises. Those count among its answers.
     """
     adviser, words = Adviser(task.texts, seed), from_names(list(task.words))
-    shown = (without_markup(text)[:CHARACTERS] for text in task.texts)
-    label_of = dict(zip(shown, task.labels, strict=True))
-    labels = np.array([label_of[text] for text in adviser.texts])[~adviser.reading.blank]
+    labels = labels_of_rows(task, adviser)
     asked: set[str] = set()
     misses: Counter[str] = Counter()
     unheard = adviser.unheard(words) if types else []

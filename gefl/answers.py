@@ -34,9 +34,15 @@ class Chosen(NamedTuple):
 
 
 class Filed(str):
-    """A checked text that knows where it came from, so that a row can stay a pair."""
+    """A text that knows where it came from, so that a row can stay a pair."""
 
     id = checker = place = ""  # the document's id, if the file has one; who; the file and the row
+    group: Any = None
+
+    @classmethod
+    def of(cls, text: str, **origin: Any) -> "Filed":
+        vars(filed := cls(text)).update(origin)
+        return filed
 
 
 # Which text a row is, even after a trip through a spreadsheet

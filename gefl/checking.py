@@ -15,13 +15,14 @@ from scipy import sparse
 
 from gefl import Array
 
-from . import answers, documents, estimates, files, metrics
+from . import answers, documents, estimates, files, groups, metrics
 from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key
 from .documents import Column, Document, cells_of, in_batches, is_own_output, read_documents
 from .estimates import wilson
 from .files import InputError, PathLike, column_key, warn
+from .groups import Group, with_groups
 from .model import Model, Scored
 from .text import batches, strings
 
@@ -213,9 +214,9 @@ def filled_rows(
         typed: Any = [files.unguarded(cells.get(column, "").strip()) for column in columns]
         given = [label_of(row._replace(label=cell), labels) for cell in typed or [row.label]]
         for k in [k for k, label in enumerate(given) if label] or [0]:
-            text, column = Filed(row.text), f", {columns[k][0]}" if columns[1:] else ""
-            text.id, text.place = getattr(row.text, "id", ""), f"{path}, {_place(row)}{column}"
-            text.checker = f"{path} {k} {cells.get(('annotator', 0))}"
+            place = f"{path}, {_place(row)}" + (f", {columns[k][0]}" if columns[1:] else "")
+            checker = f"{path} {k} {cells.get(('annotator', 0))}"
+            text = Filed.of(row.text, id=_id(row.text), place=place, checker=checker)
             rows.append(Chosen(text, given[k]) if _is_doubtful(row) else (text, given[k]))
     if all(label is None for _, label in rows):
         remedy = "fill in its column `label`"
@@ -237,6 +238,10 @@ def _label_columns(first: Document, named: Sequence[str]) -> list[Column]:
         elif re.search(r"^label.|.label$", name):
             warn(f"column {name!r} is not read: name each checker's with --checked-label-column")
     return [columns[at] for at in found]
+
+
+def _id(text: str) -> str:
+    return getattr(text, "id", "")
 
 
 def _place(row: Document) -> str:
@@ -306,12 +311,18 @@ class Shares(_Shares):
     cross_validated: int = 0  # of the rows that were learnt
     agreement: Agreement | None = None  # if some documents have several checkers
     suspicion: str | None = None  # why the rows seem to be no checked random sample
+    groups: dict[Any, Group]  # empty if the texts had none
 
 
-def shares(model: TextClassifier, texts: Iterable[str], checked: Checked) -> Shares:
-    """Each class's share of `texts`, with a 95% interval, from a random sample of them."""
+def shares(
+    model: TextClassifier, texts: Iterable[str], checked: Checked, groups: Any = None
+) -> Shares:
+    """Each class's share of `texts`, with a 95% interval, from a random sample of them.
+
+    `groups` may have a value for each text, such as its author, its month, or a tuple of both.
+    """
     tally = Tally(model._fitted(), checked)
-    for batch in batches(strings(texts)):
+    for batch in batches(with_groups(texts, groups)):
         tally.add(batch)
     return tally.shares()
 
@@ -335,6 +346,7 @@ class Tally:
         self.sizes, self.documents = np.zeros(len(model.classes), int), 0
         self.sums = self.profile = np.zeros(1)  # of the guide's probabilities; its `profile`
         self.order: list[Array] = []  # its top class for each document
+        self.of_groups = groups.Sums(len(model.classes), set(map(_id, self.checks.texts)))
 
         # The model has learnt from the sample if it knows a tenth more of it than chance would.
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
@@ -349,7 +361,10 @@ class Tally:
         return scored, self.by_words.score(*read) if self.by_words else scored
 
     def add(self, texts: list[str]) -> Scored:
+        numbers = self.of_groups.numbers(texts)  # first, so that too many are refused at once
         scored, guide = self._score(texts)
+        if len(numbers):
+            self.of_groups.add(numbers, scored, guide)
         rows = np.flatnonzero(~scored.blank)
         if len(self.keys):
             self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
@@ -361,12 +376,14 @@ class Tally:
                 self.copies[at] += 1
                 self.places[at] += self.documents + i
                 self.texts[at] = texts[rows[i]]  # whole, if the checked one was cut
+                if len(numbers):
+                    self.of_groups.note(at, _id(self.texts[at]), numbers[rows[i]])
         self.sizes += scored.chosen()[rows].sum(axis=0)
         self.documents += len(rows)
         return scored
 
     def shares(self) -> Shares:
-        at, truth, classes = self._found()
+        at, ids, truth, classes = self._found()
         texts, known = [self.texts[i] for i in at], truth[:, : len(self.sizes)]
         more = (0, 0), (0, len(classes) - len(self.sizes))  # columns for any found classes
         scored, guide = self._score(texts)
@@ -378,6 +395,8 @@ class Tally:
             sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
+        guesses = guide.surer().probabilities() if x.any() else None
+        of_groups = self.of_groups.estimated(classes, truth, guesses, at, ids)
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
         is_learnt = self.model.learnt.places(texts) >= 0
@@ -399,11 +418,19 @@ class Tally:
         result = Shares(of_classes, accuracy, self.documents, len(at) - n_learnt, n_learnt)
         result.cross_validated, result.suspicion = int(is_held.sum()), sign
         result.left_out = self.n_empty + len(self.checks.keys) - len(at)
-        result.agreement = self.checks.agreement
+        result.agreement, result.groups = self.checks.agreement, of_groups
         return result
 
-    def _found(self) -> tuple[Array, Array, list[Any]]:
-        """The checked documents that the collection has: places in `keys`, answers, and classes.
+    def unchecked(self) -> Shares:
+        """The predicted shares, as if they were the true ones."""
+        predicted = zip(self.model.classes, (self.sizes / self.documents).tolist(), strict=True)
+        of_classes = {name: Share(p, p, p, p, None, None) for name, p in predicted}
+        result = Shares(of_classes, None, self.documents, 0, 0)
+        result.groups = self.of_groups.unchecked(self.model.classes)
+        return result
+
+    def _found(self) -> tuple[Array, list[str], Array, list[Any]]:
+        """The checked documents that the collection has: places in `keys`, ids, answers; classes.
 
         Where a text has more of them than copies, each copy gets their mean answer.
         """
@@ -426,7 +453,7 @@ class Tally:
         if found := classes[n_known:]:
             remedy = "train with the checks to add them, or if one means 'unknown', leave it empty"
             warn(f"the checks have classes that the model lacks, {found!r:.200}: {remedy}")
-        return at[is_kept], truth[:, is_used], classes
+        return at[is_kept], [*map(_id, compress(checks.texts, is_kept))], truth[:, is_used], classes
 
 
 def _share(*figures: float) -> Share:
@@ -565,7 +592,7 @@ class Evaluation:
             typos = self.labels.typos().items()
             hints = "".join(f"; {self.names[y]!r} may be a typo of {meant!r}" for y, meant in typos)
             warn(f"the model has no class {foreign}; those count as errors{hints}")
-        ids = Counter((text.id, text) for text, _ in self.first_rows if getattr(text, "id", ""))
+        ids = Counter((text.id, text) for text, _ in self.first_rows if _id(text))
         if ids.total() > len(ids):
             warn(
                 "some documents stand in several rows, and each row counts; gefl shares joins them"

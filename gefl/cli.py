@@ -142,18 +142,23 @@ def _parser() -> argparse.ArgumentParser:
     _model(add)
     _documents(add)
     _checked(add, required=True)
+    _by(add)
+    add("--compare", nargs=2, metavar="GROUP", help="write the first's shares less the second's")
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
 
     about = "write one page of HTML: shares, words and examples"
     add = command("report", commands.write_report, about)
     _model(add)
     _documents(add)
     _checked(add)
+    _by(add)
     add("-o", "--output", required=True, metavar="FILE", help="the .html file to write")
 
     add = command("suggest", commands.suggest, "list words worth labelling, as CSV")
     _documents(add)
     _words(add, required=False)
-    add("-n", "--count", type=_natural, default=50, help="how many words (default: 50)")
+    add("-n", "--count", type=_natural, help="how many (default: 50 words, or 5 themes)")
+    add("--themes", action="store_true", help="list like documents that the words do not cover")
 
     add = command("label", commands.label, "label words one key at a time, in the terminal")
     _documents(add, labeled=True)
@@ -182,6 +187,15 @@ def _checked(add: Add, required: bool = False) -> None:
 def _checked_form(add: Add) -> None:
     add("--checked-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
     add("--checked-sheet", metavar="NAME", help="default: the one with texts and labels")
+
+
+def _by(add: Add) -> None:
+    about = (
+        "a column of groups, or of dates with :year, :quarter, :month, :week or :day; repeatable"
+    )
+    add("--by", action="append", default=[], metavar="COLUMN", help=about)
+    add("--day-first", action="store_true", default=None, help="03/04/2015 is in April")
+    add("--month-first", action="store_false", dest="day_first", default=None, help="or in March")
 
 
 def _by_class(add: Add, flag: str, about: str) -> None:

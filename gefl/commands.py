@@ -21,6 +21,7 @@ from .classifier import TextClassifier
 from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
 from .documents import Document, KeptColumns, files_in, in_batches, read_documents
 from .files import InputError, Number, Progress, say, warn
+from .groups import Group, by_columns, column_and_unit, name_of, parts_of
 from .model import Model, Scored, Stored
 from .spans import Span
 from .text import within_limits
@@ -320,32 +321,63 @@ def _sample_for_width(
 
 
 def shares(options: Options) -> None:
-    fitted = _classifier(model.read(options.model), options)
-    known = Labels(fitted.model_.classes, fitted.multi_label)
-    _review(checked := _read_checked(options, known), known)
-    estimate = checking.shares(fitted, _texts(options), checked)
-
-    def cell(share: checking.Share, column: str) -> str:
-        figure, form = getattr(share, column), ".10g" if column == "checked" else ".4f"
-        return "" if figure is None else Number(format(figure, form))
-
-    with files.table_output(None) as write:
-        write([["class", *checking.COLUMNS]])
-        for name, share in estimate.classes.items():
-            write([[name, *(cell(share, column) for column in checking.COLUMNS)]])
+    if options.compare and not options.by:
+        raise ValueError("--compare names two groups: give their column with --by")
+    estimate = checking.shares(*_to_sum_up(options))
+    rows: list[Any] = [["class", *checking.COLUMNS]]
+    for name, share in estimate.classes.items():
+        rows.append([name, *(_figure(getattr(share, each), each) for each in checking.COLUMNS)])
+    if options.by:
+        rows = list((_differences if options.compare else _group_rows)(estimate.groups, options))
+    with files.table_output(options.output) as write:
+        write(rows)
     say(*checking.in_words(estimate))
+    if options.by:
+        say(f"There are {len(estimate.groups):,} groups. {report.BY_CHANCE}")
+
+
+def _figure(value: float | None, column: str = "") -> str:
+    return "" if value is None else Number(format(value, ".10g" if column == "checked" else ".4f"))
+
+
+def _group_rows(groups: dict[Any, Group], options: Options) -> Iterator[list[Any]]:
+    columns = [column_and_unit(by)[0] for by in options.by]
+    yield [*columns, "class", "share", "low", "high", "predicted", "documents", "checked"]
+    for name, group in groups.items():
+        counts = Number(group.documents), _figure(round(group.checked, 2), "checked")
+        for y, figures in group.classes.items():
+            yield [*parts_of(name), y, *map(_figure, figures), *counts]
+
+
+def _differences(groups: dict[Any, Group], options: Options) -> Iterator[list[Any]]:
+    named = {class_key(name_of(name).replace(", ", ",")): own for name, own in groups.items()}
+    first, second = (named.get(class_key(name.replace(", ", ","))) for name in options.compare)
+    if not first or not second:
+        problem = f"there is no group {options.compare[bool(first)]!r}"
+        raise InputError(problem, f"give --compare two of {[*map(name_of, groups)]!r:.300}")
+    yield ["class", "difference", "low", "high"]
+    for y, figures in first.minus(second).items():
+        yield [y, *map(_figure, figures)]
 
 
 def write_report(options: Options) -> None:
     if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
         raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
+    page = report.page(*_to_sum_up(options), title=Path(options.docs).name)
+    with files.text_output(options.output) as file:
+        file.write(page)
+
+
+def _to_sum_up(options: Options) -> tuple[TextClassifier, Iterator[str], answers.Checked]:
+    """The model, the texts with any groups, and the checked rows."""
     _check_output(options)
     fitted = _classifier(model.read(options.model), options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
-    page = report.page(fitted, _texts(options), checked, title=Path(options.docs).name)
-    with files.text_output(options.output) as file:
-        file.write(page)
+    if not options.by:
+        return fitted, _texts(options), checked
+    texts = by_columns(_documents(options), options.by, options.day_first, options.docs)
+    return fitted, texts, checked
 
 
 # Labelling words
@@ -354,10 +386,16 @@ def write_report(options: Options) -> None:
 def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
     adviser = labeling.Adviser(_texts(options), options.seed)
+    rows: list[Any] = [["word", "class", "documents"]]
+    if options.themes:
+        rows = [["documents", "words", "example"]]
+        for size, own, example in islice(adviser.themes(words), options.count or labeling.THEMES):
+            rows.append([size, ", ".join(own), example])
+    else:
+        for word, name in adviser.to_add(words, 50 if options.count is None else options.count):
+            rows.append([word, name, adviser.sizes[adviser.number[word]]])
     with files.table_output(None) as write:
-        write([["word", "class", "documents"]])
-        for word, name in islice(adviser.suggestions(words), options.count):
-            write([[word, name, adviser.sizes[adviser.number[word]]]])
+        write(rows)
 
 
 def label(options: Options) -> None:

@@ -89,10 +89,10 @@ def read_documents(
                 yield from _documents(_records(rows, found[1], source, filled), named, source)
 
 
-def in_batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+def in_batches(documents: Iterable[Document], first: int = 1000) -> Iterator[list[Document]]:
     """A small batch first, so that output starts at once. Larger ones share more of their words."""
     batched = partial(batches, iter(documents), characters=8_000_000, size_of=_size)
-    return chain(islice(batched(1000), 1), batched(20_000))
+    return chain(islice(batched(first), 1), batched(20_000))
 
 
 def _size(document: Document) -> int:
@@ -244,8 +244,7 @@ def _documents(
         label = None if label_at is None else files.unguarded(values[label_at].strip())
         given = "" if id_at is None else files.unguarded(values[id_at].strip())
         if named.filled:  # where several checkers' rows may repeat an id
-            text = Filed(files.unguarded(text))
-            text.id, text.place = given, f"row {number}"
+            text = Filed.of(files.unguarded(text), id=given, place=f"row {number}")
         elif id_at is not None and text.strip():
             ids.check(given, number)
         yield Document(given or str(count), text, label or None, [*zip(names, values, strict=True)])

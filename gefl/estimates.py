@@ -18,10 +18,11 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from gefl import Array
+from gefl import Array, Sparse
 
+from . import corrections
 from .model import Scored
 
 __all__: list[str] = []
@@ -36,7 +37,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     """Rows of shares, lows and highs, by the formula above. `truth` and `x` are both (n, L)."""
     n = len(truth)
     t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)
-    beta = (((t * d).sum(axis=0) + 0.25) / ((d * d).sum(axis=0) + 0.25)).clip(0, 1)
+    beta = _slopes(t, d)
     # The checked documents themselves are certain.
     least = truth.sum(axis=0) / n_documents
     most = least + (1 - n / n_documents)
@@ -46,12 +47,20 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     variance = ((t - beta * d) ** 2).sum(axis=0) / max(n - 2, 1)
     gain = (n * share * (1 - share) + 2) / (n * variance + 2)
     size = n / max(1 - n / n_documents, 1e-6) * gain
+    return np.array([share, *_interval(share, size)]).clip(least, most)
+
+
+def _slopes(t: Array, d: Array) -> Array:
+    return (((t * d).sum(axis=0) + 0.25) / ((d * d).sum(axis=0) + 0.25)).clip(0, 1)
+
+
+def _interval(share: Array, size: Array) -> tuple[Array, Array]:
     hits = share * size
     _, low, high = wilson(hits, size)
     # After a few hits Wilson's bounds are too bold, and the exact one-sided ones lie beyond them.
     low = np.fmin(low, special.betaincinv(hits, size - hits + 1, 0.05))  # NaN with no hit
     high = np.fmax(high, special.betaincinv(hits + 1, size - hits, 0.95))
-    return np.array([share, low, high]).clip(least, most)
+    return low, high
 
 
 def wilson(hits: Any, count: Any) -> Array:
@@ -65,6 +74,66 @@ def wilson(hits: Any, count: Any) -> Array:
 def rightness(chosen: Array, truth: Array) -> Array:
     """1 for a document whose labels are all right, and a part of 1 if its checkers tie."""
     return np.where(chosen, truth, 1 - truth).min(axis=1)
+
+
+# Shares by group: small-area estimation
+#
+# One regression on the whole sample predicts each group's unchecked documents. The group's own n
+# checked rows have errors e, and these move its prediction by Σe / (n + k). So the prediction
+# counts as k rows. For the share, k is learnt from how far the groups' errors differ. For the
+# interval k is 2, so that it holds even in a group where the model goes wrong as in no other.
+
+
+def by_group(truth: Array, x: Array, members: Sparse, sums: Array, sizes: Array) -> Array:
+    """(3, G, L): the documents of each class in each group, and their lows and highs.
+
+    `members` is (G, n). `sums` has each group's sum of x, and `sizes` its documents.
+    """
+    n, known = members.sum(axis=1)[:, None], members @ truth
+    rest = np.maximum(sizes[:, None] - n, 1e-9)
+    expected = _predicted(truth, np.vstack([x, ((sums - members @ x) / rest).clip(0, 1)]))
+    errors, expected = truth - expected[: len(x)], expected[len(x) :]
+    totals = members @ errors
+
+    centre = (expected + totals / (n + 2)).clip(0, 1)
+    squares = members @ errors**2 - totals**2 / (n + 2)
+    gain = (n * centre * (1 - centre) + 2) / (squares + 2)
+    low, high = _interval(centre, gain / (1 / (n + 2) + 1 / rest))
+
+    share = (expected + totals / (n + _worth(errors, totals, n))).clip(0, 1)
+    if np.allclose(truth.sum(axis=1), 1):  # one label each
+        share /= share.sum(axis=1, keepdims=True)
+    counts = _whole(known + rest * share)
+    low, high = np.round(known + rest * np.array([low, high]))
+    return np.array([counts, np.minimum(low, counts), np.maximum(high, counts)])
+
+
+def _predicted(truth: Array, x: Array) -> Array:
+    """The regression above, and then ridge regression, which learns what is taken for what.
+
+    The first rows of `x` are the checked ones.
+    """
+    n, t = len(truth), truth - truth.mean(axis=0)
+    d = x - x[:n].mean(axis=0)
+    by_own_class = _slopes(t, d[:n]) * d
+    rows, X = np.arange(n)[: corrections.MOST], sparse.csr_array(d / 2)
+    by_others = corrections.ridge(X, d[:, :0], rows, t[rows] - by_own_class[rows])
+    return truth.mean(axis=0) + by_own_class + by_others
+
+
+def _worth(errors: Array, totals: Array, n: Array) -> float:
+    """k: the errors' variance within groups over that between them. The prior is 30."""
+    within = (errors**2).sum() / len(errors) + 1e-9
+    between = (totals**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
+    evidence = len(errors) - (n**2).sum() / len(errors)
+    return float(1 / np.clip((between + 100 / 30) / (evidence + 100), 1 / 200, 1 / 2))
+
+
+def _whole(counts: Array) -> Array:
+    """Whole numbers with each row's sum: the largest remainders are rounded up."""
+    floors = np.floor(counts)
+    ranks = (floors - counts).argsort(axis=1, kind="stable").argsort(axis=1)
+    return floors + (ranks < (counts - floors).sum(axis=1, keepdims=True).round())
 
 
 # A sample that is not one. Together, the tests should flag under 1% of honest samples.
@@ -110,8 +179,7 @@ def are_predictions(scored: Scored, truth: Array, keys: Array) -> bool:
     """Whether errors are a small part of those expected, even of a surer model."""
     distinct, chosen = np.unique(keys, return_index=True)[1], scored.chosen()
     n_wrong = (1 - rightness(chosen, truth))[distinct].sum()
-    surer = scored._replace(scores=scored.scores * (1 if scored.multi_label else 2))
-    expected = (1 - surer.confidence())[distinct].sum()
+    expected = (1 - scored.surer().confidence())[distinct].sum()
     # A timid model may be always right on an easy task, but then none of its calls is close.
     leads = scored.confidence() - np.where(chosen, 0, scored.probabilities()).max(axis=1)
     has_close_calls = np.quantile(leads, 0.02) < np.median(leads) / 2

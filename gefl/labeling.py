@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import compress, repeat, zip_longest
+from itertools import compress, count, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,17 +63,34 @@ QUICK = recipe.Settings(
 # A word's merit is a product, and these are the powers of its factors. They were chosen on the
 # tasks of docs/checking.md.
 PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
-APARTNESS, TOPICALITY = 8, 3  # for the classes whose words match next to nothing
+APARTNESS = 4  # for a theme
+THEMES, THEME_WORDS = 5, 6
+
+
+class Theme(NamedTuple):
+    documents: int  # that have no listed word
+    words: list[str]
+    example: str
+
+
+def excerpt(text: str) -> str:
+    """The part of a text that advice rests on. A link's letters would pass for words."""
+    return re.sub(r"https?://\S+", " ", without_markup(text))[:CHARACTERS]
 
 
 class Adviser:
-    """Words and phrases worth labelling, in a sample of the documents."""
+    """Words, phrases and themes worth labelling, in a sample of the documents."""
 
     def __init__(self, texts: Iterable[str], seed: int = 0) -> None:
-        sample, self.seed = drawn(filter(str.strip, texts), SAMPLE, seed), seed
-        self.texts = list(dict.fromkeys(without_markup(text)[:CHARACTERS] for text in sample))
+        counter = count()
+        starts = (text[:50_000] for text, _ in zip(filter(str.strip, texts), counter, strict=False))
+        sample, self.seed = Counter(map(excerpt, drawn(starts, SAMPLE, seed))), seed
+        self.texts = list(sample)
         self.stream = cut(map(respell, self.texts))
         X, terms, self.reading = Reader().count(self.texts)
+        self.rows = list(compress(self.texts, ~self.reading.blank))
+        # How many of all the documents each row stands for
+        self.weights = np.array([*map(sample.get, self.rows)]) * next(counter) / sample.total()
         sizes = document_frequencies(X)
         kept = np.flatnonzero(sizes >= min(2, len(self.texts) // 100))
         self.columns = [terms[j] for j in kept]
@@ -101,31 +118,77 @@ class Adviser:
         return gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)[0]
 
     @cached_property
+    def _points(self) -> Array:
+        return views.latent(self.view.spelt, 100, self.seed)
+
+    @cached_property
     def _cohesion(self) -> Array:
         """The mean cosine between a candidate's documents, shrunk if they are few."""
-        sums = kernels.transposed_product(self.occurs, views.latent(self.view.T, 30, self.seed))
+        sums = kernels.transposed_product(self.occurs, self._points)
         of_pairs = (sums**2).sum(axis=1) - self.sizes
         return (of_pairs / (self.sizes + 1) ** 2).clip(0.001)
 
-    def _topicality(self) -> Array:
-        """How far each word keeps to one topic. A phrase is asked once its class has a word."""
-        share = self._word_topic.max(axis=1) / (self._word_topic.sum(axis=1) + 2)
-        return np.append(share, np.full(len(self.candidates) - len(share), 0.1))
+    def _novelty(self, is_new: Array) -> Array:
+        """A word's merit as a theme's seed: its documents are many, alike, and mostly new."""
+        n_new = self.occurs.T @ is_new.astype(float)
+        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self._cohesion
+
+    def themes(self, words: Mapping[Any, Any] | None) -> Iterator[Theme]:
+        """Groups of like documents that have no listed word, the most telling first."""
+        for rows, own in self.theme_rows(words):
+            size = round(self.weights[rows].sum())
+            yield Theme(size, own, " ".join(self.rows[rows[0]].split())[:200])
+
+    def theme_rows(self, words: Mapping[Any, Any] | None) -> Iterator[tuple[Array, list[str]]]:
+        """Each theme's rows, from the most typical, and its words."""
+        is_new = np.ones(len(self.rows), bool)
+        if words:
+            is_new = (
+                self._supervision(constraints_of(words, multi_label=True)).votes.max(axis=1) < 0.45
+            )
+        while (merit := self._novelty(is_new)).any():
+            # A theme starts as one word's documents, and moves twice to those near their centre.
+            seed = merit.argmax()
+            has_seed = is_near = self.occurs[:, [seed]].toarray()[:, 0] > 0
+            for _ in range(2):
+                centre = self._points[is_near & is_new].mean(axis=0, keepdims=True)
+                likeness = views.inner_products(self._points, centre)[:, 0] / (centre**2).sum()
+                is_near = likeness > 0.6  # of a typical member's
+            rows = np.flatnonzero(is_near & is_new)
+            if len(rows) < 3:
+                return
+            # Its words are common in it, and mostly found in documents like its own.
+            purity = self.occurs.T @ is_near.astype(float) / (self.sizes + 2)
+            merit = self.occurs[rows].sum(axis=0) * purity**2 * (purity > 0.5)
+            best = dict.fromkeys(
+                [seed, *np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)]]
+            )
+            yield (
+                rows[np.argsort(-likeness[rows])],
+                [self.candidates[j] for j in best][:THEME_WORDS],
+            )
+            is_new &= ~has_seed & (likeness < 0.4)
+
+    def to_add(self, words: Mapping[str, Any] | None, count: int) -> list[tuple[str, str]]:
+        """The words whose class is clear; and then, with no class, others that are worth asking."""
+        clear = dict(islice(self.suggestions(words, clear=True), count))
+        others = ((word, "") for word, _ in self.suggestions(words) if word not in clear)
+        return [*clear.items(), *islice(others, count - len(clear))]
 
     def suggestions(
-        self, words: Mapping[str, Any] | None = None, misses: Mapping[str, int] | None = None
+        self, words: Mapping[str, Any] | None = None, misses: Any = None, clear: bool = False
     ) -> Iterator[tuple[str, str]]:
         """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
 
         `misses` counts the suggestions for each class that went elsewhere; it then waits longer.
-        Classes whose words match nothing come first, with the words that LDA finds most topical.
+        Classes whose words match nothing come first, with the seeds of themes.
         """
         queues: list[Iterable[tuple[int, str]]] = []
         offered = set()
         if words:
             constraints = constraints_of(words)
             offered = set(map(respell, constraints.words))
-            queues = self._queues(constraints, misses or {})
+            queues = self._queues(constraints, misses or {}, clear)
         queues = queues or [zip(gefl.lda_features(self._word_topic, 5000), repeat(""))]
         for turn in zip_longest(*queues):
             for j, name in filter(None, turn):
@@ -145,8 +208,8 @@ class Adviser:
         no_labels = np.zeros((self.X.shape[0], len(constraints.classes)))
         return recipe.Supervision(constraints, presence.degrees, no_labels)
 
-    def _queues(self, constraints: Constraints, misses: Mapping[str, int]) -> list[Any]:
-        """For each class, from the weakest, its candidates in order of merit."""
+    def _queues(self, constraints: Constraints, misses: Mapping[str, int], clear: bool) -> Any:
+        """For each class, from the weakest, its candidates in order of merit; or its `clear` ones."""
         given = self._supervision(constraints)
         votes, anchor = given.votes.clip(0, 1), QUICK.vote * given.votes.clip(-2, 2)
         reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
@@ -166,11 +229,12 @@ class Adviser:
         needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
         merit = purity**PURITY * self._cohesion[:, None] ** COHESION * needed**NEED
         merit *= by_class == by_class.max(axis=1, keepdims=True)
-        if not is_taught.all():
-            # EM gives every document to some class, so look for words far from the listed ones.
-            apart = unreached.sum(axis=1)
-            apartness = apart / (self.sizes + 1)
-            merit[:, -1] = apart * apartness**APARTNESS * self._topicality() ** TOPICALITY
+        if clear:  # EM gives every document some class, so the listed words must agree
+            by_votes = self.occurs.T @ (votes / votes.sum(axis=1, keepdims=True).clip(1))
+            agreement = by_votes[:, is_taught] / (by_votes.sum(axis=1, keepdims=True) + 2)
+            merit *= (np.pad(agreement, [(0, 0), (0, 1)]) >= 0.5) & (purity >= 0.5)
+        elif not is_taught.all():
+            merit[:, -1] = self._novelty(is_new[:, 0])
         merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already
 
         # A class is weak if its words are few and reach few documents.
@@ -186,11 +250,10 @@ class Adviser:
 
     def examples(self, word: str, count: int = 3) -> Iterator[str]:
         rows = self.occurs[:, [self.number[word]]].nonzero()[0]
-        texts, first = np.flatnonzero(~self.reading.blank), word.split()[0]
         for row in rows[:: max(len(rows) // count, 1)][:count]:
-            text = " ".join(self.texts[texts[row]].split())
+            text = " ".join(self.rows[row].split())
             found = re.search(rf"\b{re.escape(word)}\b", text, re.IGNORECASE)
-            at = found.start() if found else max(respell(text).find(first), 0)
+            at = found.start() if found else max(respell(text).find(word.split()[0]), 0)
             end = at + len(word)
             yield f"{text[max(at - 28, 0) : at]:>28}[{text[at:end]}]{text[end : end + 28]}"
 
@@ -211,6 +274,8 @@ def _function_words(words: list[str], sizes: Array) -> Array:
     lengths = np.array([np.inf if UNSPACED.match(word) else len(word) for word in words])
     is_english = np.array([word in STOP_WORDS for word in words], bool)
     share = sizes / max(sizes.sum(), 1)
+    if share[is_english].sum() > 0.15:  # in English the list will do, and "bag" and "tax" stay
+        return is_english
     is_rich = len(words) > 500  # in a vocabulary of a few words, all are frequent
     longest = 3 + (share > 0.002) + (share > 0.004)  # a commoner word may be longer
     return is_english | (is_rich & (share > 0.001) & (lengths <= longest))

@@ -65,6 +65,10 @@ class Scored(NamedTuple):
         p = self.probabilities()
         return np.where(self.chosen(), p, 1 - p).min(axis=1)
 
+    def surer(self) -> "Scored":
+        """With bolder probabilities, since those of one label from words alone are timid."""
+        return self._replace(scores=self.scores * (1 if self.multi_label else 2))
+
     def profile(self) -> Array:
         """Each class's count of labels; the sums of confidence and its square; the texts' count."""
         confidence = self.confidence()[~self.blank]

@@ -103,7 +103,7 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
     )
     benchmark = "-m", "gefl.reproduce", "everyday", "--quick", "--data", site
     assert "absent" in python(*benchmark, **installed)
-    assert (site / "gefl/report.css").is_file()
+    assert (site / "gefl/report.html").is_file()
     assert "suggest" in python(site / "bin/gefl", "--help", **installed)
     python(
         "-c",

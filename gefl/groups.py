@@ -1,0 +1,270 @@
+"""Shares by group or period: which group a text is in, each group's sums, and how two differ."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from gefl import Array
+
+from . import estimates
+from .answers import Filed, is_filled
+from .constraints import class_key
+from .documents import Document, in_batches
+from .files import InputError, column_key, located, unguarded, warn
+from .model import Scored
+from .text import strings
+
+__all__ = ["Estimate", "Group"]
+
+MOST_GROUPS = 1000
+UNKNOWN = "(unknown)"  # the group of blank values, and of those that are no date
+
+
+# A group's shares, and how two groups differ
+
+
+class Estimate(NamedTuple):
+    share: float
+    low: float
+    high: float
+    predicted: float
+
+
+class Group(NamedTuple):
+    classes: dict[Any, Estimate]
+    documents: int
+    checked: float  # a row without an id counts in part for each group that has its text
+
+    def minus(self, other: "Group") -> dict[Any, tuple[float, float, float]]:
+        """For each class, the difference in share and its 95% interval, by Newcombe's method."""
+        found = {}
+        for name, ours in self.classes.items():
+            theirs = other.classes[name]
+            below = math.hypot(ours.share - ours.low, theirs.high - theirs.share)
+            above = math.hypot(ours.high - ours.share, theirs.share - theirs.low)
+            difference = ours.share - theirs.share
+            found[name] = difference, difference - below, difference + above
+        return found
+
+
+def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
+    """(class, higher group, lower group), the clearest first. Chance explains none of them.
+
+    The intervals are widened for the number of comparisons, as by Bonferroni, and must not overlap.
+    """
+    known = {name: group for name, group in groups.items() if UNKNOWN not in parts_of(name)}
+    classes = list(next(iter(known.values())).classes) if len(known) > 1 else []
+    n_comparisons = max(len(classes) * math.comb(len(known), 2), 1)
+    widening = max(special.ndtri(1 - 0.025 / n_comparisons) / estimates.Z, math.sqrt(2))
+    found = []
+    for y in classes:
+        higher = max(known, key=lambda name: known[name].classes[y].low)
+        lower = min(known, key=lambda name: known[name].classes[y].high)
+        difference, low, _ = known[higher].minus(known[lower])[y]
+        if difference > widening * (difference - low):
+            found.append((low, (y, higher, lower)))
+    return [claim for _, claim in sorted(found, key=lambda pair: -pair[0])]
+
+
+class Sums:
+    """Sums up each group, batch by batch, and notes which groups the checked texts are in."""
+
+    def __init__(self, n_classes: int, ids: set[str]) -> None:
+        self.names: list[tuple[Any, ...]] = []  # each as it was first spelt
+        self.number: dict[tuple[Any, ...], int] = {}  # by `class_key`
+        self.documents = np.zeros(MOST_GROUPS, int)
+        self.sizes, self.guesses = np.zeros((2, MOST_GROUPS, n_classes))
+        self.ids = ids  # of the checked rows
+        self.by_id: dict[tuple[int, str], int] = {}  # the group of a checked text and id
+        self.copies = Counter[tuple[int, int]]()  # of a checked text in a group
+
+    def numbers(self, texts: list[Any]) -> Array:
+        """The number of each text's group. It is empty if the texts have no groups."""
+        names = [text.group for text in texts] if getattr(texts[0], "group", None) else []
+        number = {}
+        for name in dict.fromkeys(names):
+            parts = tuple(part if is_filled(part) else UNKNOWN for part in name)
+            number[name] = self.number.setdefault(tuple(map(class_key, parts)), len(self.names))
+            if number[name] == len(self.names):
+                self.names.append(parts)
+            if len(self.names) > MOST_GROUPS:
+                problem = f"there are over {MOST_GROUPS:,} groups, such as {name_of(parts)!r:.60}"
+                raise InputError(problem, "choose a column with fewer values, or a longer period")
+        return np.array([number[name] for name in names], int)
+
+    def add(self, numbers: Array, scored: Scored, guide: Scored) -> None:
+        rows = ~scored.blank
+        np.add.at(self.documents, numbers[rows], 1)
+        np.add.at(self.sizes, numbers[rows], scored.chosen()[rows])
+        np.add.at(self.guesses, numbers[rows], guide.surer().probabilities()[rows])
+
+    def note(self, at: int, id: str, group: int) -> None:
+        """Notes that a document has the checked text number `at`."""
+        self.copies[at, group] += 1
+        if id in self.ids:
+            self.by_id[at, id] = group
+
+    def _members(self, at: Array, ids: list[str]) -> Any:
+        """(G, n): the group of each checked row. If its id does not tell, its text's copies do."""
+        copies = sparse.csr_array(([*self.copies.values()], np.transpose([*self.copies])))
+        members = sparse.lil_array(copies[at] / copies[at].sum(axis=1)[:, None])
+        for row, key in enumerate(zip(at.tolist(), ids, strict=True)):
+            if key in self.by_id:
+                members.rows[row], members.data[row] = [self.by_id[key]], [1.0]
+        if n_split := sum(len(own) > 1 for own in members.rows):
+            problem = f"{n_split:,} checked rows have a text that several groups hold"
+            warn(f"{problem}, and count in part for each: keep the sample's column `id`")
+        members.resize(len(at), len(self.names))
+        return members.T.tocsr()
+
+    def estimated(
+        self, classes: list[Any], truth: Array, x: Array | None, at: Array, ids: list[str]
+    ) -> dict[Any, Group]:
+        """The groups' shares. `x` has the checked rows' guesses, unless those would flatter."""
+        if not (n_groups := len(self.names)):
+            return {}
+        more = (0, 0), (0, len(classes) - self.sizes.shape[1])  # columns for any found classes
+        sizes, sums = (np.pad(table[:n_groups], more) for table in (self.sizes, self.guesses))
+        x, sums = (0 * truth, 0 * sums) if x is None else (np.pad(x, more), sums)
+        members = self._members(at, ids)
+        counts = estimates.by_group(truth, x, members, sums, self.documents[:n_groups])
+        return self._groups(classes, counts, sizes, members.sum(axis=1))
+
+    def unchecked(self, classes: list[Any]) -> dict[Any, Group]:
+        """The groups' predicted shares, which stand in for the true ones."""
+        sizes = self.sizes[: len(self.names)]
+        return self._groups(classes, [sizes] * 3, sizes, np.zeros(len(sizes)))
+
+    def _groups(self, classes: list[Any], counts: Any, sizes: Array, checked: Array) -> Any:
+        found = {}
+        figures = np.array([*counts, sizes]) / self.documents[: len(sizes), None].clip(1)
+        for g in sorted(self.documents.nonzero()[0], key=lambda g: _in_order(self.names[g])):
+            name, own = self.names[g], map(Estimate._make, figures[:, g].T.tolist())
+            of_classes = dict(zip(classes, own, strict=True))
+            group = Group(of_classes, int(self.documents[g]), float(checked[g]))
+            found[name if name[1:] else name[0]] = group
+        if n_unknown := sum(own.documents for g, own in found.items() if UNKNOWN in parts_of(g)):
+            warn(f"{n_unknown:,} documents have a blank or unreadable value: they are {UNKNOWN}")
+        return found
+
+
+def parts_of(name: Any) -> tuple[Any, ...]:
+    """A group's value in each column. By several columns, its name is a tuple."""
+    return name if isinstance(name, tuple) else (name,)
+
+
+def name_of(name: Any) -> str:
+    return ", ".join(map(str, parts_of(name)))
+
+
+def _in_order(parts: tuple[Any, ...]) -> list[Any]:
+    """A key by which 9 comes before 10, and the unknown last."""
+    padded = (re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)) for part in parts)
+    return [(part == UNKNOWN, part.casefold()) for part in padded]
+
+
+# Which group a text is in
+
+
+def with_groups(texts: Iterable[Any], groups: Iterable[Any] | None) -> Iterator[str]:
+    """A caller's texts, each with its group. Its id is its row's number, as in a file."""
+    if groups is None:
+        yield from strings(texts)
+        return
+    for row, (text, group) in enumerate(zip_longest(strings(texts), groups, fillvalue=...), 1):
+        if text is ... or group is ...:
+            raise ValueError("groups must have one value for each text")
+        yield Filed.of(text, id=str(row), group=parts_of(group))
+
+
+def by_columns(rows: Iterable[Document], by: list[str], day_first: Any, path: str) -> Iterator[str]:
+    """A table's texts, each with its group. `by` has columns' names, or such as date:month."""
+    orders = [{True, False} if day_first is None else {day_first} for _ in by]
+    for batch in in_batches((row for row in rows if row.text.strip()), first=20_000):
+        with located(path):
+            columns = [_values(batch, *own) for own in zip(by, orders, strict=True)]
+        for row, *group in zip(batch, *columns, strict=True):
+            yield Filed.of(row.text, id=row.id, group=tuple(group))
+
+
+def column_and_unit(by: str) -> tuple[str, str]:
+    column, _, unit = by.rpartition(":")
+    return (column, unit.lower()) if column and unit.lower() in PERIODS else (by, "")
+
+
+def _values(batch: list[Document], by: str, orders: set[bool]) -> list[str]:
+    """Each document's value, or its period. `orders` keeps the day-firsts that fit every date."""
+    column, unit = column_and_unit(by)
+    names = list(dict.fromkeys(name for row in batch for name, _ in row.columns))
+    if not (found := [name for name in names if column_key(name) == column_key(column)]):
+        remedy = f"give --by one of {names!r:.300}; after one of dates, add :{', :'.join(PERIODS)}"
+        raise InputError(f"no column is named {column!r}", remedy)
+    values = [unguarded(dict(row.columns).get(found[0], "")).strip() for row in batch]
+    if not unit:
+        return values
+    readings = {value: _periods(value, unit) for value in dict.fromkeys(values)}
+    if len(orders) > 1:
+        orders.intersection_update(*filter(None, readings.values()))
+    period = {}
+    for value, reading in readings.items():
+        possible = {reading[order] for order in orders & reading.keys()}
+        if len(possible) > 1 or (len(reading) == 1 and not orders):
+            problem = f"in column {column!r}, day and month could be swapped, as in {value!r}"
+            raise InputError(problem, "say which comes first, with --day-first or --month-first")
+        period[value] = possible.pop() if possible else ""
+    return [period[value] for value in values]
+
+
+# Dates
+
+PERIODS = {"year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m", "week": "%G-W%V", "day": "%Y-%m-%d"}
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: m for m, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+# A time with its zone, a weekday, an ordinal's ending, and the CJK marks of year, month and day
+_IGNORED = re.compile(
+    r"t?\d\d?:\d\d[:.\d]*( ?([ap]m\b|z\b|[a-z]{2,3}t\b|utc|[-+]\d\d:?\d*))*"
+    r"|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)|\b(at|of)\b|[年月日년월일]"
+)
+# What the parts of a date are, by their kinds: four digits (y), a month's name (m) or a number (n).
+_LAYOUTS = {"ynn": "ymd", "ymn": "ymd", "nmy": "dmy", "nmn": "dmy", "mny": "mdy", "mnn": "mdy"}
+_LAYOUTS |= {"yn": "ym", "ym": "ym", "ny": "my", "my": "my", "y": "y"}
+
+
+def _periods(value: str, unit: str) -> dict[bool, str]:
+    """The date's period if its day comes first (True) and if not, where each is possible."""
+    spaced = re.sub(r"^(\d{4})(\d\d)(\d\d)\b", r"\1 \2 \3", _IGNORED.sub(" ", value[:80].lower()))
+    parts = re.findall(r"\d+|[^\W\d_]+", spaced)
+    kinds = "".join(map(_kind, parts))
+    found = {}
+    for day_first, of_numbers in (True, "dmy"), (False, "mdy"):
+        layout = of_numbers if kinds in ("nny", "nnn") else _LAYOUTS.get(kinds, "")
+        if len(layout) >= {"year": 1, "quarter": 2, "month": 2}.get(unit, 3):
+            own = {"m": 1, "d": 1} | dict(zip(layout, [_MONTHS.get(p) or int(p) for p in parts]))
+            year = own["y"] + (0 if "y" in kinds else 2000 if own["y"] < 69 else 1900)  # as in C
+            with suppress(ValueError):
+                form = PERIODS[unit].replace("%q", str((own["m"] + 2) // 3))
+                found[day_first] = date(year, own["m"], own["d"]).strftime(form)
+    return found
+
+
+def _kind(part: str) -> str:
+    if part.isdecimal():
+        return {1: "n", 2: "n", 4: "y"}.get(len(part), "?")
+    return "m" if part in _MONTHS else "?"
+
+
+def day_of(name: Any) -> int | None:
+    """About when a period starts, in days; or None if this is no period's name."""
+    with suppress(ValueError):
+        if found := re.fullmatch(r"((?:1[5-9]|20)\d\d(?:-\d\d)*)(?:-?Q(\d)|-W(\d\d))?", str(name)):
+            start, quarter, week = found.groups("0")
+            return int(np.datetime64(start, "D").astype(int)) + 91 * int(quarter) + 7 * int(week)
+    return None
