@@ -439,7 +439,7 @@ class Lexicon:
         stems = [word[: max(3, len(word) - 3, (len(word) + 1) // 2)] for word in spelt]
         has_forms = [len(word) >= 3 and not UNSPACED.match(word) for word in spelt]
         searched = [stem if able else "" for stem, able in zip(stems, has_forms, strict=True)]
-        candidates = text.containing(self.words, searched)
+        candidates = text.Trie(map(ord, stem) for stem in searched).count_in(self.words)
         found: list[list[int]] = [[] for _ in wanted]
         for j, k in zip(*candidates.nonzero(), strict=True):
             if self._is_form(spelt[k], stems[k], self.words[j]):

@@ -194,23 +194,14 @@ def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
         codes, bounds = code_points("".join(batch)), np.cumsum([0, *map(len, batch)])
         kinds = _kinds(int(codes.max(initial=0)).bit_length(), digits_apart)
         ids, counts = np.empty(len(codes), np.int32), np.zeros(len(batch), int)
-        spelt, known = np.empty(2 * len(codes), np.uint32), len(pieces)
-        if len(keys) <= (expected := known + len(codes) // 50):
-            keys, table = _hash_table(keys[:known], expected)
-        while (end := _cut(codes, bounds, kinds, ids, counts, keys, table, known, spelt)) < 0:
-            keys, table = _hash_table(keys[:known], 2 * len(keys))
+        spelt, room, end = np.empty(2 * len(codes), np.uint32), len(pieces) + len(codes) // 50, -1
+        while end < 0:
+            keys = np.resize(keys, room := 1 << room.bit_length())
+            end = _cut(codes, bounds, kinds, keys, len(pieces), (ids, counts, spelt))
         pieces += spelt[:end].tobytes().decode("utf-32-le", "surrogatepass").split(" ")[:-1]
         all_ids.append(ids[: counts.sum()].copy())
         lengths.append(counts)
     return Stream(np.concatenate(all_ids), np.concatenate(lengths).cumsum(), pieces)
-
-
-def _hash_table(known: Array, room: int) -> tuple[Array, Array]:
-    """The known keys in an array of more than `room`, and a table of their numbers, half empty."""
-    keys = np.resize(known, 1 << room.bit_length())
-    table = np.full(2 * len(keys), -1, np.int32)
-    _index(known, table)
-    return keys, table
 
 
 def code_points(text: str) -> Array:
@@ -243,28 +234,15 @@ def _slot(key: np.uint64, keys: Array, table: Array) -> np.uint64:
 
 
 @kernels.kernel
-def _index(keys: Array, table: Array) -> None:
-    for number in range(len(keys)):
-        table[_slot(keys[number], keys, table)] = number
-
-
-@kernels.kernel
-def _cut(
-    codes: Array,
-    bounds: Array,
-    kinds: Array,
-    ids: Array,
-    counts: Array,
-    keys: Array,
-    table: Array,
-    distinct: int,
-    spelt: Array,
-) -> int:
+def _cut(codes: Array, bounds: Array, kinds: Array, keys: Array, distinct: int, out: Any) -> int:
     """Fill `ids` and each text's count of them. A piece is known by a 64-bit hash, its key.
 
     `keys` has those of the `distinct` pieces so far. New ones are added, and spelt out with a space
     after each. Returns the length of that spelling, or -1 if `keys` is too short.
     """
+    (ids, counts, spelt), table = out, np.full(2 * len(keys), -1, np.int32)
+    for number in range(distinct):
+        table[_slot(keys[number], keys, table)] = number
     one, total, length = np.uint64(1), 0, 0
     for text in range(len(counts)):
         at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
@@ -343,16 +321,19 @@ class Matcher:
             parts = [pieces[j] for j in ids[first:last] if pieces[j] != ANY]
             parts[1:-1] = [part for part in parts[1:-1] if part not in JOINERS]
             phrases.append([number.setdefault(part, len(number)) for part in parts])
-        self.parts, self.phrases = list(number), _Trie(phrases)
+        self.parts, self.phrases = list(number), Trie(phrases)
         # A piece is searched with a space at each end, so a wildcard is a space left out.
         spaced = [f" {part} ".replace(f" {ANY}", "").replace(f"{ANY} ", "") for part in number]
-        self.spellings = _Trie([list(map(ord, part)) for part in spaced])
+        self.spellings = Trie(map(ord, part) for part in spaced)
 
     def find(self, stream: Stream) -> Matches:
         """The words' matches, less those that lie inside a longer match."""
-        joiners = np.isin(np.arange(len(stream.pieces)), _ids(stream, JOINERS))
-        found = self.phrases.search(stream.ids, stream.starts, self._fits(stream.pieces), joiners)
-        found = found.where(~_before_nt(found, stream))
+        ids, starts, pieces = stream
+        found = self.phrases.search(ids, starts, self._fits(pieces), _among(stream, JOINERS))
+        # `won` is not in "won't", but `customer` is in "customer's".
+        after, then = (ids.take(found.lasts + step, mode="clip") for step in (0, 1))
+        is_before_nt = _among(stream, ["'"])[after] & _among(stream, ["t"])[then]
+        found = found.where(~is_before_nt | (found.lasts + 2 > starts[found.texts + 1]))
         found = found.where(np.lexsort((-found.lasts, found.firsts)))
         new_span = np.diff(found.firsts, prepend=-1) | np.diff(found.lasts, prepend=-1) != 0
         lasts = found.lasts[new_span]
@@ -366,38 +347,19 @@ class Matcher:
         if _ANY_NEGATED in self.parts:
             is_negated = NEGATED_VERB.fullmatch
             distinct = [f"{one} {_ANY_NEGATED}" if is_negated(one) else one for one in distinct]
-        return _spelt_with(distinct, self.spellings, len(self.parts))
+        return self.spellings.count_in(distinct)
 
 
-def containing(strings: list[str], parts: list[str]) -> Sparse:
-    """How often each string holds each part, with a row for each string."""
-    return _spelt_with(strings, _Trie([list(map(ord, part)) for part in parts]), len(parts))
+def _among(stream: Stream, wanted: Sequence[str]) -> Array:
+    """True for the id of each wanted piece."""
+    ids = [stream.pieces.index(piece) for piece in wanted if piece in stream.pieces]
+    return np.isin(np.arange(len(stream.pieces)), ids)
 
 
-def _spelt_with(strings: list[str], spellings: "_Trie", count: int) -> Sparse:
-    codes = code_points(f" {'  '.join(strings)} ").astype(np.int32)
-    starts = np.append(0, np.cumsum(np.fromiter(map(len, strings), int, len(strings)) + 2))
-    itself = sparse.identity(codes.max() + 1, format="csr")
-    found = spellings.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
-    return found.counts((len(strings), count))
-
-
-def _ids(stream: Stream, wanted: Sequence[str]) -> list[int]:
-    return [stream.pieces.index(piece) for piece in wanted if piece in stream.pieces]
-
-
-def _before_nt(found: Matches, stream: Stream) -> Array:
-    """True for a match before 't: `won` is not in "won't", but `customer` is in "customer's"."""
-    has_room = found.lasts + 2 <= stream.starts[found.texts + 1]
-    apostrophe = np.isin(stream.ids.take(found.lasts, mode="clip"), _ids(stream, ["'"]))
-    t = np.isin(stream.ids.take(found.lasts + 1, mode="clip"), _ids(stream, ["t"]))
-    return has_room & apostrophe & t
-
-
-class _Trie:
+class Trie:
     """Patterns of symbols. An edge's key is its node's number and its symbol, in one integer."""
 
-    def __init__(self, patterns: list[list[int]]) -> None:
+    def __init__(self, patterns: Iterable[Iterable[int]]) -> None:
         child: dict[int, int] = {}
         ends = []
         for pattern in patterns:
@@ -410,58 +372,36 @@ class _Trie:
         places = np.array(ends, int), np.arange(len(ends))
         self.ending = sparse.csr_array((np.ones(len(ends)), places), (len(child) + 1, len(ends)))
 
+    def count_in(self, strings: list[str]) -> Sparse:
+        """How often each string, between spaces, holds each pattern of code points."""
+        codes = code_points(f" {'  '.join(strings)} ").astype(np.int32)
+        starts = np.append(0, np.cumsum(np.fromiter(map(len, strings), int, len(strings)) + 2))
+        itself = sparse.identity(codes.max() + 1, format="csr")
+        found = self.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
+        return found.counts((len(strings), self.ending.shape[1]))
+
     def search(self, ids: Array, starts: Array, symbols: Sparse, skippable: Array) -> Matches:
-        """The patterns' matches. Row j of `symbols` has the symbols that id j can stand for."""
-        tables = symbols.indptr, symbols.indices, self.ending.indptr, self.ending.indices
-        tables = tuple(table.astype(np.int64) for table in tables)
+        """The patterns' matches. Row j of `symbols` has the symbols that id j can stand for.
+
+        All the partial matches advance together, an id at a time. Their `words` are their nodes.
+        """
         at_root = np.isin(np.arange(symbols.shape[1]), self.keys[self.keys < 1 << 32])
-        opens = symbols @ at_root.astype(float) > 0
-        found = _search(ids, starts, opens, skippable, self.keys, self.children, *tables)
-        return Matches(*found.reshape(-1, 4).T)
-
-
-@kernels.kernel
-def _search(
-    ids: Array,
-    starts: Array,
-    opens: Array,
-    skippable: Array,
-    keys: Array,
-    children: Array,
-    symbol_starts: Array,
-    symbols: Array,
-    ending_starts: Array,
-    endings: Array,
-) -> Array:
-    found = [0][:0]  # empty, and of a type that Numba can tell
-    paths = [(0, 0)][:0]  # how far each has come in the stream, and in the trie
-    for text in range(len(starts) - 1):
-        for first in range(starts[text], starts[text + 1]):
-            if not opens[ids[first]]:
-                continue
-            paths.append((first, 0))
-            while len(paths):
-                at, node = paths.pop()
-                if at == starts[text + 1]:
-                    continue
-                if node and skippable[ids[at]] and not skippable[ids[at - 1]]:
-                    paths.append((at + 1, node))
-                for s in range(symbol_starts[ids[at]], symbol_starts[ids[at] + 1]):
-                    key = node << 32 | symbols[s]
-                    edge, beyond = 0, len(keys) - 1
-                    while edge < beyond:  # bisection; np.searchsorted takes seconds to compile
-                        middle = (edge + beyond) // 2
-                        if keys[middle] < key:
-                            edge = middle + 1
-                        else:
-                            beyond = middle
-                    if keys[edge] == key:
-                        child = children[edge]
-                        paths.append((at + 1, child))
-                        for e in range(ending_starts[child], ending_starts[child + 1]):
-                            for number in text, first, at + 1, endings[e]:
-                                found.append(number)
-    return np.array(found)
+        firsts = np.flatnonzero((symbols @ at_root.astype(float) > 0)[ids])
+        paths = Matches(np.searchsorted(starts, firsts, "right") - 1, firsts, firsts, 0 * firsts)
+        found = [paths.where(firsts[:0])]
+        while len((paths := paths.where(paths.lasts < starts[paths.texts + 1])).texts):
+            here, before = ids[paths.lasts], ids[paths.lasts - 1]
+            paths = paths._replace(lasts=paths.lasts + 1)
+            skipping = paths.where((paths.words > 0) & skippable[here] & ~skippable[before])
+            rows, own = symbols[here].nonzero()
+            keys = paths.words[rows] << 32 | own
+            edges = np.searchsorted(self.keys, keys)
+            is_edge = self.keys[edges] == keys
+            moved = paths.where(rows[is_edge])._replace(words=self.children[edges[is_edge]])
+            rows, patterns = self.ending[moved.words].nonzero()
+            found.append(moved.where(rows)._replace(words=patterns))
+            paths = Matches(*np.hstack([moved, skipping]))
+        return Matches(*np.hstack(found))
 
 
 # Footers: passages that many different documents share, such as a signature or a legal notice
@@ -627,10 +567,8 @@ class Reader:
         self.footer_matcher = Matcher(footers, literal=True, spell=spell) if footers else None
         # A plain word takes the place of its token. The term of any other (a phrase, `goalie*`,
         # `c++`, `401k`) starts with a space, which no token does.
-        self.names = [word if self._is_plain(word) else f" {word}" for word in self.words]
-
-    def _is_plain(self, word: str) -> bool:
-        return not self.tokenizer and letter_tokens(word) == [word.casefold()]
+        plain = {w for w in self.words if not tokenizer and letter_tokens(w) == [w.casefold()]}
+        self.names = [word if word in plain else f" {word}" for word in self.words]
 
     def plain(self, texts: Iterable[str]) -> Iterable[str]:
         return map(without_markup, texts) if self.version > 2 else texts
