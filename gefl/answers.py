@@ -45,6 +45,10 @@ class Filed(str):
         return filed
 
 
+def id_of(text: str) -> str:
+    return getattr(text, "id", "")
+
+
 # Which text a row is, even after a trip through a spreadsheet
 
 # White space, control characters, and the escapes that those are written as.
@@ -234,7 +238,7 @@ def _documents(rows: list[Any], keys: list[int], numbers: list[Any]) -> list[lis
 
     Where a text has no id, each checker's first row of it is one document, the second another.
     """
-    origins = [(getattr(text, "id", ""), getattr(text, "checker", "")) for text, _ in rows]
+    origins = [(id_of(text), getattr(text, "checker", "")) for text, _ in rows]
     without_id = {key for key, (id, _) in zip(keys, origins, strict=True) if not id}
     seen, documents = Counter[tuple[int, str]](), defaultdict(list)
     for i in sorted(range(len(rows)), key=lambda i: (numbers[i], origins[i], rows[i][0])):

@@ -4,7 +4,7 @@ import heapq
 import math
 import random
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
 from itertools import compress, islice
@@ -16,7 +16,7 @@ from scipy import sparse
 from gefl import Array
 
 from . import answers, documents, estimates, files, groups, metrics
-from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, text_keys
+from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, id_of, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key
 from .documents import Column, Document, cells_of, in_batches, is_own_output, read_documents
@@ -216,7 +216,7 @@ def filled_rows(
         for k in [k for k, label in enumerate(given) if label] or [0]:
             place = f"{path}, {_place(row)}" + (f", {columns[k][0]}" if columns[1:] else "")
             checker = f"{path} {k} {cells.get(('annotator', 0))}"
-            text = Filed.of(row.text, id=_id(row.text), place=place, checker=checker)
+            text = Filed.of(row.text, id=id_of(row.text), place=place, checker=checker)
             rows.append(Chosen(text, given[k]) if _is_doubtful(row) else (text, given[k]))
     if all(label is None for _, label in rows):
         remedy = "fill in its column `label`"
@@ -238,10 +238,6 @@ def _label_columns(first: Document, named: Sequence[str]) -> list[Column]:
         elif re.search(r"^label.|.label$", name):
             warn(f"column {name!r} is not read: name each checker's with --checked-label-column")
     return [columns[at] for at in found]
-
-
-def _id(text: str) -> str:
-    return getattr(text, "id", "")
 
 
 def _place(row: Document) -> str:
@@ -322,8 +318,7 @@ def shares(
     `groups` may have a value for each text, such as its author, its month, or a tuple of both.
     """
     tally = Tally(model._fitted(), checked)
-    for batch in batches(with_groups(texts, groups)):
-        tally.add(batch)
+    deque(tally.of(texts, groups), maxlen=0)
     return tally.shares()
 
 
@@ -346,13 +341,14 @@ class Tally:
         self.sizes, self.documents = np.zeros(len(model.classes), int), 0
         self.sums = self.profile = np.zeros(1)  # of the guide's probabilities; its `profile`
         self.order: list[Array] = []  # its top class for each document
-        self.of_groups = groups.Sums(len(model.classes), set(map(_id, self.checks.texts)))
+        self.of_groups = groups.Sums(len(model.classes), map(id_of, self.checks.texts))
 
         # The model has learnt from the sample if it knows a tenth more of it than chance would.
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
         by_chance = 0 if model.by_words else len(model.learnt.keys) / model.summary.documents
         self.has_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
         self.by_words = model.by_words if self.has_learnt else None
+        self.has_guide = bool(self.by_words or not self.has_learnt)
 
     def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
         """The model's scores, and the guide's."""
@@ -360,43 +356,43 @@ class Tally:
         scored = self.model.learnt.overrule(self.model.weights.score(*read), texts)
         return scored, self.by_words.score(*read) if self.by_words else scored
 
-    def add(self, texts: list[str]) -> Scored:
-        numbers = self.of_groups.numbers(texts)  # first, so that too many are refused at once
-        scored, guide = self._score(texts)
-        if len(numbers):
-            self.of_groups.add(numbers, scored, guide)
-        rows = np.flatnonzero(~scored.blank)
-        if len(self.keys):
-            self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
-            self.profile = self.profile + guide.profile()
-            self.order.append(guide.scores[rows].argmax(axis=1).astype(np.int16))
-            keys = text_keys((texts[i] for i in rows), self.checks.texts)
-            for i in np.flatnonzero(np.isin(keys, self.keys)):
-                at = self.keys.searchsorted(keys[i])
-                self.copies[at] += 1
-                self.places[at] += self.documents + i
-                self.texts[at] = texts[rows[i]]  # whole, if the checked one was cut
-                if len(numbers):
-                    self.of_groups.note(at, _id(self.texts[at]), numbers[rows[i]])
-        self.sizes += scored.chosen()[rows].sum(axis=0)
-        self.documents += len(rows)
-        return scored
+    def of(self, texts: Iterable[str], groups: Any) -> Iterator[tuple[list[str], Scored]]:
+        """Each batch of texts with its scores, once it is added."""
+        for batch in batches(strings(texts) if groups is None else with_groups(texts, groups)):
+            scored, guide = self._score(batch)
+            rows, checked = np.flatnonzero(~scored.blank), {}
+            if len(self.keys):
+                self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
+                self.profile = self.profile + guide.profile()
+                self.order.append(guide.scores[rows].argmax(axis=1).astype(np.int16))
+                keys = text_keys((batch[i] for i in rows), self.checks.texts)
+                for i in np.flatnonzero(np.isin(keys, self.keys)):
+                    checked[rows[i]] = at = self.keys.searchsorted(keys[i])
+                    self.copies[at] += 1
+                    self.places[at] += self.documents + i
+                    self.texts[at] = batch[rows[i]]  # whole, if the checked one was cut
+            if groups is not None:
+                guesses = self.has_guide * guide.surer().probabilities()
+                self.of_groups.add(batch, scored, guesses, checked)
+            self.sizes += scored.chosen()[rows].sum(axis=0)
+            self.documents += len(rows)
+            yield batch, scored
 
     def shares(self) -> Shares:
-        at, ids, truth, classes = self._found()
+        at, origins, truth, classes = self._found()
         texts, known = [self.texts[i] for i in at], truth[:, : len(self.sizes)]
         more = (0, 0), (0, len(classes) - len(self.sizes))  # columns for any found classes
         scored, guide = self._score(texts)
         x, sign = np.zeros(truth.shape), None
-        if self.by_words or not self.has_learnt:
+        if self.has_guide:
             x = np.pad(guide.probabilities() - self.sums / self.documents, more)
             order = self.places[at] / self.copies[at], np.concatenate(self.order)
             alike = not self.by_words or self.documents <= self.model.summary.documents  # --sample
             sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
-        guesses = guide.surer().probabilities() if x.any() else None
-        of_groups = self.of_groups.estimated(classes, truth, guesses, at, ids)
+        guesses = np.pad(self.has_guide * guide.surer().probabilities(), more)
+        of_groups = self.of_groups.groups(classes, origins, truth, guesses)
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
         is_learnt = self.model.learnt.places(texts) >= 0
@@ -426,11 +422,11 @@ class Tally:
         predicted = zip(self.model.classes, (self.sizes / self.documents).tolist(), strict=True)
         of_classes = {name: Share(p, p, p, p, None, None) for name, p in predicted}
         result = Shares(of_classes, None, self.documents, 0, 0)
-        result.groups = self.of_groups.unchecked(self.model.classes)
+        result.groups = self.of_groups.groups(self.model.classes)
         return result
 
-    def _found(self) -> tuple[Array, list[str], Array, list[Any]]:
-        """The checked documents that the collection has: places in `keys`, ids, answers; classes.
+    def _found(self) -> tuple[Array, list[Any], Array, list[Any]]:
+        """The checked documents that are found: places in `keys`, those with ids, answers, classes.
 
         Where a text has more of them than copies, each copy gets their mean answer.
         """
@@ -453,7 +449,8 @@ class Tally:
         if found := classes[n_known:]:
             remedy = "train with the checks to add them, or if one means 'unknown', leave it empty"
             warn(f"the checks have classes that the model lacks, {found!r:.200}: {remedy}")
-        return at[is_kept], [*map(_id, compress(checks.texts, is_kept))], truth[:, is_used], classes
+        origins = list(compress(zip(at, map(id_of, checks.texts), strict=True), is_kept))
+        return at[is_kept], origins, truth[:, is_used], classes
 
 
 def _share(*figures: float) -> Share:
@@ -486,6 +483,9 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"The model learnt from {held:,} of those, so its scores are by cross-validation."
     if left_out := estimate.learnt - held:
         yield f"The model learnt from {left_out:,} of those, so they are no evidence for it."
+    if estimate.groups:
+        chance = "among many, about one pair in twenty seems to differ by chance alone"
+        yield f"There are {len(estimate.groups):,} groups; {chance}."
     if estimate.accuracy:
         accuracy, low, high = estimate.accuracy
         yield f"Estimated accuracy {accuracy:.3f}, from {low:.3f} to {high:.3f}."
@@ -496,8 +496,10 @@ def in_words(estimate: Shares) -> Iterator[str]:
 TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
 
 
-def of_agreement(agreement: Agreement) -> Iterator[str]:
-    """Two lines on the checkers' agreement, and then one for each disagreement."""
+def of_agreement(agreement: Agreement | None) -> Iterator[str]:
+    """Two lines on any checkers' agreement, and then one for each disagreement."""
+    if not agreement:
+        return
     each = [f"{name} {alpha:.3f}" for name, alpha in agreement.classes.items() if alpha <= 1]
     shared = f"{agreement.documents:,} documents have several checkers"
     yield f"{shared}, who disagree on {len(agreement.disagreements):,}."
@@ -592,7 +594,7 @@ class Evaluation:
             typos = self.labels.typos().items()
             hints = "".join(f"; {self.names[y]!r} may be a typo of {meant!r}" for y, meant in typos)
             warn(f"the model has no class {foreign}; those count as errors{hints}")
-        ids = Counter((text.id, text) for text, _ in self.first_rows if _id(text))
+        ids = Counter((text.id, text) for text, _ in self.first_rows if id_of(text))
         if ids.total() > len(ids):
             warn(
                 "some documents stand in several rows, and each row counts; gefl shares joins them"

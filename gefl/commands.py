@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, count, islice
+from itertools import chain, count, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -181,27 +181,24 @@ def predict(options: Options) -> None:
         n_unknown += (~scored.blank & ~fitted.has_grounds(scored)).sum()
         return _predictions(fitted, scored, options)
 
-    _write_table(options, header, cells_of)
+    files.write_table(options.output, _table(options, header, cells_of))
     if n_unknown:
         unknown = f"{n_unknown:,} of {n_texts:,} documents"
         warn(f"{unknown} have no word that the model knows; their confidence is 0")
 
 
-def _write_table(
-    options: Options, header: list[str], cells_of: Callable[[list[str]], list]
-) -> None:
-    """Streams a row for each document: its id, the cells for its text, and any columns kept."""
-    with files.table_output(options.output) as write:
-        batches = in_batches(_documents(options, required=False))
-        first = next(batches, [])
-        kept = KeptColumns(first if options.keep_columns else [], header)
-        top = [header + kept.names]  # it waits for the first rows, in case those fail
-        for batch in chain([first], batches):
-            rows = cells_of([document.text for document in batch])
-            if options.keep_columns:
-                rows = [row + kept.cells(one) for one, row in zip(batch, rows, strict=True)]
-            write(top + [[document.id, *row] for document, row in zip(batch, rows, strict=True)])
-            top = []
+def _table(options: Options, header: list[str], cells_of: Callable[..., list]) -> Iterator[Any]:
+    """Batches with a row for each document: its id, the cells for its text, and any columns kept."""
+    batches = in_batches(_documents(options, required=False))
+    first = next(batches, [])
+    kept = KeptColumns(first if options.keep_columns else [], header)
+    top = [header + kept.names]  # it waits for the first rows, in case those fail
+    for batch in chain([first], batches):
+        rows = cells_of([document.text for document in batch])
+        if options.keep_columns:
+            rows = [row + kept.cells(one) for one, row in zip(batch, rows, strict=True)]
+        yield top + [[document.id, *row] for document, row in zip(batch, rows, strict=True)]
+        top = []
 
 
 def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[Any]]:
@@ -296,8 +293,7 @@ def sample(options: Options) -> None:
     if options.doubtful:
         column, mark = checking.DOUBTFUL
         rows = [[*rows[0], column], *([*row, mark] for row in rows[1:])]
-    with files.table_output(options.output, for_excel=True) as write:
-        write(rows)
+    files.write_table(options.output, [rows], for_excel=True)
     classes = ", ".join(map(str, fitted.classes_))
     rule = f"its classes, parted by ; or else {NONE}" if fitted.multi_label else "a label, one of"
     say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
@@ -323,17 +319,14 @@ def _sample_for_width(
 def shares(options: Options) -> None:
     if options.compare and not options.by:
         raise ValueError("--compare names two groups: give their column with --by")
-    estimate = checking.shares(*_to_sum_up(options))
+    estimate = checking.shares(**_to_sum_up(options))
     rows: list[Any] = [["class", *checking.COLUMNS]]
     for name, share in estimate.classes.items():
         rows.append([name, *(_figure(getattr(share, each), each) for each in checking.COLUMNS)])
     if options.by:
         rows = list((_differences if options.compare else _group_rows)(estimate.groups, options))
-    with files.table_output(options.output) as write:
-        write(rows)
+    files.write_table(options.output, [rows])
     say(*checking.in_words(estimate))
-    if options.by:
-        say(f"There are {len(estimate.groups):,} groups. {report.BY_CHANCE}")
 
 
 def _figure(value: float | None, column: str = "") -> str:
@@ -363,21 +356,23 @@ def _differences(groups: dict[Any, Group], options: Options) -> Iterator[list[An
 def write_report(options: Options) -> None:
     if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
         raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
-    page = report.page(*_to_sum_up(options), title=Path(options.docs).name)
+    page = report.page(**_to_sum_up(options), title=Path(options.docs).name)
     with files.text_output(options.output) as file:
         file.write(page)
 
 
-def _to_sum_up(options: Options) -> tuple[TextClassifier, Iterator[str], answers.Checked]:
-    """The model, the texts with any groups, and the checked rows."""
+def _to_sum_up(options: Options) -> dict[str, Any]:
+    """The arguments that `checking.shares` and `report.page` share."""
     _check_output(options)
     fitted = _classifier(model.read(options.model), options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
     if not options.by:
-        return fitted, _texts(options), checked
-    texts = by_columns(_documents(options), options.by, options.day_first, options.docs)
-    return fitted, texts, checked
+        return {"model": fitted, "texts": _texts(options), "checked": checked}
+    rows, again = tee(row for row in _documents(options) if row.text.strip())
+    texts = (answers.Filed.of(row.text, id=row.id) for row in rows)
+    groups = by_columns(again, options.by, options.day_first, options.docs)
+    return {"model": fitted, "texts": texts, "checked": checked, "groups": groups}
 
 
 # Labelling words
@@ -394,8 +389,7 @@ def suggest(options: Options) -> None:
     else:
         for word, name in adviser.to_add(words, 50 if options.count is None else options.count):
             rows.append([word, name, adviser.sizes[adviser.number[word]]])
-    with files.table_output(None) as write:
-        write(rows)
+    files.write_table(None, [rows])
 
 
 def label(options: Options) -> None:
@@ -528,7 +522,8 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
 
     if options.table or (options.output or "").lower().endswith((".csv", ".xlsx")):
         header = ["id", *map(str, tagger.fields_)]
-        return _write_table(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
+        batches = _table(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
+        return files.write_table(options.output, batches)
     with files.text_output(options.output) as file:
         for batch in in_batches(_documents(options, required=False)):
             tagged = tagger.predict([document.text for document in batch])

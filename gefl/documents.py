@@ -231,7 +231,7 @@ def _documents(
 ) -> Iterator[Document]:
     """In `ragged` records, each has names of its own, and may lack the label or the id."""
     known: Sequence[str] = ()
-    ids = _Ids(path)
+    ids = {""}  # it is emptied by a warning, so that there is only one
     for count, (number, names, values) in enumerate(records, 1):
         if names != known:
             if count == 1 and len(names) == 1 and not named.texts:
@@ -245,8 +245,14 @@ def _documents(
         given = "" if id_at is None else files.unguarded(values[id_at].strip())
         if named.filled:  # where several checkers' rows may repeat an id
             text = Filed.of(files.unguarded(text), id=given, place=f"row {number}")
-        elif id_at is not None and text.strip():
-            ids.check(given, number)
+        elif id_at is not None and text.strip() and 0 < len(ids) <= IDS_COMPARED:
+            if given in ids:
+                problem = f"the id {given!r:.40} is repeated" if given else "the id is blank"
+                option = Option("choose another column with", "id_column")
+                warn(InputWarning(problem, "give each row its own", path, number, option))
+                ids.clear()
+            else:
+                ids.add(given)
         yield Document(given or str(count), text, label or None, [*zip(names, values, strict=True)])
 
 
@@ -271,27 +277,11 @@ def _optional_place(
     return None if may_lack or not column else place_of(names, column, line, role)
 
 
-class _Ids:
-    """Warns once if the ids cannot tell the documents apart."""
-
-    def __init__(self, path: PathLike) -> None:
-        self.path, self.seen, self.done = path, {""}, False
-
-    def check(self, id: str, number: int) -> None:
-        if self.done:
-            return
-        if id in self.seen:
-            problem = f"the id {id!r:.40} is repeated" if id else "the id is blank"
-            option = Option("choose another column with", "id_column")
-            warn(InputWarning(problem, "give each row its own", self.path, number, option))
-        self.done = id in self.seen or len(self.seen) > IDS_COMPARED
-        self.seen.add(id)
-
-
 # Which row of a table is its header. docs/files.md states these rules.
 
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"  # for a table of one column
+PREAMBLE = "# ", "sep="  # an export's comment, and the line that tells Excel the separator
 Cuts = dict[str, list[Row]]  # a table's first rows, as each separator cuts them
 
 
@@ -356,7 +346,9 @@ def _fits_below(rows: list[Row], i: int) -> bool:
 def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
     """Whether row i, which has the text column's name, is the header. It may be just a document."""
     row = rows[i]
-    above = [other for other in rows[:i] if other.filled and not _is_preamble(other)]
+    above = [
+        other for other in rows[:i] if other.filled and not other.cells[0].startswith(PREAMBLE)
+    ]
     names_others = len(row.cells) > 1 and {"id", "label"} & set(map(column_key, row.cells))
     if not above or names_others:
         return True
@@ -371,11 +363,6 @@ def _is_title(above: list[Row], header: Row) -> bool:
     if header.filled == 1:  # a first line of one word is a likelier name than a title
         return len(above[0].cells[0].split()) > 1 and (after_a_gap or len(above) == 1)
     return all(other.filled < header.filled for other in above)
-
-
-def _is_preamble(row: Row) -> bool:
-    """Whether it is an export's comment, or the line that tells Excel the separator."""
-    return row.cells[0].startswith(("# ", "sep="))
 
 
 def _check_lone_column(rows: list[Row], path: PathLike) -> None:

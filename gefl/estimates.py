@@ -90,7 +90,7 @@ def by_group(truth: Array, x: Array, members: Sparse, sums: Array, sizes: Array)
     `members` is (G, n). `sums` has each group's sum of x, and `sizes` its documents.
     """
     n, known = members.sum(axis=1)[:, None], members @ truth
-    rest = np.maximum(sizes[:, None] - n, 1e-9)
+    rest = np.maximum(sizes - n, 1e-9)
     expected = _predicted(truth, np.vstack([x, ((sums - members @ x) / rest).clip(0, 1)]))
     errors, expected = truth - expected[: len(x)], expected[len(x) :]
     totals = members @ errors

@@ -15,8 +15,8 @@ import time
 import warnings
 import zipfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -146,16 +146,13 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
 
 
 def lines_of(file: io.TextIOWrapper) -> Iterator[str]:
-    def blocks() -> Iterator[list[str]]:
-        size = (1 << 15) if file.seekable() else 0  # a pipe may never fill a block
-        number = 0
-        while block := file.read(size) + file.readline(MAX_CHARACTERS + 1):
-            lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
-            number += len(lines)
-            _check_length(lines[-1], number)
-            yield lines
-
-    return chain.from_iterable(blocks())
+    size = (1 << 15) if file.seekable() else 0  # a pipe may never fill a block
+    number = 0
+    while block := file.read(size) + file.readline(MAX_CHARACTERS + 1):
+        lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
+        number += len(lines)
+        _check_length(lines[-1], number)
+        yield from lines
 
 
 def _check_length(text: str, place: int | str = "") -> None:
@@ -224,47 +221,36 @@ def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ())
     """
     openpyxl = import_extra("openpyxl", "files", "a workbook")
     with open(path, "rb") as file, located(path):
-        with _as_workbook():
+        try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
             if unpacked > min(max(2e7, 100 * Path(path).stat().st_size), MAX_UNPACKED):
                 raise ValueError(f"it unpacks to {unpacked / 1e6:,.0f} MB, which is too much")
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of styles and other things that are not read
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                for each in book.worksheets:
-                    each.reset_dimensions()  # some programs record wrong ones
-                in_use = list(filter(_is_in_use, book.worksheets))
-                in_use = [each for each in in_use if _has_columns(each, needed)] or in_use
-        with closing(book):
-            chosen = _sheet(book.worksheets, in_use, sheet)
-            with _as_workbook():
-                yield from _filled_rows(chosen.iter_rows(values_only=True))
+                chosen = _sheet(book.worksheets, sheet, needed)
+            yield from _filled_rows(chosen.iter_rows(values_only=True))
+        except InputError:
+            raise
+        except Exception as error:  # zipfile, XML and openpyxl have many ways to refuse a file
+            remedy = "save it again as .xlsx, or as CSV (UTF-8)"
+            raise InputError(f"it cannot be read as a workbook ({error!s:.80})", remedy) from None
 
 
-@contextmanager
-def _as_workbook() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # zipfile, XML and openpyxl have many ways to refuse a file
-        remedy = "save it again as .xlsx, or as CSV (UTF-8)"
-        raise InputError(f"it cannot be read as a workbook ({error!s:.80})", remedy) from None
-
-
-def _is_in_use(sheet: Any) -> bool:
-    top = sheet.iter_rows(max_row=HEAD, values_only=True)
-    return sheet.sheet_state == "visible" and any(map(any, top))
-
-
-def _has_columns(sheet: Any, needed: Sequence[str]) -> bool:
-    """Whether some row near the top has a cell that starts with each name."""
-    top = sheet.iter_rows(max_row=HEAD, values_only=True)
+def _has_columns(top: list[tuple[Any, ...]], needed: Sequence[str]) -> bool:
+    """Whether some row has a cell that starts with each name."""
     rows = ("".join(f"\n{column_key(str(cell))}" for cell in row) for row in top)
     return any(all(f"\n{column_key(name)}" in row for name in needed) for row in rows)
 
 
-def _sheet(sheets: list[Any], in_use: list[Any], name: str | None) -> Any:
+def _sheet(sheets: list[Any], name: str | None, needed: Sequence[str]) -> Any:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs record wrong ones
     if name is None:
-        found = in_use or [sheet for sheet in sheets if sheet.sheet_state == "visible"][:1]
+        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+        tops = {sheet: [*sheet.iter_rows(max_row=HEAD, values_only=True)] for sheet in visible}
+        in_use = [sheet for sheet in visible if any(map(any, tops[sheet]))] or visible[:1]
+        found = [sheet for sheet in in_use if _has_columns(tops[sheet], needed)] or in_use
     else:
         found = [sheet for sheet in sheets if column_key(sheet.title) == column_key(name)]
     if len(found) != 1:
@@ -281,13 +267,12 @@ def _filled_rows(values: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
             raise ValueError("it has more rows than Excel allows")
         if any(cell is not None for cell in cells):
             yield from (Row(empty, [""]) for empty in range(last + 1, number))
-            yield Row(number, ["" if cell is None else _cell_text(cell) for cell in cells])
+            texts = ("" if cell is None else str(cell) for cell in cells)
+            # Excel writes a carriage return as _x000D_.
+            yield Row(
+                number, [t.replace("_x000D_\n", "\n").replace("_x000D_", "\r") for t in texts]
+            )
             last = number
-
-
-def _cell_text(cell: Any) -> str:
-    """Excel writes a carriage return as _x000D_."""
-    return str(cell).replace("_x000D_\n", "\n").replace("_x000D_", "\r")
 
 
 # Writing that loses nothing: a file appears whole or not at all, and has one writer
@@ -360,7 +345,6 @@ def text_output(path: str | None, encoding: str = "utf-8") -> Iterator[TextIO]:
 
 # Writing tables, in which users' text stays text
 
-Write = Callable[[Iterable[Sequence[Any]]], None]
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t)")
 
@@ -394,53 +378,42 @@ def json_line(record: Any) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
-@contextmanager
-def table_output(path: str | None, for_excel: bool = False) -> Iterator[Write]:
-    """A function that writes rows: to a workbook, to a CSV file, or as CSV to standard output."""
+def write_table(
+    path: str | None, batches: Iterable[Iterable[Any]], for_excel: bool = False
+) -> None:
+    """Writes batches of rows: to a workbook, to a CSV file, or as CSV to standard output."""
     if path and is_workbook(path):
-        with replacing(path) as unfinished:
-            sheet = _Sheet()
-            try:
-                yield sheet.write
-            finally:  # saving also removes openpyxl's own temporary file
-                sheet.book.save(unfinished)
-    else:
-        encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
-        with text_output(path, encoding) as file:
-            yield partial(_write_csv, file)
+        return _write_workbook(path, chain.from_iterable(batches))
+    encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
+    with text_output(path, encoding) as file:
+        for rows in batches:
+            safe = (
+                [c if type(c) is Number else guarded(cell_text(str(c))) for c in r] for r in rows
+            )
+            csv.writer(file, lineterminator="\n").writerows(safe)
+            file.flush()
 
 
-def _write_csv(file: Any, rows: Iterable[Sequence[Any]]) -> None:
-    safe = ([c if type(c) is Number else guarded(cell_text(str(c))) for c in row] for row in rows)
-    csv.writer(file, lineterminator="\n").writerows(safe)
-    file.flush()
+def _write_workbook(path: str, rows: Iterable[Iterable[Any]]) -> None:
+    openpyxl = import_extra("openpyxl", "files", "a workbook")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("gefl")
+    sheet.freeze_panes = "A2"
 
-
-class _Sheet:
-    def __init__(self) -> None:
-        self.openpyxl = import_extra("openpyxl", "files", "a workbook")
-        self.book = self.openpyxl.Workbook(write_only=True)
-        self.sheet, self.rows = self.book.create_sheet("gefl"), 0
-        self.sheet.freeze_panes = "A2"
-
-    def write(self, rows: Iterable[Sequence[Any]]) -> None:
-        for row in rows:
-            self.rows += 1
-            if self.rows > MAX_SHEET_ROWS:
-                raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows", "write a .csv file")
-            self.sheet.append(list(map(self._cell, row)))
-
-    def _cell(self, value: Any) -> Any:
-        if isinstance(value, Number):
-            return float(value)
-        if not (text := cell_text(str(value))):
-            return None
-        if len(text) > MAX_CELL:
+    def as_text(value: Any) -> Any:
+        if len(text := cell_text(str(value))) > MAX_CELL:
             limit = f"a workbook's cell holds {MAX_CELL:,} characters, so longer texts are cut"
             warn(f"{limit}: write a .csv file to keep them whole")
-        cell = self.openpyxl.cell.WriteOnlyCell(self.sheet, text)
+        cell = openpyxl.cell.WriteOnlyCell(sheet, text)
         cell.data_type, cell.number_format = "s", "@"  # no formula, now or when it is edited
-        return cell
+        return cell if text else None
+
+    with replacing(path) as unfinished, ExitStack() as at_the_end:
+        at_the_end.callback(book.save, unfinished)  # which also removes openpyxl's temporary file
+        for number, row in enumerate(rows, 1):
+            if number > MAX_SHEET_ROWS:
+                raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows", "write a .csv file")
+            sheet.append([float(c) if isinstance(c, Number) else as_text(c) for c in row])
 
 
 # The screen

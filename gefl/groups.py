@@ -2,20 +2,21 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from gefl import Array
+from gefl import Array, Sparse
 
 from . import estimates
-from .answers import Filed, is_filled
+from .answers import Filed, id_of, is_filled
 from .constraints import class_key
 from .documents import Document, in_batches
 from .files import InputError, column_key, located, unguarded, warn
@@ -77,80 +78,46 @@ def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
 class Sums:
     """Sums up each group, batch by batch, and notes which groups the checked texts are in."""
 
-    def __init__(self, n_classes: int, ids: set[str]) -> None:
-        self.names: list[tuple[Any, ...]] = []  # each as it was first spelt
-        self.number: dict[tuple[Any, ...], int] = {}  # by `class_key`
-        self.documents = np.zeros(MOST_GROUPS, int)
-        self.sizes, self.guesses = np.zeros((2, MOST_GROUPS, n_classes))
-        self.ids = ids  # of the checked rows
-        self.by_id: dict[tuple[int, str], int] = {}  # the group of a checked text and id
-        self.copies = Counter[tuple[int, int]]()  # of a checked text in a group
+    def __init__(self, n_classes: int, ids: Iterable[str]) -> None:
+        self.number: dict[tuple[Any, ...], int] = {}
+        self.table = np.zeros((MOST_GROUPS, 3, n_classes))  # documents, labels and probabilities
+        self.ids = {"", *ids}  # of the checked rows; "" stands for any id
+        self.holders = defaultdict[tuple[int, str], Counter[int]](Counter)
 
-    def numbers(self, texts: list[Any]) -> Array:
-        """The number of each text's group. It is empty if the texts have no groups."""
-        names = [text.group for text in texts] if getattr(texts[0], "group", None) else []
-        number = {}
-        for name in dict.fromkeys(names):
-            parts = tuple(part if is_filled(part) else UNKNOWN for part in name)
-            number[name] = self.number.setdefault(tuple(map(class_key, parts)), len(self.names))
-            if number[name] == len(self.names):
-                self.names.append(parts)
-            if len(self.names) > MOST_GROUPS:
-                problem = f"there are over {MOST_GROUPS:,} groups, such as {name_of(parts)!r:.60}"
-                raise InputError(problem, "choose a column with fewer values, or a longer period")
-        return np.array([number[name] for name in names], int)
+    def add(self, texts: list[Any], scored: Scored, p: Array, checked: dict[int, int]) -> None:
+        """`checked` has the number of the checked text, for each row that has one."""
+        numbers = [self.number.setdefault(text.group, len(self.number)) for text in texts]
+        parts = np.stack([np.ones(p.shape), scored.chosen(), p], axis=1)
+        np.add.at(self.table, numbers, parts * ~scored.blank[:, None, None])
+        for row, at in checked.items():
+            for id in self.ids & {"", texts[row].id}:
+                self.holders[at, id][numbers[row]] += 1
 
-    def add(self, numbers: Array, scored: Scored, guide: Scored) -> None:
-        rows = ~scored.blank
-        np.add.at(self.documents, numbers[rows], 1)
-        np.add.at(self.sizes, numbers[rows], scored.chosen()[rows])
-        np.add.at(self.guesses, numbers[rows], guide.surer().probabilities()[rows])
-
-    def note(self, at: int, id: str, group: int) -> None:
-        """Notes that a document has the checked text number `at`."""
-        self.copies[at, group] += 1
-        if id in self.ids:
-            self.by_id[at, id] = group
-
-    def _members(self, at: Array, ids: list[str]) -> Any:
+    def _members(self, origins: list[tuple[int, str]]) -> Sparse:
         """(G, n): the group of each checked row. If its id does not tell, its text's copies do."""
-        copies = sparse.csr_array(([*self.copies.values()], np.transpose([*self.copies])))
-        members = sparse.lil_array(copies[at] / copies[at].sum(axis=1)[:, None])
-        for row, key in enumerate(zip(at.tolist(), ids, strict=True)):
-            if key in self.by_id:
-                members.rows[row], members.data[row] = [self.by_id[key]], [1.0]
+        members = sparse.lil_array((len(origins), len(self.number)))
+        for row, (at, id) in enumerate(origins):
+            holders = self.holders.get((at, id)) or self.holders[at, ""]
+            members[[row], list(holders)] = np.divide([*holders.values()], holders.total())
         if n_split := sum(len(own) > 1 for own in members.rows):
             problem = f"{n_split:,} checked rows have a text that several groups hold"
             warn(f"{problem}, and count in part for each: keep the sample's column `id`")
-        members.resize(len(at), len(self.names))
         return members.T.tocsr()
 
-    def estimated(
-        self, classes: list[Any], truth: Array, x: Array | None, at: Array, ids: list[str]
-    ) -> dict[Any, Group]:
-        """The groups' shares. `x` has the checked rows' guesses, unless those would flatter."""
-        if not (n_groups := len(self.names)):
+    def groups(self, classes: list[Any], origins: Any = (), *sample: Array) -> dict[Any, Group]:
+        """The groups, in order. `sample` is the truth and x of the checked rows, if there are any."""
+        if not self.number:
             return {}
-        more = (0, 0), (0, len(classes) - self.sizes.shape[1])  # columns for any found classes
-        sizes, sums = (np.pad(table[:n_groups], more) for table in (self.sizes, self.guesses))
-        x, sums = (0 * truth, 0 * sums) if x is None else (np.pad(x, more), sums)
-        members = self._members(at, ids)
-        counts = estimates.by_group(truth, x, members, sums, self.documents[:n_groups])
-        return self._groups(classes, counts, sizes, members.sum(axis=1))
-
-    def unchecked(self, classes: list[Any]) -> dict[Any, Group]:
-        """The groups' predicted shares, which stand in for the true ones."""
-        sizes = self.sizes[: len(self.names)]
-        return self._groups(classes, [sizes] * 3, sizes, np.zeros(len(sizes)))
-
-    def _groups(self, classes: list[Any], counts: Any, sizes: Array, checked: Array) -> Any:
-        found = {}
-        figures = np.array([*counts, sizes]) / self.documents[: len(sizes), None].clip(1)
-        for g in sorted(self.documents.nonzero()[0], key=lambda g: _in_order(self.names[g])):
-            name, own = self.names[g], map(Estimate._make, figures[:, g].T.tolist())
-            of_classes = dict(zip(classes, own, strict=True))
-            group = Group(of_classes, int(self.documents[g]), float(checked[g]))
-            found[name if name[1:] else name[0]] = group
+        found, more = {}, [(0, 0), (0, 0), (0, len(classes) - self.table.shape[2])]
+        documents, sizes, sums = np.pad(self.table[: len(self.number)], more).transpose(1, 0, 2)
+        members, counts = self._members(origins), np.array([sizes] * 3)
+        if sample:
+            counts = estimates.by_group(*sample, members, sums, documents[:, :1])
+        for name, g in sorted(self.number.items(), key=lambda pair: _in_order(pair[0])):
+            if size := int(documents[g, 0]):
+                figures = np.vstack([counts[:, g], sizes[g]]).T / size
+                of_classes = dict(zip(classes, map(Estimate._make, figures.tolist()), strict=True))
+                found[name if name[1:] else name[0]] = Group(of_classes, size, members[[g]].sum())
         if n_unknown := sum(own.documents for g, own in found.items() if UNKNOWN in parts_of(g)):
             warn(f"{n_unknown:,} documents have a blank or unreadable value: they are {UNKNOWN}")
         return found
@@ -174,25 +141,26 @@ def _in_order(parts: tuple[Any, ...]) -> list[Any]:
 # Which group a text is in
 
 
-def with_groups(texts: Iterable[Any], groups: Iterable[Any] | None) -> Iterator[str]:
-    """A caller's texts, each with its group. Its id is its row's number, as in a file."""
-    if groups is None:
-        yield from strings(texts)
-        return
+def with_groups(texts: Iterable[Any], groups: Iterable[Any]) -> Iterator[str]:
+    """The texts, each with its group as that was first spelt. An id is else the row's number."""
+    spelling: dict[Any, tuple[Any, ...]] = {}
     for row, (text, group) in enumerate(zip_longest(strings(texts), groups, fillvalue=...), 1):
         if text is ... or group is ...:
             raise ValueError("groups must have one value for each text")
-        yield Filed.of(text, id=str(row), group=parts_of(group))
+        parts = tuple(part if is_filled(part) else UNKNOWN for part in parts_of(group))
+        name = spelling.setdefault(tuple(map(class_key, parts)), parts)
+        if len(spelling) > MOST_GROUPS:
+            problem = f"there are over {MOST_GROUPS:,} groups, such as {name_of(name)!r:.60}"
+            raise InputError(problem, "choose a column with fewer values, or a longer period")
+        yield Filed.of(text, id=id_of(text) or str(row), group=name)
 
 
-def by_columns(rows: Iterable[Document], by: list[str], day_first: Any, path: str) -> Iterator[str]:
-    """A table's texts, each with its group. `by` has columns' names, or such as date:month."""
+def by_columns(rows: Iterable[Document], by: list[str], day_first: Any, path: str) -> Iterator[Any]:
+    """Each document's group. `by` has columns' names, or such as date:month."""
     orders = [{True, False} if day_first is None else {day_first} for _ in by]
-    for batch in in_batches((row for row in rows if row.text.strip()), first=20_000):
+    for batch in in_batches(rows, first=20_000):
         with located(path):
-            columns = [_values(batch, *own) for own in zip(by, orders, strict=True)]
-        for row, *group in zip(batch, *columns, strict=True):
-            yield Filed.of(row.text, id=row.id, group=tuple(group))
+            yield from zip(*map(partial(_values, batch), by, orders), strict=True)
 
 
 def column_and_unit(by: str) -> tuple[str, str]:
@@ -261,10 +229,11 @@ def _kind(part: str) -> str:
     return "m" if part in _MONTHS else "?"
 
 
-def day_of(name: Any) -> int | None:
-    """About when a period starts, in days; or None if this is no period's name."""
+def day_of(name: Any) -> int:
+    """About when a period starts, in days; or 0 if this is no period's name."""
     with suppress(ValueError):
         if found := re.fullmatch(r"((?:1[5-9]|20)\d\d(?:-\d\d)*)(?:-?Q(\d)|-W(\d\d))?", str(name)):
             start, quarter, week = found.groups("0")
-            return int(np.datetime64(start, "D").astype(int)) + 91 * int(quarter) + 7 * int(week)
-    return None
+            first = date.fromisoformat(f"{start}-01-01"[:10])
+            return first.toordinal() + 91 * int(quarter) + 7 * int(week)
+    return 0
