@@ -198,7 +198,7 @@ def label(run: Run) -> None:
 
 def labels_of_rows(task: Task, adviser: Adviser) -> Array:
     label_of = dict(zip(map(excerpt, task.texts), task.labels, strict=True))
-    return np.array([label_of[text] for text in adviser.rows])
+    return np.array([label_of[text] for text in adviser.texts])
 
 
 def answered(task: Task, seed: int, types: bool) -> dict[str, list[str]]:

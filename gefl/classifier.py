@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, compress, islice
+from dataclasses import KW_ONLY, dataclass
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ from .text import Counted, Reader, Tokenizer, document_frequencies, numbered, wi
 __all__ = ["Explanation", "TextClassifier"]
 
 
+@dataclass(eq=False, repr=False)
 class TextClassifier(gefl.Estimator):
     """`TextClassifier({"hockey": ["puck", "goalie*"], ...}).fit(texts).predict(texts)`
 
@@ -51,24 +53,17 @@ class TextClassifier(gefl.Estimator):
     for each word) and `sizes_` (documents for each class).
     """
 
-    def __init__(
-        self,
-        words: Mapping[Any, Any],
-        *,
-        paper: bool = False,
-        proportions: Mapping[Any, float] | None = None,
-        tokenizer: Tokenizer | None = None,
-        seed: int = 0,
-        verbose: bool = False,
-        flat_decision: bool = False,
-        encoder: Source | None = None,
-        multi_label: bool = False,
-        folds: int = 5,
-    ) -> None:
-        self.words, self.paper, self.proportions = words, paper, proportions
-        self.tokenizer, self.seed, self.verbose = tokenizer, seed, verbose
-        self.flat_decision, self.encoder, self.multi_label = flat_decision, encoder, multi_label
-        self.folds = folds
+    words: Mapping[Any, Any]
+    _: KW_ONLY
+    paper: bool = False
+    proportions: Mapping[Any, float] | None = None
+    tokenizer: Tokenizer | None = None
+    seed: int = 0
+    verbose: bool = False
+    flat_decision: bool = False
+    encoder: Source | None = None
+    multi_label: bool = False
+    folds: int = 5
 
     def fit(
         self,
@@ -181,7 +176,7 @@ class TextClassifier(gefl.Estimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"folds": 5} | state)
+        vars(self).update(state)
         if "model_" in state:
             contents, tokenizer, source = state["model_"]
             self.model_ = Stored(contents).classifier(tokenizer, source)
@@ -696,10 +691,6 @@ def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> lis
     owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
     sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
     strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
-    learnt: list[list[str]] = [[] for _ in range(n_classes)]
-    ranked = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]
-    for y, found in enumerate(learnt):
-        of_class = (words[j] for j in ranked[best[ranked] == y])
-        new = (w for w in of_class if w not in own and w not in text.STOP_WORDS and "0" not in w)
-        found += islice(new, 50)
-    return learnt
+    is_new = [w not in own and w not in text.STOP_WORDS and "0" not in w for w in words]
+    ranked = views.ranked(strengths * is_new)
+    return [[words[j] for j in ranked[best[ranked] == y][:50]] for y in range(n_classes)]

@@ -384,7 +384,9 @@ def suggest(options: Options) -> None:
     rows: list[Any] = [["word", "class", "documents"]]
     if options.themes:
         rows = [["documents", "words", "example"]]
-        for size, own, example in islice(adviser.themes(words), options.count or labeling.THEMES):
+        for size, own, example, _ in islice(
+            adviser.themes(words), options.count or labeling.THEMES
+        ):
             rows.append([size, ", ".join(own), example])
     else:
         for word, name in adviser.to_add(words, 50 if options.count is None else options.count):

@@ -10,8 +10,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
-from itertools import compress, count, islice, repeat, zip_longest
+from functools import partial
+from itertools import chain, compress, count, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,33 +21,12 @@ from scipy import sparse
 import gefl
 from gefl import Array, kernels
 
-from . import files, recipe, views, wordlists
+from . import files, recipe, text, views, wordlists
 from .checking import drawn
-from .constraints import (
-    Constraints,
-    Lexicon,
-    class_key,
-    constraints_of,
-    entries_of,
-    from_names,
-    parse_entry,
-    presence_of,
-)
+from .constraints import Lexicon, class_key, constraints_of, from_names, presence_of
 from .documents import read_documents
 from .files import InputError, PathLike, say
-from .text import (
-    LETTERS,
-    STOP_WORDS,
-    UNSPACED,
-    Matcher,
-    Reader,
-    Stream,
-    cut,
-    document_frequencies,
-    numbered,
-    respell,
-    without_markup,
-)
+from .text import LETTERS, STOP_WORDS, UNSPACED, document_frequencies, respell
 
 __all__: list[str] = []
 
@@ -64,18 +43,20 @@ QUICK = recipe.Settings(
 # tasks of docs/checking.md.
 PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
 APARTNESS = 4  # for a theme
-THEMES, THEME_WORDS = 5, 6
+THEMES = 5
+Words = Mapping[Any, Any]
 
 
 class Theme(NamedTuple):
-    documents: int  # that have no listed word
+    documents: int  # in the whole collection
     words: list[str]
     example: str
+    rows: Array  # among the adviser's texts
 
 
-def excerpt(text: str) -> str:
+def excerpt(document: str) -> str:
     """The part of a text that advice rests on. A link's letters would pass for words."""
-    return re.sub(r"https?://\S+", " ", without_markup(text))[:CHARACTERS]
+    return re.sub(r"https?://\S+", " ", text.without_markup(document))[:CHARACTERS]
 
 
 class Adviser:
@@ -83,143 +64,109 @@ class Adviser:
 
     def __init__(self, texts: Iterable[str], seed: int = 0) -> None:
         counter = count()
-        starts = (text[:50_000] for text, _ in zip(filter(str.strip, texts), counter, strict=False))
+        starts = (one[:50_000] for one, _ in zip(filter(str.strip, texts), counter, strict=False))
         sample, self.seed = Counter(map(excerpt, drawn(starts, SAMPLE, seed))), seed
-        self.texts = list(sample)
-        self.stream = cut(map(respell, self.texts))
-        X, terms, self.reading = Reader().count(self.texts)
-        self.rows = list(compress(self.texts, ~self.reading.blank))
-        # How many of all the documents each row stands for
-        self.weights = np.array([*map(sample.get, self.rows)]) * next(counter) / sample.total()
-        sizes = document_frequencies(X)
-        kept = np.flatnonzero(sizes >= min(2, len(self.texts) // 100))
-        self.columns = [terms[j] for j in kept]
-        self.X, self.lexicon = X[:, kept], Lexicon(self.columns)
-        self.view = views.WordView(self.X, self.columns, recipe.text_length(X) < QUICK.short_text)
+        X, terms, reading = text.Reader().count(sample)
+        self.texts = list(compress(sample, ~reading.blank))
+        # How many of all the documents each of these texts stands for
+        self.weights = np.array([*map(sample.get, self.texts)]) * next(counter) / sample.total()
+        self.stream = text.cut(map(respell, self.texts))
+        is_kept = document_frequencies(X) >= min(2, len(self.texts) // 100)
+        self.X, terms = X[:, np.flatnonzero(is_kept)], list(compress(terms, is_kept))
+        self.lexicon = Lexicon(terms)
+        self.view = views.WordView(self.X, terms, recipe.text_length(X) < QUICK.short_text)
         # The candidates: words that a person can judge, and then phrases.
-        is_askable = ~_function_words(self.columns, sizes[kept])
-        is_askable &= np.array(list(map(_is_worth_asking, self.columns)), bool)
-        words = [self.columns[j] for j in np.flatnonzero(is_askable)]
+        askable = np.flatnonzero(_is_askable(terms, document_frequencies(self.X)))
+        self.counts, words = self.X[:, askable], [terms[j] for j in askable]
         phrases = _phrases(self.stream, set(words))
-        self.counts = self.X[:, np.flatnonzero(is_askable)]
-        self.candidates = words + phrases
+        self.candidates, self.number = words + phrases, text.numbered(words + phrases)
         self.occurs = sparse.hstack([self.counts.sign(), self._written(phrases)], "csr")
-        self.number = numbered(self.candidates)
         self.sizes = document_frequencies(self.occurs)
+        # Cohesion is the mean cosine between a candidate's documents, shrunk if they are few.
+        self.points = views.latent(self.view.spelt, 100, seed)
+        of_pairs = ((self.occurs.T @ self.points) ** 2).sum(axis=1) - self.sizes
+        self.cohesion = (of_pairs / (self.sizes + 1) ** 2).clip(0.001)
 
     def _written(self, words: list[str]) -> gefl.Sparse:
-        found = Matcher(words).find(self.stream)
-        return found.counts((len(self.texts), len(words)))[~self.reading.blank].sign()
+        return text.Matcher(words).find(self.stream).counts((len(self.texts), len(words))).sign()
 
-    @cached_property
-    def _word_topic(self) -> Array:
-        """LDA, as in Section 4.1, on about half a million tokens."""
-        X = self.counts[:: int(self.counts.sum() // 500_000) + 1]
-        return gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)[0]
-
-    @cached_property
-    def _points(self) -> Array:
-        return views.latent(self.view.spelt, 100, self.seed)
-
-    @cached_property
-    def _cohesion(self) -> Array:
-        """The mean cosine between a candidate's documents, shrunk if they are few."""
-        sums = kernels.transposed_product(self.occurs, self._points)
-        of_pairs = (sums**2).sum(axis=1) - self.sizes
-        return (of_pairs / (self.sizes + 1) ** 2).clip(0.001)
+    def _supervision(self, words: Words) -> recipe.Supervision:
+        constraints = constraints_of(words, multi_label=True)  # so that one class is enough
+        written, form = self._written(constraints.words), QUICK.form_degree(self.X)
+        presence = presence_of(constraints, written, self.X, self.lexicon, form, QUICK.enough)
+        no_labels = np.zeros((len(self.texts), len(constraints.classes)))
+        return recipe.Supervision(constraints, presence.degrees, no_labels)
 
     def _novelty(self, is_new: Array) -> Array:
         """A word's merit as a theme's seed: its documents are many, alike, and mostly new."""
-        n_new = self.occurs.T @ is_new.astype(float)
-        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self._cohesion
+        n_new = self.occurs.T @ is_new
+        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion
 
-    def themes(self, words: Mapping[Any, Any] | None) -> Iterator[Theme]:
+    def themes(self, words: Words | None) -> Iterator[Theme]:
         """Groups of like documents that have no listed word, the most telling first."""
-        for rows, own in self.theme_rows(words):
-            size = round(self.weights[rows].sum())
-            yield Theme(size, own, " ".join(self.rows[rows[0]].split())[:200])
-
-    def theme_rows(self, words: Mapping[Any, Any] | None) -> Iterator[tuple[Array, list[str]]]:
-        """Each theme's rows, from the most typical, and its words."""
-        is_new = np.ones(len(self.rows), bool)
-        if words:
-            is_new = (
-                self._supervision(constraints_of(words, multi_label=True)).votes.max(axis=1) < 0.45
-            )
-        while (merit := self._novelty(is_new)).any():
+        votes = self._supervision(words).votes if words else np.zeros((len(self.texts), 1))
+        is_new = votes.max(axis=1) < 0.45  # less than another form of a word gives
+        while (novelty := self._novelty(is_new)).any():
             # A theme starts as one word's documents, and moves twice to those near their centre.
-            seed = merit.argmax()
+            seed = novelty.argmax()
             has_seed = is_near = self.occurs[:, [seed]].toarray()[:, 0] > 0
             for _ in range(2):
-                centre = self._points[is_near & is_new].mean(axis=0, keepdims=True)
-                likeness = views.inner_products(self._points, centre)[:, 0] / (centre**2).sum()
-                is_near = likeness > 0.6  # of a typical member's
-            rows = np.flatnonzero(is_near & is_new)
-            if len(rows) < 3:
-                return
+                centre = self.points[is_near & is_new].mean(axis=0)
+                likeness = (self.points * centre).sum(axis=1) / (centre @ centre + 1e-12)
+                is_near = likeness > 0.6  # where its mean document has 1
+                if len(rows := np.flatnonzero(is_near & is_new)) < 3:
+                    return
             # Its words are common in it, and mostly found in documents like its own.
-            purity = self.occurs.T @ is_near.astype(float) / (self.sizes + 2)
-            merit = self.occurs[rows].sum(axis=0) * purity**2 * (purity > 0.5)
-            best = dict.fromkeys(
-                [seed, *np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)]]
-            )
-            yield (
-                rows[np.argsort(-likeness[rows])],
-                [self.candidates[j] for j in best][:THEME_WORDS],
-            )
+            purity = self.occurs.T @ is_near / (self.sizes + 2)
+            best = views.ranked(self.occurs[rows].sum(axis=0) * purity**2 * (purity > 0.5))
+            own = [self.candidates[j] for j in [seed, *best[best != seed][:5]]]
+            example = " ".join(self.texts[rows[likeness[rows].argmax()]].split())
+            yield Theme(round(self.weights[rows].sum()), own, example[:200], rows)
             is_new &= ~has_seed & (likeness < 0.4)
 
-    def to_add(self, words: Mapping[str, Any] | None, count: int) -> list[tuple[str, str]]:
+    def to_add(self, words: Words | None, count: int) -> list[tuple[str, str]]:
         """The words whose class is clear; and then, with no class, others that are worth asking."""
         clear = dict(islice(self.suggestions(words, clear=True), count))
         others = ((word, "") for word, _ in self.suggestions(words) if word not in clear)
         return [*clear.items(), *islice(others, count - len(clear))]
 
     def suggestions(
-        self, words: Mapping[str, Any] | None = None, misses: Any = None, clear: bool = False
-    ) -> Iterator[tuple[str, str]]:
+        self, words: Any = None, misses: Any = (), clear: bool = False
+    ) -> Iterator[Any]:
         """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
 
         `misses` counts the suggestions for each class that went elsewhere; it then waits longer.
         Classes whose words match nothing come first, with the seeds of themes.
         """
-        queues: list[Iterable[tuple[int, str]]] = []
-        offered = set()
         if words:
-            constraints = constraints_of(words)
-            offered = set(map(respell, constraints.words))
-            queues = self._queues(constraints, misses or {}, clear)
-        queues = queues or [zip(gefl.lda_features(self._word_topic, 5000), repeat(""))]
-        for turn in zip_longest(*queues):
-            for j, name in filter(None, turn):
-                if self.candidates[j] not in offered:
-                    offered.add(self.candidates[j])
-                    yield self.candidates[j], name
+            given = self._supervision(words)
+            offered = set(map(respell, given.constraints.words))
+            queues = self._queues(given, Counter(misses), clear)
+        else:  # LDA, as in Section 4.1, on about half a million tokens
+            X, offered = self.counts[:: int(self.counts.sum() // 500_000) + 1], set()
+            word_topic, _ = gefl.lda(X, 20, sweeps=100, alpha=0.1, seed=self.seed)
+            queues = [zip(gefl.lda_features(word_topic, 5000), repeat(""))]
+        for j, name in filter(None, chain.from_iterable(zip_longest(*queues))):
+            if self.candidates[j] not in offered:
+                offered.add(self.candidates[j])
+                yield self.candidates[j], name
 
-    def unheard(self, words: Mapping[str, Any]) -> list[str]:
+    def unheard(self, words: Words) -> list[str]:
         """The classes whose words match next to nothing. A typed word helps those the most."""
-        constraints = constraints_of(words)
-        is_taught = _is_taught(self._supervision(constraints).votes.clip(0, 1))
-        return list(compress(constraints.classes, ~is_taught & constraints.votes.any(axis=0)))
+        given = self._supervision(words)
+        return list(compress(given.constraints.classes, given.is_listed & ~_is_taught(given)))
 
-    def _supervision(self, constraints: Constraints) -> recipe.Supervision:
-        written, form = self._written(constraints.words), QUICK.form_degree(self.X)
-        presence = presence_of(constraints, written, self.X, self.lexicon, form, QUICK.enough)
-        no_labels = np.zeros((self.X.shape[0], len(constraints.classes)))
-        return recipe.Supervision(constraints, presence.degrees, no_labels)
-
-    def _queues(self, constraints: Constraints, misses: Mapping[str, int], clear: bool) -> Any:
-        """For each class, from the weakest, its candidates in order of merit; or its `clear` ones."""
-        given = self._supervision(constraints)
+    def _queues(self, given: recipe.Supervision, misses: Counter[str], clear: bool) -> list[Any]:
+        """For each class, from the weakest, its candidates by merit; or only its `clear` ones."""
         votes, anchor = given.votes.clip(0, 1), QUICK.vote * given.votes.clip(-2, 2)
         reach, is_new = votes.sum(axis=0), 1 - votes.max(axis=1, keepdims=True)
         job = recipe.Job(self.view, None, given, QUICK)
         scores = recipe.spread(job, anchor, anchor, range(QUICK.rounds))
         q, _ = kernels.class_probabilities(scores)
         # The classes whose words match next to nothing are sought together, as one more class.
-        is_taught = _is_taught(votes)
+        is_taught = _is_taught(given)
         q = np.column_stack([q[:, is_taught], q[:, ~is_taught].sum(axis=1)])
-        names = [*(constraints.classes[y] for y in np.flatnonzero(is_taught)), ""]
+        names = [*compress(given.constraints.classes, is_taught), ""]
         # A good word is mostly of one class, keeps to one topic, and reaches doubtful documents
         # that no word has reached yet.
         by_class = kernels.transposed_product(self.occurs, q)
@@ -227,7 +174,7 @@ class Adviser:
         doubt = 1 - 0.9 * q.max(axis=1, keepdims=True)
         unreached = kernels.transposed_product(self.occurs, q * is_new)
         needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
-        merit = purity**PURITY * self._cohesion[:, None] ** COHESION * needed**NEED
+        merit = purity**PURITY * self.cohesion[:, None] ** COHESION * needed**NEED
         merit *= by_class == by_class.max(axis=1, keepdims=True)
         if clear:  # EM gives every document some class, so the listed words must agree
             by_votes = self.occurs.T @ (votes / votes.sum(axis=1, keepdims=True).clip(1))
@@ -238,50 +185,44 @@ class Adviser:
         merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already
 
         # A class is weak if its words are few and reach few documents.
-        n_words = np.append((constraints.votes > 0).sum(axis=0)[is_taught], 0)
-        waits = np.array([misses.get(name, 0) for name in names])
+        n_words = np.append((given.constraints.votes > 0).sum(axis=0)[is_taught], 0)
+        waits = np.array([misses[name] for name in names])
         strength = (np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
         strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9
-        queues = []
-        for y in np.argsort(strength, kind="stable"):
-            best = np.argsort(-merit[:, y], kind="stable")[: np.count_nonzero(merit[:, y])]
-            queues.append(zip(best, repeat(names[y])))
-        return queues
+        weakest_first = np.argsort(strength, kind="stable")
+        return [zip(views.ranked(merit[:, y]), repeat(names[y])) for y in weakest_first]
 
     def examples(self, word: str, count: int = 3) -> Iterator[str]:
         rows = self.occurs[:, [self.number[word]]].nonzero()[0]
         for row in rows[:: max(len(rows) // count, 1)][:count]:
-            text = " ".join(self.rows[row].split())
-            found = re.search(rf"\b{re.escape(word)}\b", text, re.IGNORECASE)
-            at = found.start() if found else max(respell(text).find(word.split()[0]), 0)
+            line = " ".join(self.texts[row].split())
+            found = re.search(rf"\b{re.escape(word)}\b", line, re.IGNORECASE)
+            at = found.start() if found else max(respell(line).find(word.split()[0]), 0)
             end = at + len(word)
-            yield f"{text[max(at - 28, 0) : at]:>28}[{text[at:end]}]{text[end : end + 28]}"
+            yield f"{line[max(at - 28, 0) : at]:>28}[{line[at:end]}]{line[end : end + 28]}"
 
 
-def _is_worth_asking(term: str) -> bool:
-    """A person can judge a word, but not a lone letter or the shape of a number."""
-    return len(term) > 1 and term.translate(LETTERS) == term and " " not in term
-
-
-def _is_taught(votes: Array) -> Array:
+def _is_taught(given: recipe.Supervision) -> Array:
     """True for a class whose words reach a fiftieth of an even share of the documents."""
-    n, n_classes = votes.shape
-    return votes.sum(axis=0) >= max(1, 0.02 * n / n_classes)
+    n, n_classes = given.targets.shape
+    return given.votes.clip(0, 1).sum(axis=0) >= max(1, 0.02 * n / n_classes)
 
 
-def _function_words(words: list[str], sizes: Array) -> Array:
-    """True for English stop words, and for short, frequent words of any script with spaces."""
-    lengths = np.array([np.inf if UNSPACED.match(word) else len(word) for word in words])
-    is_english = np.array([word in STOP_WORDS for word in words], bool)
+def _is_askable(terms: list[str], sizes: Array) -> Array:
+    """False for a lone letter, the shape of a number, and a function word of any language."""
+    is_word = [len(term) > 1 and term.translate(LETTERS) == term for term in terms]
+    is_common = np.array([term in STOP_WORDS for term in terms], bool)
     share = sizes / max(sizes.sum(), 1)
-    if share[is_english].sum() > 0.15:  # in English the list will do, and "bag" and "tax" stay
-        return is_english
-    is_rich = len(words) > 500  # in a vocabulary of a few words, all are frequent
-    longest = 3 + (share > 0.002) + (share > 0.004)  # a commoner word may be longer
-    return is_english | (is_rich & (share > 0.001) & (lengths <= longest))
+    # Without a list, short and frequent words go. In English those would be "bag" and "tax", and
+    # in a vocabulary of a few words, all are frequent.
+    if share[is_common].sum() < 0.15 and len(terms) > 500:
+        lengths = np.array([np.inf if UNSPACED.match(term) else len(term) for term in terms])
+        longest = 3 + (share > 0.002) + (share > 0.004)  # a commoner word may be longer
+        is_common |= (share > 0.001) & (lengths <= longest)
+    return np.array(is_word, bool) & ~is_common
 
 
-def _phrases(stream: Stream, words: set[str]) -> list[str]:
+def _phrases(stream: text.Stream, words: set[str]) -> list[str]:
     """Pairs of words that mostly stand together."""
     ids, _, distinct = stream
     is_word = np.array([piece in words for piece in distinct], bool)[ids]
@@ -291,7 +232,7 @@ def _phrases(stream: Stream, words: set[str]) -> list[str]:
     first, second = np.divmod(keys, max(len(distinct), 1))
     sizes = np.bincount(ids, minlength=len(distinct))
     is_phrase = (counts >= 5) & (counts > 0.3 * np.minimum(sizes[first], sizes[second]))
-    best = np.flatnonzero(is_phrase)[np.argsort(-counts[is_phrase], kind="stable")[:2000]]
+    best = views.ranked(counts * is_phrase)[:2000]
     return [f"{distinct[first[k]]} {distinct[second[k]]}" for k in best]
 
 
@@ -406,10 +347,10 @@ class Labeling:
 
     def _edit(self, change: Any, word: str, name: str) -> None:
         # Read again, in case the user changed the list meanwhile.
-        text = change(files.read_text(self.path, self.encoding), word, name, self.path)
+        changed = change(files.read_text(self.path, self.encoding), word, name, self.path)
         marked = self.path.read_bytes().startswith(codecs.BOM_UTF8)
         with files.replacing(self.path) as partial:
-            partial.write_text(text, "utf-8-sig" if marked else self.encoding, newline="")
+            partial.write_text(changed, "utf-8-sig" if marked else self.encoding, newline="")
             self.words = wordlists.read_words(partial, self.encoding)  # or the good list stays
 
 
@@ -464,14 +405,11 @@ def _typed(prompt: str, pressed: Iterator[str]) -> str:
 
 
 def _typed_word(pressed: Iterator[str]) -> str:
-    word = _typed("your word: ", pressed)
     try:
-        if not word or (entries_of(word) == [word] and ":" not in word and " #" not in word):
-            return word and parse_entry(word) and word
-        say("error: type one word or phrase")
+        return (word := _typed("your word: ", pressed)) and wordlists.one_entry(word)
     except InputError as error:
         say(f"error: {error}")
-    return ""
+        return ""
 
 
 def _typed_class(pressed: Iterator[str], names: list[str]) -> str | None:

@@ -15,7 +15,6 @@ What is not on the slides comes last: checks, and the stacking of measurements f
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,6 +27,7 @@ from scipy import optimize, sparse
 import gefl
 from gefl import Array, Sparse, kernels
 
+from .files import warn
 from .sequences import CRF, LogisticRegression, token_features
 
 __all__ = [
@@ -242,7 +242,7 @@ def learn(
         theta_is_best = report.converged
 
     if not converged and rounds is None:
-        warnings.warn(f"training did not converge in {last} rounds", gefl.ConvergenceWarning, 2)
+        warn(gefl.ConvergenceWarning(f"training did not converge in {last} rounds"))
     soft.warn_of_unmet(q)
     tilt = part.tilt_on_pool(problem.tilt(beta))
     return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
@@ -522,7 +522,7 @@ def _problem(
     for m in measurements:
         _check(family, m)
         if not m.sigma.nnz:
-            warnings.warn(f"{m.name} covers no token and is ignored", stacklevel=3)
+            warn(f"{m.name} covers no token and is ignored")
         elif _is_hard(family, m):
             hard.append(m)
         else:
@@ -640,7 +640,7 @@ class Part:
     def train(self, term: gefl.Term, start: Array | None, max_iter: int = 1000) -> Array:
         theta, report = self.improve(term, start, max_iter)
         if not report.converged and report.iterations == max_iter:
-            warnings.warn(f"training did not converge: {report.reason}", gefl.ConvergenceWarning, 3)
+            warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
         return theta
 
     def improve(
@@ -652,7 +652,7 @@ class Part:
         options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
         theta, report = gefl.train(self.X, term, self.pool.width, bias=False, **options)
         if not report.converged and report.iterations < max_iter:
-            warnings.warn(report.reason, gefl.ConvergenceWarning, stacklevel=3)
+            warn(gefl.ConvergenceWarning(report.reason))
         return theta, report
 
     def supervised(self, hard: HardLabels) -> Array:
@@ -702,19 +702,17 @@ class HardLabels:
         self.support = np.zeros(part.shape)
         self.support.ravel()[part.stack(measurements).indices] = -np.inf
         of_labels = self.support[: len(part.tokens), : len(part.pool.labels)]
-        clashes = np.flatnonzero(np.isinf(of_labels).all(axis=1))
-        if len(clashes):
-            _warn_of_clashes(measurements, part.tokens[clashes], part.pool.width)
+        if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
+            tokens, width = part.tokens[clashes], part.pool.width
+            names = [
+                m.name for m in measurements if np.isin(m.sigma.indices // width, tokens).any()
+            ]
+            clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
+            warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
             of_labels[clashes] = 0
         undecided = np.flatnonzero(np.isfinite(of_labels).sum(axis=1) > 1)
         undecided_before = np.searchsorted(undecided, part.family.starts)
         self.labeled = np.diff(undecided_before) == 0
-
-
-def _warn_of_clashes(measurements: Sequence[Measurement], tokens: Array, width: int) -> None:
-    names = [m.name for m in measurements if np.isin(m.sigma.indices // width, tokens).any()]
-    clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
-    warnings.warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}", stacklevel=5)
 
 
 class SoftMeasurements:
@@ -746,8 +744,7 @@ class SoftMeasurements:
             sizes = [len(m.tau) for m in self.measurements]
             owner = np.repeat(np.arange(len(sizes)), sizes)
             names = "; ".join(self.measurements[i].name for i in np.unique(owner[missed]))
-            message = f"contradictory or impossible measurements were not met: {names}"
-            warnings.warn(message, stacklevel=3)
+            warn(f"contradictory or impossible measurements were not met: {names}")
 
 
 class Problem(NamedTuple):

@@ -66,7 +66,7 @@ def page(
     values["agreement"] = [*checking.of_agreement(estimate.agreement)][:2]
     values["shares"] = [(name, own, anchors.get(name)) for name, own in shares]
     values["widest"] = max(own.high for _, own in shares)
-    values["themes"] = [(n, ", ".join(words), _marked(text, words)) for n, words, text in themes]
+    values["themes"] = [(n, ", ".join(own), _marked(text, own)) for n, own, text, _ in themes]
     matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
     largest_first = np.argsort(-tally.sizes, kind="stable").tolist()
     values["sections"] = [
@@ -109,9 +109,7 @@ def _by_group(groups: dict[Any, Group], classes: list[Any]) -> Values:
     for some in (classes[first : first + COLUMNS] for first in range(0, len(classes), COLUMNS)):
         rows = [(name_of(g), own, map(own.classes.get, some)) for g, own in groups.items()]
         tables.append((some, rows))
-    # All the charts have one scale, which the wide intervals of a few small groups must not set.
-    highs = [[own.high for _, own in row] or [0] for _, row in bars]
-    top = max([np.median(highs, axis=1).max(), *(row[0][1].share for _, row in bars if row)])
+    top = max((own.high for _, row in bars for _, own in row), default=1)  # of every chart's scale
     charts = {"bars": bars, "lines": [*_lines(groups, classes)], "top": np.ceil(10 * top) / 10}
     left_out = len(groups) - len(largest)
     return charts | {"differences": clear[:5], "tables": tables, "left_out": left_out}

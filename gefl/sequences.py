@@ -195,10 +195,7 @@ class CRF(LogisticRegression):
     def infer(self, scores: Array, weights: Array) -> tuple[float, Array]:
         nodes, edges, shifts = self._potentials(scores)
         marginals = np.zeros_like(scores)
-        pairs = np.zeros_like(edges)
-        scales = np.empty_like(nodes[:, 0])
-        _forward_backward(nodes, edges, self.starts, weights, marginals, pairs, scales)
-        marginals[len(nodes) :, :-1] = pairs
+        scales = _forward_backward(nodes, edges, self.starts, weights, marginals)
         token_weights = np.repeat(weights, np.diff(self.starts))
         log_z = kernels.dot(token_weights, np.log(scales.real) + shifts)
         return log_z, marginals
@@ -236,18 +233,13 @@ class CRF(LogisticRegression):
 
 
 @kernels.inlined
-def _forward(
-    nodes: Array, edges: Array, first: int, last: int, alpha: Array, scales: Array
-) -> None:
+def _forward(nodes: Array, edges: Array, first: int, last: int, alpha: Any, scales: Any) -> None:
     """alpha[t] = p(y_t | tokens up to t). Rescaling keeps any length in range; Z is Π scales."""
     n_labels = len(edges)
     for t in range(first, last):
-        if t == first:
-            for y in range(n_labels):
-                alpha[t, y] = 1
-        else:
-            for y in range(n_labels):
-                alpha[t, y] = 0
+        for y in range(n_labels):
+            alpha[t, y] = t == first
+        if t > first:
             for before in range(n_labels):
                 weight = alpha[t - 1, before] * nodes[t, n_labels]
                 for y in range(n_labels):
@@ -265,20 +257,13 @@ def _forward(
 
 
 @kernels.kernel
-def _forward_backward(
-    nodes: Array,
-    edges: Array,
-    starts: Array,
-    weights: Array,
-    marginals: Array,
-    pairs: Array,
-    scales: Array,
-) -> None:
-    """Fill marginals[t] with p(y_t) and then p(y_t ≠ y_t-1), and add each p(y_t-1, y_t) to pairs.
+def _forward_backward(nodes: Array, edges: Array, starts: Array, weights: Array, out: Array) -> Any:
+    """Fill the table of marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
 
     All are multiplied by their sequence's weight. The arrays may be complex, for derivatives by the
-    complex step.
+    complex step. Returns the scales of `_forward`.
     """
+    marginals, pairs, scales = out[: len(nodes)], out[len(nodes) :], np.empty_like(nodes[:, 0])
     n_labels = len(edges)
     beta = np.empty_like(edges[0])
     ahead = np.empty_like(edges[0])
@@ -306,6 +291,7 @@ def _forward_backward(
                 pairs[before, before] += alpha * staying
                 marginals[t, n_labels] += alpha * changing
                 beta[before] = changing + staying
+    return scales
 
 
 @kernels.kernel

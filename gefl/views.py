@@ -134,6 +134,11 @@ def stop_words(X: Sparse, votes: Array, threshold: float) -> Array:
     return stop
 
 
+def ranked(merits: Array) -> Array:
+    """The places of the merits above 0, from the largest."""
+    return np.argsort(-merits, kind="stable")[: np.count_nonzero(merits > 0)]
+
+
 def _weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
     """The columns times their weights, and each row scaled to length 1."""
     values, places = matrix.data * weights[matrix.indices], (matrix.indices, matrix.indptr)
