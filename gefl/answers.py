@@ -10,15 +10,16 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 import gefl
 from gefl import Array
 
-from .constraints import SEPARATORS, class_key, class_numbers, one_slip_apart
+from .constraints import SEPARATORS, class_key, class_numbers, classes_of, one_slip_apart
 from .files import MAX_CELL, InputError, Option, located, warn
 
 __all__: list[str] = []
@@ -121,6 +122,36 @@ def _parts(label: str, number: Mapping[Any, int]) -> list[str]:
         is_class = class_key(part) in number
         names += [part] if is_class else re.split(rf"[{SEPARATORS}]|(?<=\S)#(?=[^#])", part)
     return [name.strip() for name in names if name.strip()]
+
+
+def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[int, list[Any]]:
+    """The names of the classes of each row that has a label."""
+    if several and labels is not None:
+        labels = _listed(labels, classes_of(list(words), several))
+    known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
+    filled = {row: label for row, label in known.items() if is_filled(label)}
+    named = {row: names_in(label, number, several) for row, label in filled.items()}
+    return {row: names for row, names in named.items() if names or several}
+
+
+def _listed(labels: Any, classes: list[Any]) -> Any:
+    """Lists of classes, from scikit-learn's table of 0 and 1. NaN or -1 marks an unlabelled row."""
+    if hasattr(labels, "columns") and {*labels.columns} == {*classes}:
+        labels = labels[classes]
+    elif hasattr(labels, "columns") and any(isinstance(name, str) for name in labels.columns):
+        raise ValueError(f"the columns of labels must be the classes, {classes}")
+    if sparse.issparse(labels):
+        labels = labels.toarray()
+    is_numeric = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
+    if getattr(labels, "ndim", 1) != 2 and not (is_numeric and len(classes) == 1):
+        labels = list(labels)
+        rows = (row if isinstance(row, list | np.ndarray) else [] for row in labels)
+        if not labels or not all(len(row) == len(classes) and {*row} <= {0, 1} for row in rows):
+            return labels
+    table = np.asarray(labels, float).reshape(len(labels), -1)
+    if table.shape[1] != len(classes):
+        raise ValueError(f"an array of labels needs a column for each of {classes}")
+    return [[*compress(classes, row)] if (row >= 0).all() else None for row in table]
 
 
 class Labels:

@@ -27,24 +27,19 @@ from .model import Model, Scored
 from .text import batches, strings
 
 __all__ = [
-    "Agreement",
-    "Chosen",
-    "Share",
-    "Shares",
-    "doubtful",
-    "read_checked",
-    "sample",
-    "sample_size",
-    "shares",
-]
+    "Agreement", "Chosen", "Share", "Shares",
+    "doubtful", "read_checked", "sample", "sample_size", "shares",
+]  # fmt: skip
+
+Texts = Iterable[str]
+DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row of a doubtful draw
+TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
 
 
 # The sample
 
 
-def sample(
-    texts: Iterable[str], count: int, seed: int = 0, exclude: Iterable[int] = ()
-) -> list[int]:
+def sample(texts: Texts, count: int, seed: int = 0, exclude: Iterable[int] = ()) -> list[int]:
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
     excluded = set(map(int, exclude))
     numbered = enumerate(strings(texts))
@@ -101,11 +96,7 @@ def sample_documents(
 
 
 def doubtful(
-    model: TextClassifier,
-    texts: Iterable[str],
-    count: int,
-    seed: int = 0,
-    exclude: Iterable[int] = (),
+    model: TextClassifier, texts: Texts, count: int, seed: int = 0, exclude: Iterable[int] = ()
 ) -> list[int]:
     """The positions of `count` texts that will teach the model most. Check them as `Chosen` rows.
 
@@ -145,9 +136,6 @@ def _doubt(model: Model, scored: Scored) -> Array:
     chance_of_error = abs(scored.chosen() - scored.probabilities())
     sizes = np.array([*model.summary.sizes.values()]) + 3
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
-
-
-DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row of such a draw
 
 
 def _is_doubtful(row: Document) -> bool:
@@ -310,9 +298,7 @@ class Shares(_Shares):
     groups: dict[Any, Group]  # empty if the texts had none
 
 
-def shares(
-    model: TextClassifier, texts: Iterable[str], checked: Checked, groups: Any = None
-) -> Shares:
+def shares(model: TextClassifier, texts: Texts, checked: Checked, groups: Any = None) -> Shares:
     """Each class's share of `texts`, with a 95% interval, from a random sample of them.
 
     `groups` may have a value for each text, such as its author, its month, or a tuple of both.
@@ -356,7 +342,7 @@ class Tally:
         scored = self.model.learnt.overrule(self.model.weights.score(*read), texts)
         return scored, self.by_words.score(*read) if self.by_words else scored
 
-    def of(self, texts: Iterable[str], groups: Any) -> Iterator[tuple[list[str], Scored]]:
+    def of(self, texts: Texts, groups: Any) -> Iterator[tuple[list[str], Scored]]:
         """Each batch of texts with its scores, once it is added."""
         for batch in batches(strings(texts) if groups is None else with_groups(texts, groups)):
             scored, guide = self._score(batch)
@@ -493,9 +479,6 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"To estimate its accuracy, {TO_SCORE}."
 
 
-TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
-
-
 def of_agreement(agreement: Agreement | None) -> Iterator[str]:
     """Two lines on any checkers' agreement, and then one for each disagreement."""
     if not agreement:
@@ -546,7 +529,11 @@ class Evaluation:
         model, texts = self.model, [document.text for document, _ in labeled]
         scored, is_held = model.learnt.held_out(model.score(texts), texts)
         fresh = ~scored.checked | is_held
-        truth = self._truth(labeled)[fresh]
+        truth = np.zeros((len(labeled), len(self.true)), bool)
+        for row, (document, label) in zip(truth, labeled, strict=True):
+            with files.located(self.source, _place(document)):
+                row[list(self.labels.numbers(label))] = True
+        truth = truth[fresh]
         guesses = np.array([scored.chosen(), model.voted(scored.present, self.seed)])
         guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, MOST_FOUND)])
         self.true += truth.sum(axis=0)
@@ -567,13 +554,6 @@ class Evaluation:
         self.held += is_held.sum()
         self.left_out += (~fresh).sum()
         self.seen += ((model.learnt.places(texts) >= 0) & ~scored.checked & ~is_held).sum()
-
-    def _truth(self, labeled: list[tuple[Document, str]]) -> Array:
-        truth = np.zeros((len(labeled), len(self.true)), bool)
-        for row, (document, label) in zip(truth, labeled, strict=True):
-            with files.located(self.source, _place(document)):
-                row[list(self.labels.numbers(label))] = True
-        return truth
 
     def _check(self) -> None:
         classes, foreign = self.model.classes, self.names[len(self.model.classes) :]
@@ -596,9 +576,7 @@ class Evaluation:
             warn(f"the model has no class {foreign}; those count as errors{hints}")
         ids = Counter((text.id, text) for text, _ in self.first_rows if id_of(text))
         if ids.total() > len(ids):
-            warn(
-                "some documents stand in several rows, and each row counts; gefl shares joins them"
-            )
+            warn("some documents stand in several rows, and each counts; gefl shares joins them")
         if not self.seen and (sign := self._suspicion()):
             warn(f"{sign}. If so, these scores do not hold for your documents")
 

@@ -1,5 +1,6 @@
 """Texts and words in, labels out: TextClassifier, and then `train`, with the steps of a fit."""
 
+import difflib
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,33 +9,18 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import gefl
 from gefl import Array, Sparse, kernels
 
 from . import answers, estimates, model, recipe, text, views
 from .answers import NONE, Checked, Checks
-from .constraints import (
-    Constraints,
-    Lexicon,
-    Presence,
-    class_key,
-    class_numbers,
-    classes_of,
-    constraints_of,
-    letters,
-    near_spellings,
-    parse_entry,
-    presence_of,
-    stated_sizes,
-    word_list,
-)
+from .constraints import Constraints, Presence, class_key, class_numbers, constraints_of, word_list
 from .encoders import Encoder, Source
 from .files import InputError, PathLike, Progress, warn
 from .model import Explanation, Learnt, Model, Scored, Stored, Summary, Unseen, Weights
 from .recipe import Settings, Supervision
-from .sizes import size_biases
+from .sizes import size_biases, stated_sizes
 from .text import Counted, Reader, Tokenizer, document_frequencies, numbered, within_limits
 
 __all__ = ["Explanation", "TextClassifier"]
@@ -213,7 +199,7 @@ def train(
     texts = list(say.of(within_limits(texts, len(words))))
 
     # 1. Words become constraints, and labels become numbers.
-    named = _named_labels(labels, len(texts), words, options.multi_label)
+    named = answers.named_labels(labels, len(texts), words, options.multi_label)
     more_classes = dict.fromkeys(y for own in named.values() for y in own)
     checks = answers.settled(checked, [*words, *more_classes], options.multi_label)
     constraints = constraints_of(words, checks.classes, options.multi_label)
@@ -222,7 +208,7 @@ def train(
     # 2. Texts become counts, and the constraints find their documents.
     say(f"counting the words of {len(texts):,} documents")
     reader, counted = _count(texts, constraints, options)
-    presence = _presence(counted, constraints, options, settings)
+    presence = recipe.presence(counted, constraints, settings, options.paper, options.multi_label)
     blank, targets = counted.reading.blank, examples.targets[~counted.reading.blank]
     catch_all = None if options.multi_label else constraints.catch_all
     sizes = stated_sizes(options.proportions, constraints.classes)
@@ -230,14 +216,15 @@ def train(
     heard = np.ones(len(constraints.words), bool) if encoder else _heard(counted, presence, given)
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
-    of_classes = _class_vectors(words, given, encoder) if encoder else None
+    of_classes = encoder.of_classes(words, constraints.classes, catch_all) if encoder else None
     corpus = _Corpus(texts, reader, counted, presence, vectors, of_classes, options, settings, say)
 
     # 3. The words alone show whether a sample is a random one. Shares will rest on them too.
+    learner = _by_paper if options.paper else _by_default
     by_words = profile = None
     if len(examples.sample):
         unlabeled = given._replace(targets=np.zeros_like(targets))
-        by_words, scored = _sized(_learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
+        by_words, scored = _sized(learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
         profile = scored.profile()
         sign = _suspicion(examples, scored, profile) or ""
         given = given._replace(has_sample=not sign.startswith(estimates.NO_SAMPLE))
@@ -252,7 +239,7 @@ def train(
     without_each = (np.where(is_held[~blank, None], 0, targets) for is_held in folds)
     with ThreadPoolExecutor(kernels.THREADS) as pool:
         each: Any = pool.map if folds and targets.size < SMALL else map
-        unsized, *of_folds = each(_learner(corpus, given), chain([targets], without_each))
+        unsized, *of_folds = each(learner(corpus, given), chain([targets], without_each))
     weights, scored = _sized(unsized, corpus, given._replace(proportions=sizes), examples)
     learnt = examples.learnt
     if options.folds and checks.texts:
@@ -270,38 +257,6 @@ def train(
     return Model(*said, reader, encoder, weights, learnt, summary, by_words, profile)
 
 
-def _named_labels(
-    labels: Any, n_texts: int, words: Mapping[Any, Any], several: bool
-) -> dict[int, list[Any]]:
-    """The names of the classes of each row that has a label."""
-    if several and labels is not None:
-        labels = _listed(labels, classes_of(list(words), several))
-    known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
-    filled = {row: label for row, label in known.items() if answers.is_filled(label)}
-    named = {row: answers.names_in(label, number, several) for row, label in filled.items()}
-    return {row: names for row, names in named.items() if names or several}
-
-
-def _listed(labels: Any, classes: list[Any]) -> Any:
-    """Lists of classes, from scikit-learn's table of 0 and 1. NaN or -1 marks an unlabelled row."""
-    if hasattr(labels, "columns") and {*labels.columns} == {*classes}:
-        labels = labels[classes]
-    elif hasattr(labels, "columns") and any(isinstance(name, str) for name in labels.columns):
-        raise ValueError(f"the columns of labels must be the classes, {classes}")
-    if sparse.issparse(labels):
-        labels = labels.toarray()
-    is_numeric = getattr(getattr(labels, "dtype", None), "kind", "O") in "biuf"
-    if getattr(labels, "ndim", 1) != 2 and not (is_numeric and len(classes) == 1):
-        labels = list(labels)
-        rows = (row if isinstance(row, list | np.ndarray) else [] for row in labels)
-        if not labels or not all(len(row) == len(classes) and {*row} <= {0, 1} for row in rows):
-            return labels
-    table = np.asarray(labels, float).reshape(len(labels), -1)
-    if table.shape[1] != len(classes):
-        raise ValueError(f"an array of labels needs a column for each of {classes}")
-    return [[*compress(classes, row)] if (row >= 0).all() else None for row in table]
-
-
 class _Examples(NamedTuple):
     targets: Array  # (n, L), as the recipe takes them
     learnt: Learnt  # the same, by each text's key, for the model to keep
@@ -314,8 +269,9 @@ def _examples(
     texts: list[str], named: dict[int, list[Any]], checks: Checks, classes: list[Any], several: bool
 ) -> _Examples:
     """The labelled and the checked texts. Where a text is both, the check wins."""
-    if several:
-        _check_names_for_several(classes)
+    if unfit := [y for y in classes if several and (";" in str(y) or class_key(y) == NONE)]:
+        rule = f"with several labels, ; parts the classes and {NONE!r} means no class"
+        raise InputError(rule, f"rename the class {unfit[0]!r}")
     number = class_numbers(classes)
     truth = checks.truth @ text.selection([*map(class_key, checks.classes)], number, len(classes))
     by_person = _by_text(checks, truth, several)
@@ -370,20 +326,6 @@ def _count(
     return reader, counted
 
 
-def _presence(
-    counted: Counted, constraints: Constraints, options: TextClassifier, settings: Settings
-) -> Presence:
-    X, terms, reading = counted
-    matches = reading.matches[~reading.blank]
-    if options.paper:
-        return Presence(matches.sign(), {}, set())
-    lexicon, form = Lexicon(terms, document_frequencies(X)), settings.form_degree(X)
-    found = presence_of(constraints, matches.sign(), X, lexicon, form, settings.enough)
-    if options.multi_label:
-        return found._replace(degrees=recipe.mentions(matches, found.degrees))
-    return found
-
-
 class _Corpus(NamedTuple):
     """The documents in every form, and the options. All the fits of one call share them."""
 
@@ -398,10 +340,8 @@ class _Corpus(NamedTuple):
     say: recipe.Say
 
 
-def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
+def _by_paper(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
     """A function that fits the weights to a table of labels: all of them, or all but a fold."""
-    if not corpus.options.paper:
-        return _by_default(corpus, given)
 
     def fit(targets: Array) -> Weights:
         term = recipe.ge_fl_term(given._replace(targets=targets))
@@ -412,11 +352,12 @@ def _learner(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
 
 
 def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
-    """The default recipe, on the documents and the terms that are worth training on."""
+    """The same for the default recipe, on the documents and terms that are worth training on."""
     _, _, counted, presence, of_texts, of_classes, options, settings, say = corpus
     if counted.reading.blank.any():
         of_texts = of_texts[~counted.reading.blank]
-    hashes = _hashes(counted.terms)
+    checksums = [zlib.crc32(term.encode(errors="replace")) for term in counted.terms]
+    hashes = _scrambled(np.array(checksums, np.uint64))
     rows = _distinct_rows(counted.X, hashes, given.targets, of_texts)
     if options.encoder or not of_texts.shape[1]:  # a user's features may tell them apart
         is_copy = _near_copies(counted.X[rows], hashes, given.votes[rows], settings.near)
@@ -433,7 +374,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     is_short = recipe.text_length(X) < settings.short_text
     is_useful = sizes >= (1 if len(rows) < 200 else 2)
     if is_short and len(rows) <= ALL_WORDS:  # a lone word is still related to others by spelling
-        is_useful |= np.array([len(letters(term)) > 3 for term in counted.terms], bool)
+        is_useful |= np.array([len(text.letters(term)) > 3 for term in counted.terms], bool)
     is_kept = is_own | (~is_stop & is_useful & (sizes > 0))
     terms = list(compress(counted.terms, is_kept))
     words = views.WordView(X[:, np.flatnonzero(is_kept)], terms, related=is_short)
@@ -472,30 +413,6 @@ def _sized(
     biases = size_biases(scored.scores[~scored.blank], given.proportions, sampled)
     theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
     return weights._replace(theta=theta), scored._replace(scores=scored.scores + biases)
-
-
-def _class_vectors(words: dict[Any, list[str]], given: Supervision, encoder: Encoder) -> Array:
-    """A vector for each class, which says what its name and words mean to the encoder.
-
-    It is the mean direction of their separate vectors, plus their vector when joined as one text.
-    """
-    number, catch_all = class_numbers(given.constraints.classes), given.catch_all
-    phrases: dict[int, dict[str, None]] = {}
-    for name, listed in words.items():
-        own = phrases.setdefault(number[class_key(name)], {})
-        if isinstance(name, str) and any(map(str.isalpha, name)):
-            own[name.replace("_", " ")] = None
-        for entry in map(parse_entry, listed):
-            if not entry.against:
-                own[entry.written.replace("*", "")] = None
-    described = {y: [*own, ", ".join(own)] for y, own in phrases.items() if own and y != catch_all}
-    found = iter(encoder(list(chain(*described.values()))))
-    assert encoder.probe is not None
-    vectors = np.zeros((len(number), encoder.probe.shape[1]))
-    for y, texts in described.items():
-        *each, together = (next(found) for _ in texts)
-        vectors[y] = views.unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
-    return vectors
 
 
 # One sample both trains and scores
@@ -581,11 +498,6 @@ def _near_copies(X: Sparse, hashes: Array, votes: Array, overlap: float) -> Arra
     return is_copy
 
 
-def _hashes(terms: list[str]) -> Array:
-    checksums = [zlib.crc32(term.encode(errors="replace")) for term in terms]
-    return _scrambled(np.array(checksums, np.uint64))
-
-
 def _scrambled(keys: Array) -> Array:
     for _ in range(2):
         keys = (keys ^ keys >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
@@ -610,7 +522,9 @@ def _heard(counted: Counted, presence: Presence, given: Supervision) -> Array:
     unmatched = {name for k in typos for name in (words[k], f" {words[k]}")}
     others = list(set(counted.terms) - unmatched) if typos else []
     for i, k in enumerate(typos):
-        near = near_spellings(words[k].strip("*"), others) if i < 20 else []  # each search is slow
+        bare = words[k].strip("*")
+        as_long = (other for other in others if abs(len(other) - len(bare)) < 3)
+        near = difflib.get_close_matches(bare, as_long, 3, 0.7) if i < 20 else []  # each is slow
         hint = f"; near spellings: {', '.join(near)}" if near else ""
         warn(f"{words[k]!r} matches no document{hint}")
     if not is_heard.any() and not given.targets.any():
@@ -634,47 +548,34 @@ def _check_classes(given: Supervision, heard: Array) -> None:
             warn(f"{problem}, so it may get few or none: add words for it")
 
 
-def _check_names_for_several(classes: list[Any]) -> None:
-    for name in classes:
-        if ";" in str(name) or class_key(name) == NONE:
-            rule = f"with several labels, ; parts the classes and {NONE!r} means no class"
-            raise InputError(rule, f"rename the class {name!r}")
-
-
 def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> None:
     """Warns of a class that has nearly all the documents, or few of those with its own words."""
-    constraints, chosen = given.constraints, scored.chosen()[~scored.blank]
+    names, chosen = given.constraints.classes, scored.chosen()[~scored.blank]
     shares = chosen.mean(axis=0)
     top = shares.argmax()
     is_stated = given.proportions is not None and given.proportions[top] >= 0.9
     is_search = top == given.catch_all and given.is_listed.sum() < 3  # for something rare
     if shares[top] >= 0.95 and not (scored.multi_label or is_stated or is_search):
-        warn(
-            f"nearly everything ({shares[top]:.0%}) lands in one class, "
-            f"{constraints.classes[top]!r}: remove its words that are common everywhere, add words "
-            "for the others, or state the proportions"
-        )
+        problem = f"nearly everything ({shares[top]:.0%}) lands in one class, {names[top]!r}"
+        remedy = "remove its words that are common everywhere, add words for the others"
+        warn(f"{problem}: {remedy}, or state the proportions")
     if given.has_sample:  # then the checks have overruled the words
         return
-    is_voted = scored.present[~scored.blank] @ constraints.votes > 0
+    is_voted = scored.present[~scored.blank] @ given.constraints.votes > 0
     is_own = is_voted & (is_voted.sum(axis=1, keepdims=True) == 1)
     n_own, n_kept = is_own.sum(axis=0), (is_own & chosen).sum(axis=0)
     for y in np.flatnonzero((n_own >= 3) & (n_kept < least_kept * n_own)):
-        warn(
-            f"class {constraints.classes[y]!r} has lost its own words' documents: it has "
-            f"{n_kept[y]:,} of the {n_own[y]:,} that have its words and no others. Read some of "
-            "its documents, then change its words or check a sample"
-        )
+        kept = f"it has {n_kept[y]:,} of the {n_own[y]:,} that have its words and no others"
+        remedy = "Read some of its documents, then change its words or check a sample"
+        warn(f"class {names[y]!r} has lost its own words' documents: {kept}. {remedy}")
 
 
-def _summary(
-    corpus: _Corpus, constraints: Constraints, weights: Weights, scored: Scored
-) -> Summary:
+def _summary(corpus: _Corpus, listed: Constraints, weights: Weights, scored: Scored) -> Summary:
     """The training report."""
     chosen, forms = scored.chosen()[~scored.blank], corpus.presence.forms
-    own = {*corpus.reader.names, *map(text.respell, constraints.words)}.union(*forms.values())
-    matches = dict(zip(constraints.words, scored.present.sum(axis=0).tolist(), strict=True))
-    sizes = dict(zip(constraints.classes, chosen.sum(axis=0).tolist(), strict=True))
+    own = {*corpus.reader.names, *map(text.respell, listed.words)}.union(*forms.values())
+    matches = dict(zip(listed.words, scored.present.sum(axis=0).tolist(), strict=True))
+    sizes = dict(zip(listed.classes, chosen.sum(axis=0).tolist(), strict=True))
     learnt = _new_words(scored.inputs[~scored.blank], chosen, weights, own)
     return Summary(matches, forms, sizes, learnt, len(chosen))
 

@@ -34,6 +34,7 @@ def main(argv: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda what, *_, **__: say(f"warning: {_shown(what, options)}")
+            commands.check_output(options)
             options.run(options)
         if vars(options).get("output"):
             files.mark_unedited(options.output)
@@ -84,17 +85,17 @@ def _parser() -> argparse.ArgumentParser:
     main = argparse.ArgumentParser(prog="gefl", description=DESCRIPTION, epilog="Try gefl demo.")
     subparsers = main.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
-    def command(name: str, run: Any, about: str) -> Add:
+    def command(name: str, run: Any, about: str, *shared: Any) -> Add:
         parser = subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
         parser.set_defaults(run=run)
+        for arguments in shared:
+            arguments(parser.add_argument)
         return parser.add_argument
 
-    about = "train on SciPy's docstrings, offline, from three words a class"
-    command("demo", commands.run_demo, about)
+    command("demo", commands.run_demo, "train on SciPy's docstrings, from three words a class")
 
-    add = command("train", commands.train, "learn a model from documents and a word list")
-    _documents(add, labeled=True)
-    _words(add, required=False)
+    about = "learn a model from documents and a word list"
+    add = command("train", commands.train, about, _labeled, _words, _checked)
     add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
     add("--encoder", metavar="NAME", help="a sentence-transformers model, by name or folder")
     add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
@@ -106,62 +107,43 @@ def _parser() -> argparse.ArgumentParser:
     add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
     add("--folds", type=_natural, default=5, metavar="N", help="to score --checked; 0 saves time")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")
-    _checked(add)
 
-    add = command("predict", commands.predict, "label documents, as CSV")
-    _model(add)
-    _documents(add)
-    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    about = "label documents, as CSV"
+    add = command("predict", commands.predict, about, _model, _documents, _table)
     add("--probabilities", action="store_true", help="add a column for each class")
     add("--explain", action="store_true", help="add the words behind each label")
     add("--keep-columns", action="store_true", help="add the input's own columns")
     add("--min-confidence", type=_chance, default=0, metavar="P", help="drop labels below it")
-    _by_class(add, "--threshold", "give that class from this probability on, as in spam=0.2")
+    add("--threshold", help="give that class from this probability on, as in spam=0.2", **_BY_CLASS)
     add("--table", action="store_true", help="of spans: a column for each field, not JSON Lines")
 
     about = "score a model against true labels, beside the keyword vote"
-    add = command("evaluate", commands.evaluate, about)
-    _model(add)
-    _documents(add, labeled=True)
-    _by_class(add, "--recall", "find the threshold for this recall, as in spam=0.9")
+    add = command("evaluate", commands.evaluate, about, _model, _labeled)
+    add("--recall", help="find the threshold for this recall, as in spam=0.9", **_BY_CLASS)
 
-    add = command("sample", commands.sample, "draw documents for a person to check")
-    _model(add)
-    _documents(add)
+    about = "draw documents for a person to check"
+    add = command("sample", commands.sample, about, _model, _documents, _table, _checked_form)
     add("-n", "--count", type=_natural, default=300, help="how many (default: 300)")
     add("--seed", type=_natural, default=0)
-    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
     add("--width", type=_width, metavar="W", help="in place of -n: enough for intervals so wide")
     add("--doubtful", action="store_true", help="not at random: those that will teach the most")
     add("--suggest", action="store_true", help="show the model's label, which sways the checker")
     add("--exclude", action="append", default=[], metavar="FILE", help="an earlier sample")
-    _checked_form(add)
 
     about = "estimate each class's share, with an interval, from a checked sample"
-    add = command("shares", commands.shares, about)
-    _model(add)
-    _documents(add)
-    _checked(add, required=True)
-    _by(add)
+    add = command("shares", commands.shares, about, _model, _documents, _table, _by)
     add("--compare", nargs=2, metavar="GROUP", help="write the first's shares less the second's")
-    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    _checked(add, required=True)
 
     about = "write one page of HTML: shares, words and examples"
-    add = command("report", commands.write_report, about)
-    _model(add)
-    _documents(add)
-    _checked(add)
-    _by(add)
+    add = command("report", commands.write_report, about, _model, _documents, _checked, _by)
     add("-o", "--output", required=True, metavar="FILE", help="the .html file to write")
 
-    add = command("suggest", commands.suggest, "list words worth labelling, as CSV")
-    _documents(add)
-    _words(add, required=False)
+    add = command("suggest", commands.suggest, "list words worth labelling", _documents, _words)
     add("-n", "--count", type=_natural, help="how many (default: 50 words, or 5 themes)")
     add("--themes", action="store_true", help="list like documents that the words do not cover")
 
-    add = command("label", commands.label, "label words one key at a time, in the terminal")
-    _documents(add, labeled=True)
+    add = command("label", commands.label, "label words with one key each, in a terminal", _labeled)
     _words(add, required=True)
     add("--classes", default="", metavar="A,B", help="the classes, to start a new word list")
     add("--log", metavar="FILE", help="default: WORDS.log.jsonl")
@@ -190,30 +172,31 @@ def _checked_form(add: Add) -> None:
 
 
 def _by(add: Add) -> None:
-    about = (
-        "a column of groups, or of dates with :year, :quarter, :month, :week or :day; repeatable"
-    )
+    about = "of groups, or of dates with :year, :quarter, :month, :week or :day; repeatable"
     add("--by", action="append", default=[], metavar="COLUMN", help=about)
     add("--day-first", action="store_true", default=None, help="03/04/2015 is in April")
     add("--month-first", action="store_false", dest="day_first", default=None, help="or in March")
 
 
-def _by_class(add: Add, flag: str, about: str) -> None:
-    add(flag, action="append", default=[], type=_of_class, metavar="CLASS=P", help=about)
+def _table(add: Add) -> None:
+    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
 
 
-def _documents(add: Add, labeled: bool = False) -> None:
+def _documents(add: Add) -> None:
     add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
     add("--text-column", action="append", metavar="NAME", help="default: text; repeat it to join")
     add("--id-column", metavar="NAME", help="default: id, or else the row's number")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--encoding", default="utf-8", help="of the documents (default: utf-8)")
     add("--format", choices=documents.FORMATS, help="default: by the file's name")
-    if labeled:
-        add("--label-column", metavar="NAME", help="of true labels (default: label)")
 
 
-def _words(add: Add, required: bool) -> None:
+def _labeled(add: Add) -> None:
+    _documents(add)
+    add("--label-column", metavar="NAME", help="of true labels (default: label)")
+
+
+def _words(add: Add, required: bool = False) -> None:
     add("--words", required=required, help="the word list: lines such as 'hockey: puck, goalie'")
     add("--words-encoding", default="utf-8", metavar="ENCODING", help="default: utf-8")
     add("--words-sheet", metavar="NAME", help="of a workbook that has several")
@@ -259,6 +242,7 @@ _chance = _within(0, 1, "a number from 0 to 1, such as 0.7")
 _width = _within(0.001, 1, "a width from 0.001 to 1, such as 0.05 or 5%")
 _natural = _within(0, float("inf"), "a whole number, 0 or more", int)
 _size = _within(1, float("inf"), "a number of documents in digits, such as 200000", int)
+_BY_CLASS: Any = {"action": "append", "default": [], "type": _of_class, "metavar": "CLASS=P"}
 
 
 if __name__ == "__main__":

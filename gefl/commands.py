@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, count, islice, tee
+from itertools import chain, compress, count, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,6 @@ def run_demo(options: Options) -> None:
 
 
 def train(options: Options) -> None:
-    _check_output(options)
     if options.spans:
         return _train_spans(options)
     if bool(options.words) == bool(options.classes):
@@ -159,7 +158,6 @@ def _training_report(fitted: Model) -> Iterator[str]:
 
 
 def predict(options: Options) -> None:
-    _check_output(options)
     stored = model.read(options.model)
     if stored.finds_spans:
         return _predict_spans(_tagger(stored, options), options)
@@ -188,7 +186,7 @@ def predict(options: Options) -> None:
 
 
 def _table(options: Options, header: list[str], cells_of: Callable[..., list]) -> Iterator[Any]:
-    """Batches with a row for each document: its id, the cells for its text, and any columns kept."""
+    """Batches with a row for each document: its id, its text's cells, and any columns kept."""
     batches = in_batches(_documents(options, required=False))
     first = next(batches, [])
     kept = KeptColumns(first if options.keep_columns else [], header)
@@ -228,10 +226,8 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
 
 def _joined(classes: list[Any], chosen: Any) -> list[str]:
     """Each text's labels, as one cell."""
-    names, cells = list(map(str, classes)), [""] * len(chosen)
-    for row, y in zip(*(places.tolist() for places in chosen.nonzero()), strict=True):
-        cells[row] += f"; {names[y]}" if cells[row] else names[y]
-    return cells
+    names = list(map(str, classes))
+    return ["; ".join(compress(names, row)) for row in chosen.tolist()]
 
 
 def _in_words(why: model.Explanation) -> str:
@@ -265,7 +261,6 @@ def evaluate(options: Options) -> None:
 
 
 def sample(options: Options) -> None:
-    _check_output(options)
     if options.width and options.doubtful:
         raise ValueError("--width is for a random sample: leave out --doubtful")
     fitted = _classifier(model.read(options.model), options)
@@ -354,8 +349,6 @@ def _differences(groups: dict[Any, Group], options: Options) -> Iterator[list[An
 
 
 def write_report(options: Options) -> None:
-    if options.output.lower().endswith((".csv", ".xlsx", ".npz")):
-        raise ValueError(f"-o {options.output}: the report is a page; name an .html file")
     page = report.page(**_to_sum_up(options), title=Path(options.docs).name)
     with files.text_output(options.output) as file:
         file.write(page)
@@ -363,7 +356,6 @@ def write_report(options: Options) -> None:
 
 def _to_sum_up(options: Options) -> dict[str, Any]:
     """The arguments that `checking.shares` and `report.page` share."""
-    _check_output(options)
     fitted = _classifier(model.read(options.model), options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
@@ -384,10 +376,8 @@ def suggest(options: Options) -> None:
     rows: list[Any] = [["word", "class", "documents"]]
     if options.themes:
         rows = [["documents", "words", "example"]]
-        for size, own, example, _ in islice(
-            adviser.themes(words), options.count or labeling.THEMES
-        ):
-            rows.append([size, ", ".join(own), example])
+        themes = islice(adviser.themes(words), options.count or labeling.THEMES)
+        rows += [[theme.documents, ", ".join(theme.words), theme.example] for theme in themes]
     else:
         for word, name in adviser.to_add(words, 50 if options.count is None else options.count):
             rows.append([word, name, adviser.sizes[adviser.number[word]]])
@@ -614,17 +604,18 @@ def _classifier(stored: Stored, options: Options) -> TextClassifier:
     return fitted
 
 
-def _check_output(options: Options) -> None:
+def check_output(options: Options) -> None:
     """Refuses an output that cannot or must not be written, before any work is done."""
-    if not options.output:
+    if not vars(options).get("output"):
         return
     target = files.writable(options.output)
-    if options.command == "train":
-        if target.suffix.lower() in (".xlsx", ".xls"):
-            raise ValueError(f"-o {options.output}: a model is no workbook; name an .npz file")
-    elif options.output.lower().endswith((".xls", ".xlsm", ".ods")):
-        raise ValueError(f"-o {options.output}: name a .csv or .xlsx file")
-    elif files.is_workbook(options.output):
+    unfit, remedy = {
+        "train": ((".xlsx", ".xls"), "a model is no workbook; name an .npz file"),
+        "report": ((".csv", ".xlsx", ".npz"), "the report is a page; name an .html file"),
+    }.get(options.command, ((".xls", ".xlsm", ".ods"), "name a .csv or .xlsx file"))
+    if options.output.lower().endswith(unfit):
+        raise ValueError(f"-o {options.output}: {remedy}")
+    if files.is_workbook(options.output):
         files.import_extra("openpyxl", "files", "a workbook")
     if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
         raise ValueError(f"-o {options.output} would overwrite an input: choose another name")

@@ -8,12 +8,10 @@ and `"puck"` in no other form. Each word becomes one term of the paper's Equatio
     I(x_k > 0)       which documents those are                    `Presence.degrees`
 """
 
-import difflib
 import os
 import re
-import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -43,10 +41,7 @@ class Constraints(NamedTuple):
     votes: Array  # (K, L): positive for a word's classes, negative where it is against one
     exact: set[str]  # the words that count only as written
     listed: list[int]  # the classes that the list names, in its order
-
-    @property
-    def catch_all(self) -> int | None:
-        return catch_all_among(self.listed, self.votes)
+    catch_all: int | None
 
 
 def catch_all_among(listed: Iterable[int], votes: Array) -> int | None:
@@ -65,7 +60,7 @@ def constraints_of(
     for name, own in listed.items():
         for entry in map(parse_entry, own):
             first = by_word.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
-            if first.meaning != entry.meaning:
+            if first[1:4] != entry[1:4]:  # its marks
                 warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used")
     if len(by_word) > MAX_WORDS:
         limit = f"{len(by_word):,} words are more than the limit of {MAX_WORDS:,}"
@@ -85,7 +80,8 @@ def constraints_of(
                 votes[k, y] = entry.strength
     exact = {word for word, entries in by_word.items() if any(e.exact for e in entries.values())}
     in_order = [number[class_key(name)] for name in listed]
-    return Constraints(classes, list(by_word), reference, strengths, votes, exact, in_order)
+    other = catch_all_among(in_order, votes)
+    return Constraints(classes, list(by_word), reference, strengths, votes, exact, in_order, other)
 
 
 def _reference(word: str, entries: dict[int, "Entry"], n_classes: int) -> Array:
@@ -130,10 +126,6 @@ class Entry(NamedTuple):
     share: float | None
     written: str  # the word in the user's own spelling
     exact: bool  # its other forms and its parts do not count
-
-    @property
-    def meaning(self) -> tuple[bool, float, float | None]:
-        return self.against, self.strength, self.share
 
 
 def parse_entry(entry: str) -> Entry:
@@ -283,28 +275,6 @@ def one_slip_apart(a: str, b: str) -> bool:
     return slip and not (x[:1] + y[:1]).isdigit()
 
 
-def stated_sizes(proportions: Mapping[Any, float] | None, classes: list[Any]) -> Array | None:
-    """The proportions in the order of `classes`. A class that is left out gets the rest."""
-    if proportions is None:
-        return None
-    sizes, number = np.full(len(classes), np.nan), class_numbers(classes)
-    for name, share in dict(proportions).items():
-        if class_key(name) not in number:
-            raise ValueError(f"the proportions name {name!r}, which is not among {classes}")
-        sizes[number[class_key(name)]] = share
-    if np.isnan(sizes).sum() == 1:
-        sizes[np.isnan(sizes)] = 1 - np.nansum(sizes)
-    if not (sizes.min() > 0 and abs(sizes.sum() - 1) <= 0.02):
-        rule = f"above 0, sum to 1, and leave out at most one of {classes}"
-        raise ValueError(f"the proportions must be {rule}")
-    return sizes / sizes.sum()
-
-
-def near_spellings(word: str, vocabulary: Iterable[str]) -> list[str]:
-    similar_length = [other for other in vocabulary if abs(len(other) - len(word)) < 3]
-    return difflib.get_close_matches(word, similar_length, 3, 0.7)
-
-
 # Which documents a word speaks for. In the default recipe, I(x_k > 0) becomes a degree: 1 for the
 # word as written, less for another form of it, and for a phrase, more as a document has more of
 # its parts.
@@ -414,11 +384,6 @@ REVERSING_ENDING = re.compile(
 )
 
 
-def letters(word: str) -> str:
-    """The word with each Hangul syllable as its letters, since an ending may change the last."""
-    return unicodedata.normalize("NFD", word) if "\uac00" <= word[:1] <= "\ud7a3" else word
-
-
 class Lexicon:
     """A collection's terms. They show which endings and prefixes its language has."""
 
@@ -426,7 +391,7 @@ class Lexicon:
         self.terms, self.numbers = terms, np.arange(len(terms))
         if sizes is not None and len(terms) > MANY_TERMS:
             self.numbers = np.flatnonzero(sizes > 1)
-        self.words = [letters(terms[j]) for j in self.numbers.tolist()]
+        self.words = [text.letters(terms[j]) for j in self.numbers.tolist()]
         counted = np.ones(len(terms), int) if sizes is None else sizes
         self.known = dict(zip(self.words, counted[self.numbers].tolist(), strict=True))
         self.forwards = sorted(self.known)
@@ -435,7 +400,7 @@ class Lexicon:
 
     def forms(self, wanted: list[str]) -> list[list[int]]:
         """For each word, the numbers of the terms that may be other forms of it."""
-        spelt = [letters(text.respell(word)) for word in wanted]
+        spelt = [text.letters(text.respell(word)) for word in wanted]
         stems = [word[: max(3, len(word) - 3, (len(word) + 1) // 2)] for word in spelt]
         has_forms = [len(word) >= 3 and not UNSPACED.match(word) for word in spelt]
         searched = [stem if able else "" for stem, able in zip(stems, has_forms, strict=True)]
@@ -475,17 +440,16 @@ class Lexicon:
 
     def _stems_with(self, *endings: str) -> tuple[int, int]:
         """How many stems occur with both endings, and how many with the rarer."""
-        ranges = {end: range(*_bounds(self.backwards, end[::-1])) for end in endings}
-        rarer, other = sorted(endings, key=lambda end: len(ranges[end]))
-        stems = [rest[::-1] for rest in _after(self.backwards, rarer[::-1]) if len(rest) > 2]
+        ending_so = {end: _starting(self.backwards, end[::-1]) for end in endings}
+        rarer, other = sorted(endings, key=lambda end: len(ending_so[end]))
+        stems = [word[len(rarer) :][::-1] for word in ending_so[rarer] if word[len(rarer) + 2 :]]
         return sum(stem + other in self.known for stem in stems), len(stems)
 
     def _has_prefix(self, prefix: str) -> bool:
         """Whether many terms occur with and without it. Arabic's article does; English un- not."""
-        fewest = max(2, len(self.known) // TERMS_A_PREFIX)
-        first, last = _bounds(self.forwards, prefix)
-        also_without = (rest in self.known for rest in _after(self.forwards, prefix) if rest[2:])
-        return last - first >= fewest and sum(also_without) >= fewest
+        rests = (word[len(prefix) :] for word in _starting(self.forwards, prefix))
+        n_both = sum(rest in self.known for rest in rests if len(rest) > 2)
+        return n_both >= max(2, len(self.known) // TERMS_A_PREFIX)
 
 
 def _reverses(word: str, other: str, shared: int) -> bool:
@@ -495,10 +459,5 @@ def _reverses(word: str, other: str, shared: int) -> bool:
     return sum(map(bool, is_negated)) == 1
 
 
-def _bounds(ordered: list[str], start: str) -> tuple[int, int]:
-    return bisect_left(ordered, start), bisect_left(ordered, start + "\U0010ffff")
-
-
-def _after(ordered: list[str], start: str) -> Iterator[str]:
-    """What follows `start` in the words that begin with it."""
-    return (ordered[j][len(start) :] for j in range(*_bounds(ordered, start)))
+def _starting(ordered: list[str], start: str) -> list[str]:
+    return ordered[bisect_left(ordered, start) : bisect_left(ordered, start + "\U0010ffff")]

@@ -28,6 +28,9 @@ class Document(NamedTuple):
     label: str | None
     columns: list[tuple[str, str]]  # the input's own, as (name, value)
 
+    def size(self) -> int:
+        return sum([len(value) for _, value in self.columns])
+
 
 class _Columns(NamedTuple):
     """The columns that the user named."""
@@ -80,7 +83,9 @@ def read_documents(
             chosen = format or _SUFFIXES.get(Path(source).suffix.lower()) or _format(head, named)
             lines = chain(head, lines)
             if chosen == "lines":
-                yield from _lines(lines)
+                for number, text in enumerate((line.rstrip("\r\n") for line in lines), 1):
+                    if text.strip():
+                        yield Document(str(number), text, None, [("text", text)])
             elif chosen == "jsonl":
                 yield from _documents(_json_records(lines, named), named, source, ragged=True)
             elif found := _find_header(_cut_every_way(head), named.texts, source):
@@ -91,12 +96,8 @@ def read_documents(
 
 def in_batches(documents: Iterable[Document], first: int = 1000) -> Iterator[list[Document]]:
     """A small batch first, so that output starts at once. Larger ones share more of their words."""
-    batched = partial(batches, iter(documents), characters=8_000_000, size_of=_size)
+    batched = partial(batches, iter(documents), characters=8_000_000, size_of=Document.size)
     return chain(islice(batched(first), 1), batched(20_000))
-
-
-def _size(document: Document) -> int:
-    return sum([len(value) for _, value in document.columns])
 
 
 # The formats
@@ -109,13 +110,6 @@ def _format(head: list[str], named: _Columns) -> str:
     if braced or first.startswith('[{"'):  # an array is refused there, and is not one document
         return "jsonl"
     return "csv" if any(named[:3]) or _opens_a_table(head) else "lines"
-
-
-def _lines(lines: Iterable[str]) -> Iterator[Document]:
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            text = line.rstrip("\r\n")
-            yield Document(str(number), text, None, [("text", text)])
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -137,10 +131,8 @@ def _folder(folder: Path, encoding: str) -> Iterator[Document]:
 
 def _json_records(lines: Iterable[str], named: _Columns) -> Records:
     text_keys = set(map(column_key, named.texts or ["text"]))
-    remedy = (
-        'write one JSON object on each line, as in {"text": "..."}; with pandas, use '
-        'to_json(orient="records", lines=True)'
-    )
+    with_pandas = 'with pandas, use to_json(orient="records", lines=True)'
+    remedy = f'write one JSON object on each line, as in {{"text": "..."}}; {with_pandas}'
     for number, line in enumerate(lines, 1):
         if not files.holds_something(line):
             continue
@@ -346,9 +338,7 @@ def _fits_below(rows: list[Row], i: int) -> bool:
 def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
     """Whether row i, which has the text column's name, is the header. It may be just a document."""
     row = rows[i]
-    above = [
-        other for other in rows[:i] if other.filled and not other.cells[0].startswith(PREAMBLE)
-    ]
+    above = [one for one in rows[:i] if one.filled and not one.cells[0].startswith(PREAMBLE)]
     names_others = len(row.cells) > 1 and {"id", "label"} & set(map(column_key, row.cells))
     if not above or names_others:
         return True
@@ -400,12 +390,10 @@ class KeptColumns:
 
 
 def cells_of(document: Document) -> dict[Column, str]:
-    cells: dict[Column, str] = {}
+    cells, seen = {}, Counter[str]()
     for name, value in document.columns:
-        occurrence = 0
-        while (name, occurrence) in cells:
-            occurrence += 1
-        cells[name, occurrence] = value
+        cells[name, seen[name]] = value
+        seen[name] += 1
     return cells
 
 

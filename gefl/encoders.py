@@ -13,7 +13,9 @@ import numpy as np
 
 from gefl import Array, kernels
 
+from .constraints import entries_by_class, parse_entry
 from .files import InputError, Progress, import_extra, warn
+from .views import unit_rows
 
 __all__: list[str] = []
 
@@ -28,7 +30,9 @@ class Encoder:
 
     def __init__(self, source: Source, probe: Array | None = None, verbose: bool = False) -> None:
         self.function = source if callable(source) else None
-        self.name = None if callable(source) else _lasting_name(source)
+        self.name = None if callable(source) else os.fspath(source)
+        if self.name and os.path.isdir(self.name):
+            self.name = os.path.abspath(self.name)
         self.probe, self.verified, self.verbose = probe, False, verbose
 
     def __call__(self, texts: Sequence[str]) -> Array:
@@ -52,6 +56,24 @@ class Encoder:
         row = {text: i for i, text in enumerate(distinct)}
         return vectors[[row[text] for text in texts]]
 
+    def of_classes(self, words: Any, classes: list[Any], catch_all: int | None) -> Array:
+        """What each class's name and words mean: their mean direction, plus that of them joined."""
+        described = {}
+        for y, (name, own) in enumerate(
+            zip(classes, entries_by_class(words, classes), strict=True)
+        ):
+            is_telling = name in words and isinstance(name, str) and any(map(str.isalpha, name))
+            phrases = [name.replace("_", " ")] if is_telling else []
+            phrases += [e.written.replace("*", "") for e in map(parse_entry, own) if not e.against]
+            if phrases and y != catch_all:
+                described[y] = [*dict.fromkeys(phrases), ", ".join(dict.fromkeys(phrases))]
+        found = self([text for texts in described.values() for text in texts])
+        vectors = np.zeros((len(classes), found.shape[1]))
+        for y, texts in described.items():
+            (*each, together), found = np.split(found, [len(texts)])
+            vectors[y] = unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
+        return vectors
+
     def _verify(self) -> None:
         if self.verified:
             return
@@ -74,10 +96,6 @@ class Encoder:
         if not has_shape or not np.isfinite(vectors).all():
             raise ValueError("the encoder must give each text a finite vector, of one length")
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
-
-
-def _lasting_name(source: str | os.PathLike[str]) -> str:
-    return os.path.abspath(source) if os.path.isdir(source) else os.fspath(source)
 
 
 def _load(name: str) -> Encode:

@@ -84,7 +84,7 @@ def rightness(chosen: Array, truth: Array) -> Array:
 # interval k is 2, so that it holds even in a group where the model goes wrong as in no other.
 
 
-def by_group(truth: Array, x: Array, members: Sparse, sums: Array, sizes: Array) -> Array:
+def by_group(members: Sparse, sums: Array, sizes: Array, truth: Array, x: Array) -> Array:
     """(3, G, L): the documents of each class in each group, and their lows and highs.
 
     `members` is (G, n). `sums` has each group's sum of x, and `sizes` its documents.

@@ -170,6 +170,7 @@ def holds_something(line: str) -> bool:
 HEAD = 50  # lines in which a header is looked for
 MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its packed size
 MAX_SHEET_ROWS, MAX_CELL = 1_048_576, 32_767  # Excel's limits
+_RETURN = re.compile("_x000D_(\n?)")  # as Excel writes a carriage return
 
 
 class Row(NamedTuple):
@@ -268,10 +269,7 @@ def _filled_rows(values: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
         if any(cell is not None for cell in cells):
             yield from (Row(empty, [""]) for empty in range(last + 1, number))
             texts = ("" if cell is None else str(cell) for cell in cells)
-            # Excel writes a carriage return as _x000D_.
-            yield Row(
-                number, [t.replace("_x000D_\n", "\n").replace("_x000D_", "\r") for t in texts]
-            )
+            yield Row(number, [_RETURN.sub(lambda end: end[1] or "\r", text) for text in texts])
             last = number
 
 
@@ -378,19 +376,16 @@ def json_line(record: Any) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
-def write_table(
-    path: str | None, batches: Iterable[Iterable[Any]], for_excel: bool = False
-) -> None:
+def write_table(path: str | None, batches: Iterable[Iterable], for_excel: bool = False) -> None:
     """Writes batches of rows: to a workbook, to a CSV file, or as CSV to standard output."""
     if path and is_workbook(path):
         return _write_workbook(path, chain.from_iterable(batches))
     encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
     with text_output(path, encoding) as file:
+        write = csv.writer(file, lineterminator="\n").writerow
         for rows in batches:
-            safe = (
-                [c if type(c) is Number else guarded(cell_text(str(c))) for c in r] for r in rows
-            )
-            csv.writer(file, lineterminator="\n").writerows(safe)
+            for row in rows:
+                write([c if type(c) is Number else guarded(cell_text(str(c))) for c in row])
             file.flush()
 
 

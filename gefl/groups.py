@@ -104,15 +104,15 @@ class Sums:
             warn(f"{problem}, and count in part for each: keep the sample's column `id`")
         return members.T.tocsr()
 
-    def groups(self, classes: list[Any], origins: Any = (), *sample: Array) -> dict[Any, Group]:
-        """The groups, in order. `sample` is the truth and x of the checked rows, if there are any."""
+    def groups(self, classes: list[Any], origins: Any = (), *sample: Any) -> dict[Any, Group]:
+        """The groups, in order. `sample` is the truth and x of the checked rows, if any."""
         if not self.number:
             return {}
         found, more = {}, [(0, 0), (0, 0), (0, len(classes) - self.table.shape[2])]
         documents, sizes, sums = np.pad(self.table[: len(self.number)], more).transpose(1, 0, 2)
         members, counts = self._members(origins), np.array([sizes] * 3)
         if sample:
-            counts = estimates.by_group(*sample, members, sums, documents[:, :1])
+            counts = estimates.by_group(members, sums, documents[:, :1], *sample)
         for name, g in sorted(self.number.items(), key=lambda pair: _in_order(pair[0])):
             if size := int(documents[g, 0]):
                 figures = np.vstack([counts[:, g], sizes[g]]).T / size
@@ -215,7 +215,8 @@ def _periods(value: str, unit: str) -> dict[bool, str]:
     for day_first, of_numbers in (True, "dmy"), (False, "mdy"):
         layout = of_numbers if kinds in ("nny", "nnn") else _LAYOUTS.get(kinds, "")
         if len(layout) >= {"year": 1, "quarter": 2, "month": 2}.get(unit, 3):
-            own = {"m": 1, "d": 1} | dict(zip(layout, [_MONTHS.get(p) or int(p) for p in parts]))
+            numbers = zip(layout, [_MONTHS.get(part) or int(part) for part in parts], strict=True)
+            own = {"m": 1, "d": 1} | dict(numbers)
             year = own["y"] + (0 if "y" in kinds else 2000 if own["y"] < 69 else 1900)  # as in C
             with suppress(ValueError):
                 form = PERIODS[unit].replace("%q", str((own["m"] + 2) // 3))

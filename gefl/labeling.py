@@ -130,9 +130,7 @@ class Adviser:
         others = ((word, "") for word, _ in self.suggestions(words) if word not in clear)
         return [*clear.items(), *islice(others, count - len(clear))]
 
-    def suggestions(
-        self, words: Any = None, misses: Any = (), clear: bool = False
-    ) -> Iterator[Any]:
+    def suggestions(self, words: Any = None, misses: Any = (), clear: bool = False) -> Iterator:
         """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
 
         `misses` counts the suggestions for each class that went elsewhere; it then waits longer.

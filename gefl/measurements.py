@@ -18,7 +18,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ __all__ = [
 ]  # fmt: skip
 
 Family = LogisticRegression
+Measurements = Iterable["Measurement"]
 MAX_ROUNDS = 200
 MAX_BETA = 30.0  # an impossible measurement would drive β to infinity
 
@@ -200,7 +201,7 @@ def _marginals(family: Family, scores: Array) -> Array:
 
 def learn(
     family: Family,
-    measurements: Iterable[Measurement],
+    measurements: Measurements,
     *,
     prior_variance: float = 1.0,
     unlabeled_weight: float = 1.0,
@@ -244,7 +245,8 @@ def learn(
     if not converged and rounds is None:
         warn(gefl.ConvergenceWarning(f"training did not converge in {last} rounds"))
     soft.warn_of_unmet(q)
-    tilt = part.tilt_on_pool(problem.tilt(beta))
+    tilt = np.zeros((family.X.shape[0], family.width))
+    tilt[part.tokens] = problem.tilt(beta)[: len(part.tokens)]
     return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
 
 
@@ -280,11 +282,7 @@ def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array
 
 
 def generalized_expectation(
-    family: Family,
-    measurements: Iterable[Measurement],
-    *,
-    prior_variance: float = 1.0,
-    max_iter: int = 1000,
+    family: Family, measurements: Measurements, *, prior_variance: float = 1.0, max_iter: int = 1000
 ) -> Fit:
     """Minimises the labels' likelihood loss, plus the noise's penalty on p_θ's own E[σ]."""
     problem = _problem(family, measurements, 1.0, prior_variance)
@@ -308,7 +306,7 @@ def _ge_term(problem: Problem, scores: Array) -> tuple[float, Array]:
 
 def constraint_driven(
     family: Family,
-    measurements: Iterable[Measurement],
+    measurements: Measurements,
     *,
     prior_variance: float = 1.0,
     unlabeled_weight: float = 1.0,
@@ -437,7 +435,7 @@ def choose(
     *,
     by: str = "utility",
     held_out: Iterable[Sequence[Any]] = (),
-    measurements: Iterable[Measurement] = (),
+    measurements: Measurements = (),
     shortlist: int = 10,
     samples: int = 3,
     seed: int = 0,
@@ -511,19 +509,18 @@ def _sigma(family: Family, cells: Sequence[Any]) -> Sparse:
 
 
 def _problem(
-    family: Family,
-    measurements: Iterable[Measurement],
-    unlabeled_weight: float,
-    prior_variance: float,
+    family: Family, measurements: Measurements, unlabeled_weight: float, prior_variance: float
 ) -> Problem:
     if not 0 < unlabeled_weight <= 1:
         raise ValueError(f"unlabeled_weight must be above 0 and at most 1, not {unlabeled_weight}")
     hard, soft = [], []
     for m in measurements:
         _check(family, m)
+        on_labels = (m.sigma.indices % family.width < len(family.labels)).all()
         if not m.sigma.nnz:
             warn(f"{m.name} covers no token and is ignored")
-        elif _is_hard(family, m):
+        elif on_labels and not m.noise[0] and not m.tau.any() and m.sigma.min() >= 0:
+            # It counts exactly zero of some labels. With β = -∞, they leave q's support.
             hard.append(m)
         else:
             soft.append(m)
@@ -542,19 +539,8 @@ def _check(family: Family, m: Measurement) -> None:
         raise ValueError(f"{m.name} needs {needs}")
 
 
-def _is_hard(family: Family, m: Measurement) -> bool:
-    """Whether m counts exactly zero of some labels. With β = -∞, they leave q's support."""
-    if m.noise[0] or m.tau.any():
-        return False
-    columns = m.sigma.indices % family.width
-    return m.sigma.min() >= 0 and columns.max() < len(family.labels)
-
-
 def _minimize_in_beta(
-    smooth: Callable[[Array], tuple[float, Array]],
-    soft: SoftMeasurements,
-    start: Array,
-    limit: float,
+    smooth: gefl.Term, soft: SoftMeasurements, start: Array, limit: float
 ) -> tuple[Array, float]:
     """The β within ±limit that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum.
 
@@ -582,11 +568,9 @@ def _minimize_in_beta(
     high = limit / units
     low = np.where(price > 0, 0, -high)
     x = np.clip(np.append(start, -start[boxed]) / units, low, high)
-    bounds = optimize.Bounds(low, high)
     options = {"ftol": 1e-9, "gtol": 1e-4, "maxiter": 200}
-    result = optimize.minimize(
-        objective, x, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    )
+    how = {"method": "L-BFGS-B", "bounds": optimize.Bounds(low, high), "options": options}
+    result = optimize.minimize(objective, x, jac=True, **how)
     return beta_of(result.x), result.fun
 
 
@@ -647,10 +631,15 @@ class Part:
         self, term: gefl.Term, start: Array | None, max_iter: int
     ) -> tuple[Array, gefl.Convergence]:
         """One step of an alternation, for which running out of iterations is no failure."""
-        if isinstance(self.family, CRF) and not self.family.boundaries:
-            term = _without_boundaries(term)
+
+        def allowed(scores: Array) -> tuple[float, Array]:
+            value, derivative = term(scores)
+            if isinstance(self.family, CRF) and not self.family.boundaries:
+                derivative[:, -1] = 0  # the weights of a change of label stay where they start
+            return value, derivative
+
         options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
-        theta, report = gefl.train(self.X, term, self.pool.width, bias=False, **options)
+        theta, report = gefl.train(self.X, allowed, self.pool.width, bias=False, **options)
         if not report.converged and report.iterations < max_iter:
             warn(gefl.ConvergenceWarning(report.reason))
         return theta, report
@@ -674,22 +663,6 @@ class Part:
         whole[self.columns] = theta
         return whole
 
-    def tilt_on_pool(self, tilt: Array) -> Array:
-        whole = np.zeros((self.pool.X.shape[0], self.pool.width))
-        whole[self.tokens] = tilt[: len(self.tokens)]
-        return whole
-
-
-def _without_boundaries(term: gefl.Term) -> gefl.Term:
-    """The same term, but the weights of a change of label stay where they start."""
-
-    def held(scores: Array) -> tuple[float, Array]:
-        value, derivative = term(scores)
-        derivative[:, -1] = 0
-        return value, derivative
-
-    return held
-
 
 class HardLabels:
     """The labels that q may use.
@@ -704,9 +677,8 @@ class HardLabels:
         of_labels = self.support[: len(part.tokens), : len(part.pool.labels)]
         if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
             tokens, width = part.tokens[clashes], part.pool.width
-            names = [
-                m.name for m in measurements if np.isin(m.sigma.indices // width, tokens).any()
-            ]
+            is_in = (np.isin(m.sigma.indices // width, tokens).any() for m in measurements)
+            names = [m.name for m in compress(measurements, is_in)]
             clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
             warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
             of_labels[clashes] = 0

@@ -7,14 +7,9 @@ import numpy as np
 from gefl import Array
 
 __all__ = [
-    "binary_scores",
-    "break_even",
-    "calibration_error",
-    "confusion",
-    "macro_f1",
-    "precision_recall_f1",
-    "significantly_better",
-]
+    "confusion", "precision_recall_f1", "binary_scores", "macro_f1",
+    "break_even", "calibration_error", "significantly_better",
+]  # fmt: skip
 
 
 def confusion(truth: Array, predicted: Array, n_classes: int) -> Array:

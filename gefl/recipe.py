@@ -25,8 +25,9 @@ import gefl
 from gefl import Array, Sparse, kernels
 
 from . import corrections, views
-from .constraints import Constraints
+from .constraints import Constraints, Lexicon, Presence, presence_of
 from .sizes import CatchAll, size_biases, with_sizes_of
+from .text import Counted, document_frequencies
 from .views import Projection, VectorView, WordView
 
 __all__: list[str] = []
@@ -133,6 +134,18 @@ class Supervision(NamedTuple):
         return np.clip(present @ (votes / n_favoured), -2, 2)
 
 
+def presence(
+    counted: Counted, constraints: Constraints, settings: Settings, paper: bool, several: bool
+) -> Presence:
+    X, terms, reading = counted
+    matches = reading.matches[~reading.blank]
+    if paper:
+        return Presence(matches.sign(), {}, set())
+    lexicon, form = Lexicon(terms, document_frequencies(X)), settings.form_degree(X)
+    found = presence_of(constraints, matches.sign(), X, lexicon, form, settings.enough)
+    return found._replace(degrees=mentions(matches, found.degrees)) if several else found
+
+
 class Vectors(NamedTuple):
     of_texts: Array  # (n, D), centred and of length 1
     of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
@@ -170,7 +183,11 @@ def train(
     words, vectors, given, settings, _, say = job
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
     votes = given.shared_votes()
-    anchor = start / 2 + _lasting(votes, words, given, settings)
+    anchor = start / 2 + settings.between(settings.anchor_vote, words.X) * votes
+    if given.catch_all is not None:  # or other classes with no words would share its documents
+        is_untaught = ~given.is_listed & ~given.targets.any(axis=0)
+        is_untaught[given.catch_all] = False
+        anchor[:, is_untaught] -= settings.vote
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
     scores = _all_rounds(job, start, anchor, space)
@@ -198,15 +215,7 @@ def train(
 
 # a: what the words say
 
-
-def _lasting(votes: Array, words: WordView, given: Supervision, settings: Settings) -> Array:
-    """The rest of a: more of the votes, and a penalty for a class that nothing teaches."""
-    scores = settings.between(settings.anchor_vote, words.X) * votes
-    if given.catch_all is not None:  # or other classes with no words would share its documents
-        is_untaught = ~given.is_listed & ~given.targets.any(axis=0)
-        is_untaught[given.catch_all] = False
-        scores[:, is_untaught] -= settings.vote
-    return scores
+OFF_TOPIC = 0.8  # in the paper's recipe, a catch-all's share of the documents with no listed word
 
 
 def _hit(votes: Array) -> Array:
@@ -242,9 +251,6 @@ def _by_ge_fl(job: Job) -> Array:
     if given.catch_all is not None and given.is_listed.sum() > 1:
         scores[:, given.catch_all] = scores[:, given.is_listed].mean(axis=1)
     return scores
-
-
-OFF_TOPIC = 0.8  # in the paper's recipe, a catch-all's share of the documents with no listed word
 
 
 def ge_fl_term(given: Supervision) -> gefl.Term:

@@ -69,9 +69,8 @@ def page(
     values["themes"] = [(n, ", ".join(own), _marked(text, own)) for n, own, text, _ in themes]
     matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
     largest_first = np.argsort(-tally.sizes, kind="stable").tolist()
-    values["sections"] = [
-        _section(fitted, y, tally.sizes[y], matches, examples[y]) for y in largest_first
-    ]
+    sections = (_section(fitted, y, tally.sizes[y], matches, examples[y]) for y in largest_first)
+    values["sections"] = sections
     values |= _by_group(estimate.groups, [name for name, _ in shares])
     return _filled(Path(__file__).with_name("report.html").read_text("utf-8"), values)
 
@@ -102,9 +101,8 @@ def _by_group(groups: dict[Any, Group], classes: list[Any]) -> Values:
 
     clear = [(y, *share(a, y), *share(b, y)) for y, a, b in clear_differences(groups)]
     largest = sorted(groups, key=lambda name: -groups[name].documents)[:MOST_BARS]
-    bars = [
-        (y, sorted((share(g, y) for g in largest), key=lambda bar: -bar[1].share)) for y in classes
-    ]
+    unsorted = [(y, [share(name, y) for name in largest]) for y in classes]
+    bars = [(y, sorted(own, key=lambda bar: -bar[1].share)) for y, own in unsorted]
     tables = []
     for some in (classes[first : first + COLUMNS] for first in range(0, len(classes), COLUMNS)):
         rows = [(name_of(g), own, map(own.classes.get, some)) for g, own in groups.items()]
@@ -127,15 +125,10 @@ def _lines(groups: dict[Any, Group], classes: list[Any]) -> Iterator[tuple[Any, 
     periods = sorted({period for own in series.values() for period in own}, key=day_of)
     for title, own in series.items() if periods[1:] else ():
         across = np.interp([*map(day_of, own)], [day_of(periods[0]), day_of(periods[-1])], [0, 1])
-        points = [
-            [*zip(across, (g.classes[y] for g in own.values()), strict=True)] for y in classes
-        ]
-        yield (
-            title,
-            periods[0],
-            periods[-1],
-            zip(classes, points, map(reversed, points), strict=True),
-        )
+        by_class = ([group.classes[y] for group in own.values()] for y in classes)
+        points = [[*zip(across, shares, strict=True)] for shares in by_class]
+        charts = zip(classes, points, map(reversed, points), strict=True)
+        yield title, periods[0], periods[-1], charts
 
 
 # Each class
@@ -151,9 +144,8 @@ def _section(model: Model, y: int, size: int, matches: Values, examples: list[Ex
     given = [(entry, matches.get(parse_entry(entry).word, 0)) for entry in entries]
     shown, explained = [], explain(model, model.score(text for _, text in examples), 6)
     for (confidence, text), whys in zip(examples, explained, strict=True):
-        parts = [
-            pair for why in whys if why.label == name for pair in why.words if pair[0] != ENCODER
-        ]
+        words = next((why.words for why in whys if why.label == name), [])
+        parts = [(word, part) for word, part in words if word != ENCODER]
         telling = [word for word, part in parts if part > max(0.05, parts[0][1] / 3)]
         shown.append((confidence, _marked(without_markup(text), telling)))
     kinds = ("Surest", shown[:EXAMPLES]), ("Most doubtful", shown[EXAMPLES:][::-1])

@@ -21,6 +21,9 @@ from . import datasets
 
 __all__ = ["CRF", "LogisticRegression", "token_features"]
 
+Examples = Iterable[Sequence[Any]]
+Features = Callable[[Any, int], Iterable[str]]
+
 
 def token_features(tokens: Sequence[str], t: int) -> list[str]:
     """The word, its shape and affixes, and its neighbours."""
@@ -61,10 +64,7 @@ class LogisticRegression:
     """
 
     def __init__(
-        self,
-        examples: Iterable[Sequence[Any]],
-        labels: Iterable[Any],
-        features: Callable[[Any, int], Iterable[str]] = token_features,
+        self, examples: Examples, labels: Iterable[Any], features: Features = token_features
     ) -> None:
         self.labels = list(dict.fromkeys(labels))
         self.features = features
@@ -84,7 +84,7 @@ class LogisticRegression:
         family.vocabulary = None
         return family
 
-    def _read(self, examples: Iterable[Sequence[Any]]) -> None:
+    def _read(self, examples: Examples) -> None:
         examples = list(examples)
         if any(isinstance(example, str) for example in examples):
             raise ValueError("an example is a list of tokens, not a string: split it first")
@@ -96,7 +96,7 @@ class LogisticRegression:
         self.token_X, self.vocabulary = datasets.count_matrix(named, self.vocabulary)
         gefl.check_memory(self.token_X.shape, len(self.labels))
 
-    def on(self, examples: Iterable[Sequence[Any]]) -> Any:
+    def on(self, examples: Examples) -> Any:
         """The same family, with the same θ, on other examples."""
         if self.vocabulary is None:
             advice = "predict with gefl.scores_of(X, fit.theta)"
@@ -152,9 +152,9 @@ class CRF(LogisticRegression):
 
     def __init__(
         self,
-        examples: Iterable[Sequence[Any]],
+        examples: Examples,
         labels: Iterable[Any],
-        features: Callable[[Any, int], Iterable[str]] = token_features,
+        features: Features = token_features,
         boundaries: bool = True,
     ) -> None:
         super().__init__(examples, labels, features)
@@ -258,7 +258,7 @@ def _forward(nodes: Array, edges: Array, first: int, last: int, alpha: Any, scal
 
 @kernels.kernel
 def _forward_backward(nodes: Array, edges: Array, starts: Array, weights: Array, out: Array) -> Any:
-    """Fill the table of marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
+    """Fill `out` with marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
 
     All are multiplied by their sequence's weight. The arrays may be complex, for derivatives by the
     complex step. Returns the scales of `_forward`.
@@ -303,17 +303,11 @@ def _sample_chain(nodes: Array, edges: Array, starts: Array, gumbels: Array, lab
         first, last = starts[i], starts[i + 1]
         _forward(nodes, edges, first, last, alpha, scales)
         for t in range(last - 1, first - 1, -1):
-            best = -np.inf
-            for y in range(len(edges)):
-                weight = alpha[t, y]
-                if t + 1 < last:
-                    weight *= edges[y, labels[t + 1]]
-                    if y != labels[t + 1]:
-                        weight *= nodes[t + 1, -1]
-                score = np.log(weight) + gumbels[t, y]
-                if score > best:
-                    best = score
-                    labels[t] = y
+            weights = alpha[t, :-1].copy()
+            if t + 1 < last:
+                is_change = np.arange(len(edges)) != labels[t + 1]
+                weights *= edges[:, labels[t + 1]] * np.where(is_change, nodes[t + 1, -1], 1.0)
+            labels[t] = np.argmax(np.log(weights) + gumbels[t, :-1])
 
 
 @kernels.kernel
@@ -333,8 +327,7 @@ def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
         # best[t, y, r]: the score of the r-th best path to label y at t.
         best = np.full((length + 1, n_labels, n_best), -np.inf)
         origin = np.zeros((length + 1, n_labels, n_best), np.int64)
-        for y in range(n_labels):
-            best[0, y, 0] = nodes[first, y]
+        best[0, :, 0] = nodes[first, :-1]
         for t in range(1, length):
             for y in range(n_labels):
                 for before in range(n_labels):
@@ -345,9 +338,7 @@ def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
         steps[:] = 0  # a last step, at no cost, joins all labels in one state
         _merge(best, origin, length, 0, steps, taken)
         for row in range(n_best):
-            y, rank = 0, row
-            if not best[length, 0, row] > -np.inf:
-                rank = 0
+            y, rank = 0, row if best[length, 0, row] > -np.inf else 0
             for t in range(length, 0, -1):
                 y, rank = divmod(origin[t, y, rank], n_best)
                 paths[row, first + t - 1] = y

@@ -1,15 +1,35 @@
 """How large the classes are: as a user states it, and for a catch-all, as the texts suggest."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gefl import Array, kernels
 
+from .constraints import class_key, class_numbers
+
 __all__: list[str] = []
 
 
 # Sizes that are stated, or sampled
+
+
+def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
+    """The proportions in the order of `classes`. A class that is left out gets the rest."""
+    if proportions is None:
+        return None
+    sizes, number = np.full(len(classes), np.nan), class_numbers(classes)
+    for name, share in dict(proportions).items():
+        if class_key(name) not in number:
+            raise ValueError(f"the proportions name {name!r}, which is not among {classes}")
+        sizes[number[class_key(name)]] = share
+    if np.isnan(sizes).sum() == 1:
+        sizes[np.isnan(sizes)] = 1 - np.nansum(sizes)
+    if not (sizes.min() > 0 and abs(sizes.sum() - 1) <= 0.02):
+        rule = f"above 0, sum to 1, and leave out at most one of {classes}"
+        raise ValueError(f"the proportions must be {rule}")
+    return sizes / sizes.sum()
 
 
 def size_biases(scores: Array, proportions: Array | None, sampled: Array | None = None) -> Array:

@@ -117,22 +117,29 @@ _SILENT = re.compile(
 )
 # Letters that writers use for one another: Turkish i, Russian e, Arabic alef, and the apostrophe.
 _ALIKE = dict(zip("ıёأإآ’ʼ\u200b", "iеااا'' ", strict=True))
+NEGATED_VERB = re.compile(
+    "(ai|is|ca|wo|do|does|did|are|was|were|has|have|had|[cw]ould|should|must|need)nt"
+)
+_ANY_NEGATED = "\u01c1nt"  # the word `*n't`, which as `*nt` would match "payment"
 
 
-class _Spellings(dict[int, str]):
+class _Table(dict[int, str]):
     """A table for str.translate, which is filled as characters are met."""
 
+    def __init__(self, replacement: Callable[[str], str]) -> None:
+        self.replacement = replacement
+
     def __missing__(self, code: int) -> str:
-        character = _ALIKE.get(chr(code), chr(code))
-        category = unicodedata.category(character)
-        if category == "Cf" or _SILENT.match(character):  # Cf has soft hyphens and joiners
-            character = ""
-        elif category == "Pd":
-            character = "-"
-        return self.setdefault(code, character)
+        return self.setdefault(code, self.replacement(chr(code)))
 
 
-_SPELLINGS = _Spellings()
+@_Table
+def _spellings(character: str) -> str:
+    character = _ALIKE.get(character, character)
+    category = unicodedata.category(character)
+    if category == "Cf" or _SILENT.match(character):  # Cf has soft hyphens and joiners
+        return ""
+    return "-" if category == "Pd" else character
 
 
 def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
@@ -146,13 +153,7 @@ def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
         text = text.casefold()
     if text.isascii():
         return text
-    return text.replace("i\u0307", "i").translate(_SPELLINGS)  # İ folds to i and a dot
-
-
-NEGATED_VERB = re.compile(
-    "(ai|is|ca|wo|do|does|did|are|was|were|has|have|had|[cw]ould|should|must|need)nt"
-)
-_ANY_NEGATED = "\u01c1nt"  # the word `*n't`, which as `*nt` would match "payment"
+    return text.replace("i\u0307", "i").translate(_spellings)  # İ folds to i and a dot
 
 
 def respell(text: str, acronyms: re.Pattern[str] | None = None) -> str:
@@ -167,6 +168,11 @@ def respell(text: str, acronyms: re.Pattern[str] | None = None) -> str:
 def fold(text: str) -> str:
     """A milder `normalize`, for classes' names, the stored words and `letter_tokens`."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+
+
+def letters(word: str) -> str:
+    """The word with each Hangul syllable as its letters, since an ending may change the last."""
+    return unicodedata.normalize("NFD", word) if "\uac00" <= word[:1] <= "\ud7a3" else word
 
 
 # Pieces
@@ -454,21 +460,17 @@ def _in_footers(stream: Stream, footers: Matcher) -> Array:
 # From version 3 of the tokens, a classifier reads a text `without_markup`, and uses `respell`.
 
 
-class _Letters(dict[int, str]):
-    """A table for str.translate. Unlike re's \\w, it keeps combining marks in their words."""
-
-    def __init__(self, digit: str) -> None:
-        self.digit = digit
-
-    def __missing__(self, code: int) -> str:
-        category = unicodedata.category(chr(code))
-        if category == "Cf" and code != 0x200B:  # soft hyphens and joiners; U+200B is a space
-            return self.setdefault(code, "")
-        kept = {"L": chr(code), "M": chr(code), "N": self.digit}
-        return self.setdefault(code, kept.get(category[0], " "))
+def _letter(character: str, digit: str = " ") -> str:
+    """Unlike re's \\w, this keeps combining marks in their words."""
+    category = unicodedata.category(character)
+    if category == "Cf" and character != "\u200b":  # soft hyphens and joiners, but not that space
+        return ""
+    return {"L": character, "M": character, "N": digit}.get(category[0], " ")
 
 
-LETTERS, LETTERS_AND_ZEROS = _Letters(" "), _Letters("0")
+LETTERS, LETTERS_AND_ZEROS = _Table(_letter), _Table(partial(_letter, digit="0"))
+_UNSPACED = UNSPACED.pattern[2:-3]
+_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
 
 
 def letter_tokens(text: str, digits: bool = False) -> list[str]:
@@ -502,10 +504,6 @@ def _tokens_of_pieces(stream: Stream) -> tuple[Sparse, list[str]]:
     return sparse.csr_array(sparse.hstack([counts, pair_counts], "csr")), tokens + pairs
 
 
-_UNSPACED = UNSPACED.pattern[2:-3]
-_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
-
-
 class Tokens(NamedTuple):
     words: list[str]  # the last of a line ends in \n
     places: list[tuple[int, int]]
@@ -515,10 +513,8 @@ def tagger_tokens(text: str) -> Tokens:
     """What stands between spaces; in a script without them, a character and its marks."""
     places = [match.span() for match in _TOKEN.finditer(text)]
     nexts = [start for start, _ in places[1:]] + [0]
-    words = [
-        text[start:end] + "\n" * ("\n" in text[end:following])
-        for (start, end), following in zip(places, nexts, strict=False)
-    ]
+    bounds = zip(places, nexts, strict=False)
+    words = [text[start:end] + "\n" * ("\n" in text[end:then]) for (start, end), then in bounds]
     return Tokens(words, places)
 
 

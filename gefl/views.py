@@ -12,8 +12,7 @@ from scipy import sparse
 
 from gefl import Array, Sparse, kernels
 
-from .constraints import letters
-from .text import code_points, document_frequencies
+from .text import code_points, document_frequencies, letters
 
 __all__: list[str] = []
 

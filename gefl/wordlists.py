@@ -22,6 +22,7 @@ __all__ = ["read_words"]
 Pairs = Iterator[tuple[int, str, Any]]
 # The first group is what is no comment: a quotation, or a hashtag that opens an entry.
 _COMMENT = re.compile(r'("[^"]*"|[,;:]\s*#\w)|(?:^|\s)(#.*)')
+_STRING = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'  # of JSON
 _AS_TYPED = {0x201C: '"', 0x201D: '"', 0xFF1A: ":"}  # by word processors and CJK keyboards
 
 
@@ -62,21 +63,16 @@ def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> 
             yield from _from_table(rows)
             return
         text = files.read_text(path, encoding)
-        if patterns:
-            text = _without_patterns(text, path)
+        if patterns and _format(text, path) == "json":
+            text = re.sub(_STRING, lambda s: json.dumps(hide_patterns(json.loads(s[0]))), text)
+        elif patterns:
+            text = hide_patterns(text)
         kind = _format(text, path)
         others = {"json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}
         if kind == "table":
             yield from _from_table(_table(text)[1])
         else:
             yield from _from_lines(text) if kind == "lines" else others[kind](_unfenced(text))
-
-
-def _without_patterns(text: str, path: PathLike) -> str:
-    if _format(text, path) != "json":
-        return hide_patterns(text)
-    string = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-    return re.sub(string, lambda match: json.dumps(hide_patterns(json.loads(match[0]))), text)
 
 
 def _unfenced(text: str) -> str:
@@ -99,12 +95,9 @@ def _format(text: str, path: PathLike) -> str:
     yaml_marks = r"^[\s-]|[][{'|]" if is_yaml else r"^\s*- +\S+$|:\s+\[[^]]*,[^]]*\]$"
     if any(re.search(yaml_marks, line) for line in lines):
         return "yaml"
-    return "table" if any(map(_names_columns, lines[:20])) or _has_cells(lines) else "lines"
-
-
-def _names_columns(line: str) -> bool:
-    roles = set(map(_role, re.split("[,;\t]", line)))
-    return {"word", "class"} <= roles and not re.match(r"[^,;]*:", line)
+    cut = (re.split("[,;\t]", line) for line in lines[:20] if not re.match(r"[^,;]*:", line))
+    has_header = any({"word", "class"} <= set(map(_role, cells)) for cells in cut)
+    return "table" if has_header or _has_cells(lines) else "lines"
 
 
 def _has_cells(lines: list[str]) -> bool:
@@ -257,7 +250,9 @@ def _tidied(rows: list[Row]) -> list[Row]:
 
 
 def _from_table(rows: list[Row]) -> Pairs:
-    rows = _without_empty_columns(rows)
+    used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
+    if used != list(range(len(used))):  # an empty column is no column
+        rows = [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
     if found := _header(rows):
         roles, line = found
         names = next(row.cells for row in rows if row.number == line)
@@ -323,13 +318,6 @@ def _recurs(row: Row, at: int, rows: list[Row]) -> bool:
 
 def _tallies(rows: list[Row]) -> list[Counter[str]]:
     return [Counter(class_key(_cell(row, at)) for row in rows) for at in (0, 1)]
-
-
-def _without_empty_columns(rows: list[Row]) -> list[Row]:
-    used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
-    if used == list(range(len(used))):
-        return rows
-    return [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
 
 
 def _is_lbl2vec(names: list[str], rows: list[Row]) -> bool:
@@ -499,9 +487,7 @@ def _name(key: Any) -> str:
 
 def _has_strengths(mapping: Any) -> bool:
     values = [value for _, value in mapping.value]
-    return all(
-        value.id == "scalar" and re.fullmatch(f"-?{NUMBER}", value.value) for value in values
-    )
+    return all(one.id == "scalar" and re.fullmatch(f"-?{NUMBER}", one.value) for one in values)
 
 
 def _yaml_entries(node: Any, is_item: bool) -> Any:
@@ -523,17 +509,15 @@ def _from_liwc(text: str) -> Pairs:
             names[int(match[1])] = match[2]
             yield number, match[2], []
         elif line:
-            word, _, rest = line.partition("\t") if "\t" in line else _first_word(line)
+            word, _, rest = line.partition("\t")
+            if not rest:  # spaces part the numbers from the word, which may be a phrase
+                word = re.sub(r"(?: \d+)+$", "", " ".join(line.split())[:1000])
+                rest = " ".join(line.split())[len(word) :]
             if not rest or not all(n.isdecimal() and int(n) in names for n in rest.split()):
                 expected = "expected a word, then numbers of the classes that the file begins with"
                 raise InputError(expected, "leave out any of LIWC's conditions", place=number)
             literal = f'"{word}"' if re.search(r"^-|[:^]", word) else word  # as in emoticons
             yield from ((number, names[int(n)], [literal]) for n in rest.split())
-
-
-def _first_word(line: str) -> tuple[str, str, str]:
-    word = re.sub(r"(?: \d+)+$", "", " ".join(line.split())[:1000])
-    return word, " ", " ".join(line.split())[len(word) :]
 
 
 # Adding a word, for gefl label
@@ -554,7 +538,9 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
             merged.setdefault(other, []).extend(entries)
         return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
     separator, rows = _table(text)
-    if kind == "table" and (columns := _appendable_columns(rows)):
+    header = _header(rows) if kind == "table" else None
+    if header or (kind == "table" and _width(rows) == 2 and not _has_lists(rows)):
+        columns: Any = header[0] if header else ["word", "class"]
         cells = {"word": word, "class": name}
         row = [cells.pop(column or "", "") for column in columns]
         csv.writer(written := io.StringIO(), delimiter=separator).writerow(row)
@@ -568,13 +554,6 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     if not text.endswith("\n"):
         text += newline
     return text + line + newline
-
-
-def _appendable_columns(rows: list[Row]) -> list[str | None] | None:
-    """What each column holds, if a row for one more word can be added."""
-    if found := _header(rows):
-        return found[0]
-    return ["word", "class"] if _width(rows) == 2 and not _has_lists(rows) else None
 
 
 def cannot_add(path: PathLike) -> InputError:
