@@ -204,14 +204,12 @@ def _words(add: Add, required: bool = False) -> None:
 
 
 def _proportions(text: str) -> dict[str, float]:
-    try:
+    with contextlib.suppress(ValueError):
         pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
         shares = {name.strip(): _share(share) for name, share in pairs}
-    except ValueError:
-        shares = {}
-    if not shares or len(shares) < len(pairs):
-        raise argparse.ArgumentTypeError("name each class once, as in spam=0.1,ham=0.9")
-    return shares
+        if len(shares) == len(pairs) > 0:
+            return shares
+    raise argparse.ArgumentTypeError("name each class once, as in spam=0.1,ham=0.9")
 
 
 def _of_class(text: str) -> tuple[str, float]:

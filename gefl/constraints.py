@@ -420,7 +420,9 @@ class Lexicon:
         prefix, rest = other[:at], other[at:]
         shared = len(os.path.commonprefix([word, rest]))
         endings, whole = (word[shared:], rest[shared:]), shared == len(word)
-        if REVERSING_PREFIX.fullmatch(prefix) or _reverses(word, rest, shared):
+        start = max(shared - 1, 3)  # an ending such as -less counts about where the two part
+        negated = [REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, rest)]
+        if REVERSING_PREFIX.fullmatch(prefix) or any(negated) != all(negated):
             return False
         if prefix and not (whole and self._is_prefix(prefix)):
             return whole and shared >= TELLING and self._starts_compound(prefix, other)
@@ -450,13 +452,6 @@ class Lexicon:
         rests = (word[len(prefix) :] for word in _starting(self.forwards, prefix))
         n_both = sum(rest in self.known for rest in rests if len(rest) > 2)
         return n_both >= max(2, len(self.known) // TERMS_A_PREFIX)
-
-
-def _reverses(word: str, other: str, shared: int) -> bool:
-    """Whether just one of two forms is negated, such as by -less, about where they part."""
-    start = max(shared - 1, 3)
-    is_negated = [REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, other)]
-    return sum(map(bool, is_negated)) == 1
 
 
 def _starting(ordered: list[str], start: str) -> list[str]:

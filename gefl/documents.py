@@ -28,7 +28,7 @@ class Document(NamedTuple):
     label: str | None
     columns: list[tuple[str, str]]  # the input's own, as (name, value)
 
-    def size(self) -> int:
+    def _size(self) -> int:
         return sum([len(value) for _, value in self.columns])
 
 
@@ -96,7 +96,7 @@ def read_documents(
 
 def in_batches(documents: Iterable[Document], first: int = 1000) -> Iterator[list[Document]]:
     """A small batch first, so that output starts at once. Larger ones share more of their words."""
-    batched = partial(batches, iter(documents), characters=8_000_000, size_of=Document.size)
+    batched = partial(batches, iter(documents), characters=8_000_000, size_of=Document._size)
     return chain(islice(batched(first), 1), batched(20_000))
 
 

@@ -22,7 +22,7 @@ from scipy import sparse, special
 
 from gefl import Array, Sparse
 
-from . import corrections
+from . import views
 from .model import Scored
 
 __all__: list[str] = []
@@ -116,8 +116,8 @@ def _predicted(truth: Array, x: Array) -> Array:
     n, t = len(truth), truth - truth.mean(axis=0)
     d = x - x[:n].mean(axis=0)
     by_own_class = _slopes(t, d[:n]) * d
-    rows, X = np.arange(n)[: corrections.MOST], sparse.csr_array(d / 2)
-    by_others = corrections.ridge(X, d[:, :0], rows, t[rows] - by_own_class[rows])
+    rows, X = np.arange(n)[: views.MOST_ROWS], sparse.csr_array(d / 2)
+    by_others = views.ridge(X, d[:, :0], rows, t[rows] - by_own_class[rows])
     return truth.mean(axis=0) + by_own_class + by_others
 
 

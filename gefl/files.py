@@ -238,20 +238,18 @@ def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ())
             raise InputError(f"it cannot be read as a workbook ({error!s:.80})", remedy) from None
 
 
-def _has_columns(top: list[tuple[Any, ...]], needed: Sequence[str]) -> bool:
-    """Whether some row has a cell that starts with each name."""
-    rows = ("".join(f"\n{column_key(str(cell))}" for cell in row) for row in top)
-    return any(all(f"\n{column_key(name)}" in row for name in needed) for row in rows)
-
-
 def _sheet(sheets: list[Any], name: str | None, needed: Sequence[str]) -> Any:
+    def has_needed(row: tuple[Any, ...]) -> bool:
+        cells = [column_key(str(cell)) for cell in row]
+        return all(any(cell.startswith(column_key(name)) for cell in cells) for name in needed)
+
     for sheet in sheets:
         sheet.reset_dimensions()  # some programs record wrong ones
     if name is None:
         visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
         tops = {sheet: [*sheet.iter_rows(max_row=HEAD, values_only=True)] for sheet in visible}
         in_use = [sheet for sheet in visible if any(map(any, tops[sheet]))] or visible[:1]
-        found = [sheet for sheet in in_use if _has_columns(tops[sheet], needed)] or in_use
+        found = [sheet for sheet in in_use if any(map(has_needed, tops[sheet]))] or in_use
     else:
         found = [sheet for sheet in sheets if column_key(sheet.title) == column_key(name)]
     if len(found) != 1:

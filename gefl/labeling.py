@@ -190,8 +190,13 @@ class Adviser:
         weakest_first = np.argsort(strength, kind="stable")
         return [zip(views.ranked(merit[:, y]), repeat(names[y])) for y in weakest_first]
 
-    def examples(self, word: str, count: int = 3) -> Iterator[str]:
+    def evidence(self, word: str, count: int = 3) -> Iterator[str]:
+        """A line with the word and how common it is, and then some of its uses."""
+        if word not in self.number:  # an undone word may have been typed
+            yield word
+            return
         rows = self.occurs[:, [self.number[word]]].nonzero()[0]
+        yield f"{word}   (in {len(rows):,} of {len(self.texts):,} documents)"
         for row in rows[:: max(len(rows) // count, 1)][:count]:
             line = " ".join(self.texts[row].split())
             found = re.search(rf"\b{re.escape(word)}\b", line, re.IGNORECASE)
@@ -369,7 +374,7 @@ def ask(labeling: Labeling) -> None:
     with _keyboard() as pressed:
         while word := labeling.question():
             choices = keys | ({"+": labeling.likely} if labeling.likely else {})
-            _show(word, labeling)
+            say("", *labeling.adviser.evidence(word))
             say("  ".join([*(f"[{key}] {name}" for key, name in choices.items()), MENU]))
             shown = time.monotonic()
             allowed = [*choices, *("/=squ" if labeling.answers else "/=sq")]
@@ -417,16 +422,6 @@ def _typed_class(pressed: Iterator[str], names: list[str]) -> str | None:
     if len(found) != 1:
         say(f"That names {len(found)} classes. Choose from: {', '.join(found or names)}")
     return found[0] if len(found) == 1 else None
-
-
-def _show(word: str, labeling: Labeling) -> None:
-    adviser = labeling.adviser
-    say("")
-    if word not in adviser.number:  # an undone word may have been typed
-        say(word)
-        return
-    size = adviser.sizes[adviser.number[word]]
-    say(f"{word}   (in {size:,} of {len(adviser.texts):,} documents)", *adviser.examples(word))
 
 
 @contextmanager

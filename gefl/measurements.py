@@ -90,9 +90,8 @@ def partial_label(
     for position, labels in allowed.items():
         if not 0 <= position < len(span):
             raise ValueError(f"example {example} has no position {position}")
-        if not isinstance(labels, set | list):
-            labels = [labels]
-        possible = [_number(family, label) for label in labels]
+        listed = labels if isinstance(labels, set | list) else [labels]
+        possible = [_number(family, label) for label in listed]
         ruled_out = [y for y in range(len(family.labels)) if y not in possible]
         cells += [span[position] * family.width + y for y in ruled_out]
     sigma = _sigma(family, [cells])
@@ -489,11 +488,8 @@ def _number(family: Family, label: Any) -> int:
 
 def _select(family: Family, where: Any) -> Array:
     if isinstance(where, str):
-        mask = family.words == where.lower()
-    elif callable(where):
-        mask = [where(token) for token in family.tokens]
-    else:
-        mask = where
+        return np.flatnonzero(family.words == where.lower())
+    mask = [where(token) for token in family.tokens] if callable(where) else where
     n_tokens = len(family.tokens)
     if len(mask) != n_tokens:
         raise ValueError(f"the mask has {len(mask)} entries, but the pool has {n_tokens} tokens")
@@ -535,8 +531,7 @@ def _check(family: Family, m: Measurement) -> None:
         raise ValueError(f"{m.name} was made for another pool of examples")
     finite = isinstance(m.noise, Noise) and np.isfinite([*m.tau, *m.noise]).all()
     if not finite or m.noise[0] < 0:
-        needs = "a finite value and non-negative noise: a Gaussian or a Box"
-        raise ValueError(f"{m.name} needs {needs}")
+        raise ValueError(f"{m.name} needs a finite value and non-negative noise: Gaussian or Box")
 
 
 def _minimize_in_beta(
@@ -585,9 +580,7 @@ class Part:
     those features: the others' weights stay zero.
     """
 
-    def __init__(
-        self, pool: Family, measurements: Sequence[Measurement], prior_variance: float
-    ) -> None:
+    def __init__(self, pool: Family, measurements: Measurements, prior_variance: float) -> None:
         self.pool = pool
         self.prior_variance = prior_variance
         cells = np.concatenate([[], *(m.sigma.indices for m in measurements)]).astype(int)
@@ -595,11 +588,7 @@ class Part:
         X = self.family.X
         self.columns = np.unique(X.indices)
         self.X = X[:, self.columns]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of the part's table of scores."""
-        return self.X.shape[0], self.pool.width
+        self.shape = X.shape[0], pool.width  # of its table of scores
 
     def stack(self, measurements: Sequence[Measurement]) -> Sparse:
         """The measurements' sigmas, one below the other, over the cells of the part's table."""
@@ -627,9 +616,7 @@ class Part:
             warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
         return theta
 
-    def improve(
-        self, term: gefl.Term, start: Array | None, max_iter: int
-    ) -> tuple[Array, gefl.Convergence]:
+    def improve(self, term: gefl.Term, start: Any, max_iter: int) -> tuple[Array, gefl.Convergence]:
         """One step of an alternation, for which running out of iterations is no failure."""
 
         def allowed(scores: Array) -> tuple[float, Array]:
@@ -652,7 +639,6 @@ class Part:
             return np.zeros((len(self.columns), self.pool.width))
         alone = copy.copy(self)
         alone.family = family
-        alone.tokens = self.tokens[rows]
         alone.X = family.X[:, self.columns]
         y = hard.support[rows, : len(family.labels)].argmax(axis=1)
         weights = np.ones(len(family.starts) - 1)
@@ -713,9 +699,8 @@ class SoftMeasurements:
         allowed = 4 * self.sd + 0.01 * covered
         missed = abs(self.excess(self.unweighted @ q.ravel())) > allowed
         if missed.any():
-            sizes = [len(m.tau) for m in self.measurements]
-            owner = np.repeat(np.arange(len(sizes)), sizes)
-            names = "; ".join(self.measurements[i].name for i in np.unique(owner[missed]))
+            owners = [m.name for m in self.measurements for _ in m.tau]
+            names = "; ".join(dict.fromkeys(compress(owners, missed)))
             warn(f"contradictory or impossible measurements were not met: {names}")
 
 

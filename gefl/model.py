@@ -75,11 +75,6 @@ class Scored(NamedTuple):
         powers = [(confidence**power).sum() for power in (1, 2, 0)]
         return np.append(self.chosen()[~self.blank].sum(axis=0), powers)
 
-    @property
-    def known(self) -> Array:
-        """How many words of each text the model has weights for."""
-        return np.diff(self.inputs.indptr)
-
 
 class Unseen(NamedTuple):
     """Weights for a word that training never met, from its runs of letters."""
@@ -196,7 +191,7 @@ class Model(NamedTuple):
 
     def has_grounds(self, scored: Scored) -> Array:
         """False for a text whose scores are only the bias."""
-        return (scored.known > 0) | scored.checked | bool(self.encoder)
+        return (np.diff(scored.inputs.indptr) > 0) | scored.checked | bool(self.encoder)
 
 
 def vectors_of(texts: list[str], reader: Reader, encoder: Encoder | None, features: Any) -> Array:
@@ -264,9 +259,6 @@ class Learnt(NamedTuple):
         return scored._replace(scores=scores, checked=rows)
 
 
-NOTHING_LEARNT = Learnt(*np.zeros((3, 0), int))
-
-
 # Why a text got its label: each word's part of the score
 
 ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's part
@@ -323,6 +315,7 @@ VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
 UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain", "exact"}
 Arrays = dict[str, Array]
+NOTHING_LEARNT = Learnt(*np.zeros((3, 0), int))
 BY_WORDS = "by_words/"  # before the names of the parts of that inner model
 
 # Each field of a header has a form: a type, [a list's items], (a pair) or {str: a mapping's values}
@@ -453,8 +446,12 @@ class Stored:
         self._check_classifier()
         header = self.header
         source = header.get("encoder") if source is None else source
-        self._check_given("tokenizer", header["tokenizer"], tokenizer)
-        self._check_given("encoder", "encoder" in header, source)
+        had = {"tokenizer": header["tokenizer"], "encoder": "encoder" in header}
+        for what, given in ("tokenizer", tokenizer), ("encoder", source):
+            if had[what] != (given is not None):
+                fitted = f"was fitted {'with' if had[what] else 'without'} your own {what}"
+                remedy = f"give TextClassifier.load the same {what} as fit had"
+                raise InputError(f"{self.path} {fitted}", remedy)
         sizes, matches = dict(header["sizes"]), header["matches"]
         footers = header.get("footers", [])
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
@@ -529,11 +526,6 @@ class Stored:
         fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
         fewest = 1 if "multi_label" in self.header else 2
         self._require(fit and n_classes >= fewest, "its arrays do not fit together")
-
-    def _check_given(self, what: str, had: bool, given: Any) -> None:
-        if had != (given is not None):
-            problem = f"{self.path} was fitted {'with' if had else 'without'} your own {what}"
-            raise InputError(problem, f"give TextClassifier.load the same {what} as fit had")
 
     def _count(self, name: str) -> int:
         """The length of a list in the header, whose items must all differ."""

@@ -24,7 +24,7 @@ from scipy import sparse, special
 import gefl
 from gefl import Array, Sparse, kernels
 
-from . import corrections, views
+from . import views
 from .constraints import Constraints, Lexicon, Presence, presence_of
 from .sizes import CatchAll, size_biases, with_sizes_of
 from .text import Counted, document_frequencies
@@ -202,14 +202,14 @@ def train(
         scores += settings.lone_class * (alone * given.is_listed - scores)
     if given.targets.any() and settings.corrections:
         say("learning from the labels")
-        better = corrections.corrected(scores, votes, written, words.spelt, points, given.targets)
+        better = corrected(scores, votes, written, words.spelt, points, given.targets)
         # Without a random sample, the labels may have been picked by class, and tell no sizes.
         scores = better if given.has_sample else with_sizes_of(scores, better)
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
     theta = _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
     if vectors:  # Their views agree with each other far more than with the truth.
-        theta /= 1 + settings.caution * (1 - corrections.influence(given.targets))
+        theta /= 1 + settings.caution * (1 - influence(given.targets))
     return theta
 
 
@@ -360,6 +360,68 @@ def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:
     return np.where(targets.any(axis=1, keepdims=True), settings.label * targets, p)
 
 
+# What labelled documents teach: where the scores from the words go wrong.
+#
+#     r = ridge regression, on the texts, of (the label - what the words expect)
+#     new scores = w₁ · scores + w₂ · votes + w₃ · r + b - s · log(the class's size)
+#
+# The words are often wrong in a regular way, which r learns from a few examples. The weights w and
+# the biases b are fitted to the labels, so these decide how far to trust each source. The last term
+# favours small classes, whose few documents would otherwise all be lost.
+
+OF_VOTES = 0.3  # their part in what the words expect; the rest is the scores'
+USUAL = np.array([0.8, 0, 3])  # the prior's mean for w
+SPREAD = np.array([0.3, 0.7, 2])  # and its standard deviation
+BIAS_SPREAD = 0.5
+FOR_SMALL_CLASSES = 0.25  # s, with many labels
+
+
+def influence(targets: Array) -> float:
+    """How far the labels are trusted, by their number: 0 with none, and toward 1 with many."""
+    n_labels = targets.any(axis=1).sum()
+    return n_labels / (n_labels + 30)
+
+
+def corrected(
+    scores: Array, votes: Array, written: Array, X: Sparse, points: Array, targets: Array
+) -> Array:
+    """Every document's new scores, by the formula at the top of this file.
+
+    `votes` counts the words in any form, and `written` only as written. The texts are given twice:
+    as tf-idf in X, and as dense vectors in `points`. `targets` is one-hot where there is a label.
+    """
+    rows = np.flatnonzero(targets.any(axis=1))[: views.MOST_ROWS]
+    p, _ = kernels.class_probabilities(scores)
+    voted = votes.clip(0) + 0.01 * p  # where no word votes, p stands in
+    by_words = (1 - OF_VOTES) * p + OF_VOTES * voted / voted.sum(axis=1, keepdims=True)
+    expected = by_words / 2  # so that r also learns what the words get right, from true labels
+    # From p and the votes, r can learn that one class's words often mean another.
+    dense = np.hstack([p / np.sqrt(2), votes.clip(0, 1) / 2, points])
+    residuals = views.ridge(X, dense, rows, targets[rows] - expected[rows])
+    sources = np.array([scores - scores.mean(axis=1, keepdims=True), written, residuals])
+    combined = stacked(sources, rows, targets[rows])
+    sizes = kernels.class_probabilities(combined)[0].mean(axis=0)
+    return combined - FOR_SMALL_CLASSES * influence(targets) * np.log(sizes + 1e-4)
+
+
+def stacked(sources: Array, rows: Array, truth: Array) -> Array:
+    """Σ_s w_s · sources[s] + b, with the likeliest w and b for the one-hot `truth` of `rows`."""
+    usual = np.einsum("s,siy->iy", USUAL, sources)
+    likelihood = gefl.likelihood_term(truth)
+
+    def term(changes: Array) -> tuple[float, Array]:
+        value, derivative = likelihood(usual[rows] + changes.reshape(truth.shape))
+        return value, derivative.reshape(-1, 1)
+
+    # A row for each document and class. The columns are scaled so that the prior is spherical.
+    of_sources = SPREAD * sources[:, rows].reshape(len(sources), -1).T
+    of_classes = BIAS_SPREAD * sparse.kron(np.ones((len(rows), 1)), sparse.eye(truth.shape[1]))
+    X = sparse.csr_array(sparse.hstack([of_sources, of_classes], "csr"))
+    theta = gefl.train_or_warn(X, term, 1, bias=False)[:, 0]
+    changes, biases = SPREAD * theta[: len(sources)], BIAS_SPREAD * theta[len(sources) :]
+    return usual + np.einsum("s,siy->iy", changes, sources) + biases
+
+
 # θ: one linear model learns the result, so that it alone is saved, predicts and explains
 
 BIAS = 0.25  # the bias's feature. At 1, each step would jolt every other document
@@ -478,7 +540,7 @@ def train_several(job: Job) -> Array:
         scores += _corrections(scores, sources, given.targets)
         # True odds would lose nearly all of a rare class, so half of its rarity is forgiven.
         rarity = -special.logit(special.expit(scores).mean(axis=0).clip(1e-3, 0.5))
-        scores += corrections.influence(given.targets) * rarity / 2
+        scores += influence(given.targets) * rarity / 2
     q = np.where(is_labeled, given.targets > 0, special.expit(scores))
     term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
     fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)

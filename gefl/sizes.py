@@ -41,7 +41,7 @@ def size_biases(scores: Array, proportions: Array | None, sampled: Array | None 
         return _biases_for(scores, proportions)
     if sampled is None:
         return np.zeros(scores.shape[1])
-    own = _shares(scores)
+    own = _sharp_shares(_scale(scores) * scores)
     # The sample counts as far as it differs from those by more than chance: James and Stein.
     n = sampled.sum()
     surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
@@ -51,7 +51,7 @@ def size_biases(scores: Array, proportions: Array | None, sampled: Array | None 
 
 def with_sizes_of(earlier: Array, scores: Array) -> Array:
     """The scores, with biases that give the classes the sizes that they had by `earlier` ones."""
-    return scores + _biases_for(scores, _shares(earlier))
+    return scores + _biases_for(scores, _sharp_shares(_scale(earlier) * earlier))
 
 
 def _biases_for(scores: Array, proportions: Array) -> Array:
@@ -61,10 +61,6 @@ def _biases_for(scores: Array, proportions: Array) -> Array:
         shares = _sharp_shares(scale * scores + biases)
         biases += np.log(proportions / shares).clip(-3, 3) / 2
     return biases / scale
-
-
-def _shares(scores: Array) -> Array:
-    return _sharp_shares(_scale(scores) * scores)
 
 
 def _scale(scores: Array) -> float:

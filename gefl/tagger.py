@@ -42,7 +42,11 @@ class Tagger:
     def fit(self, texts: Iterable[Any], labels: Iterable[Any] | None = None) -> "Tagger":
         """`labels` has None for an unlabelled text, or else its spans, as `predict` gives them."""
         rules, texts = Rules(self.words), list(within_limits(texts))
-        tokens = _within_limit(texts)
+        tokens, total = [], 0
+        for own in map(tagger_tokens, texts):
+            tokens.append(own)
+            if (total := total + len(own.words)) > MAX_TOKENS:
+                raise gefl.TooLarge(f"the limit for spans is {MAX_TOKENS:,} tokens: use fewer")
         given = {}
         for row, listed in gefl.known_labels(labels, len(texts)).items():
             given[row] = spans.to_labels(tokens[row], spans.validated(texts[row], listed))
@@ -95,8 +99,7 @@ class Tagger:
         given = gefl.known_labels(labels, len(texts))
         texts = [texts[row] for row in given]
         if seen := np.isin(loose_keys(texts), self._model.learnt).sum():
-            problem = f"the model learnt from {seen:,} of these examples"
-            warn(f"{problem}, so its scores are too high")
+            warn(f"the model learnt from {seen:,} of these examples, so its scores are too high")
         tagged = self._tagged(texts)
         for (text, tokens, predicted), listed in zip(tagged, given.values(), strict=True):
             truth = []
@@ -152,16 +155,6 @@ def _fields(rules: "Rules", examples: Iterable[list[Any]]) -> list[Any]:
     return classes_of([*rules.words, *named])
 
 
-def _within_limit(texts: list[str]) -> list[Tokens]:
-    tokens, total = [], 0
-    for text in texts:
-        tokens.append(tagger_tokens(text))
-        total += len(tokens[-1].words)
-        if total > MAX_TOKENS:
-            raise gefl.TooLarge(f"the limit for spans is {MAX_TOKENS:,} tokens: use fewer texts")
-    return tokens
-
-
 # A token's features. Stored weights depend on them.
 
 _shape = lru_cache(100_000)(sequences.shape_of)
@@ -187,14 +180,9 @@ def _runs_on(token: str) -> bool:
 def _bare(token: str) -> str:
     """The token without case, or the punctuation that clings to it. Punctuation alone stays."""
     word = normalize(token).strip()
-    inside = [i for i, c in enumerate(word) if not _clings(c)]
-    return word[inside[0] : inside[-1] + 1] if inside else word
-
-
-def _clings(character: str) -> bool:
-    """The symbols of C++, C#, 5% and $5 belong to the word."""
-    is_punctuation = unicodedata.category(character)[0] == "P" or character in "<>`|"
-    return is_punctuation and character not in "#%@"
+    marks = {c for c in word if unicodedata.category(c)[0] == "P" or c in "<>`|"}
+    marks -= set("#%@")  # the symbols of C++, C#, 5% and $5 belong to the word
+    return word.strip("".join(marks)) or word
 
 
 # Rules: words, phrases, wildcards and /regular expressions/
@@ -276,7 +264,7 @@ CHANGES_ERROR_WITH_CATCH_ALL = 0.3  # in running text, a field may start anywher
 def _covered(rules: Rules, family: m.CRF) -> list[Array]:
     """Each rule's tokens, by their numbers in the pool."""
     found: list[list[int]] = [[] for _ in rules.all]
-    for first, last in zip(family.starts.tolist(), family.starts[1:].tolist(), strict=False):
+    for first, last in pairwise(family.starts.tolist()):
         for k, covered in rules.matches(family.tokens[first:last]):
             found[k] += [first + t for t in covered]
     return [np.unique(np.array(tokens, int)) for tokens in found]

@@ -159,8 +159,6 @@ def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
 def respell(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     """`normalize`, with the variants that it must keep apart for the sake of stored models."""
     text = normalize(text.replace("n\xb4t", "nt"), acronyms).replace("n't", "nt")
-    if text.isascii():
-        return text
     # Persian's kaf and yeh, and the dotless yeh, become Arabic's.
     return text.replace("\u06a9", "\u0643").replace("\u06cc", "\u064a").replace("\u0649", "\u064a")
 

@@ -307,6 +307,8 @@ def latent(T: Sparse, dimensions: int, seed: int) -> Array:
 
 # Dense linear algebra. BLAS and LAPACK would do, but their sums change with their thread count.
 
+MOST_ROWS = 1500  # for `ridge`, whose time is cubic in them
+
 
 @kernels.kernel
 def _inner_products(left: Array, out: Array, right: Array) -> None:
@@ -328,6 +330,21 @@ def inner_products(left: Array, right: Array) -> Array:
 
 def unit_rows(dense: Array) -> Array:
     return dense / (np.sqrt(np.einsum("ij,ij->i", dense, dense))[:, None] + 1e-12)
+
+
+def ridge(X: Sparse, dense: Array, rows: Array, values: Array) -> Array:
+    """Ridge regression of `values` on those rows of [X, dense], for every document.
+
+    Each of `rows` gets what a fit without it predicts. With G = (K + I)⁻¹ for the rows' inner
+    products K, and a = G · values, that is values_i - a_i / G_ii, so no fit is repeated.
+    """
+    overlaps = (X[rows] @ X[rows].T).toarray() + inner_products(dense[rows], dense[rows])
+    W = whitening(overlaps + np.eye(len(rows)))  # G = Wᵀ·W
+    duals = inner_products(W.T, inner_products(values.T, W))
+    predicted = kernels.product(X, kernels.transposed_product(X[rows], duals))
+    predicted += inner_products(dense, inner_products(duals.T, dense[rows].T))
+    predicted[rows] = values - duals / (W**2).sum(axis=0)[:, None]
+    return predicted
 
 
 @kernels.kernel

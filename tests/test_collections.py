@@ -14,7 +14,7 @@ from scipy import optimize, sparse, special
 from sklearn.linear_model import Ridge
 from sklearn.metrics import precision_recall_curve
 
-from gefl import checking, classifier, corrections, kernels, sizes
+from gefl import checking, classifier, kernels, recipe, sizes, views
 from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
 
@@ -100,7 +100,7 @@ def test_ridge_is_scikit_learns_without_each_row(seed):
     X, dense = sparse.csr_array(chance.poisson(0.5, (12, 9)) * 1.0), chance.normal(size=(12, 2))
     known, values = chance.permutation(12)[:7], chance.normal(size=(7, 3))
     both = np.hstack([X.toarray(), dense])
-    for i, predicted in enumerate(corrections.ridge(X, dense, known, values)):
+    for i, predicted in enumerate(views.ridge(X, dense, known, values)):
         peer = Ridge(fit_intercept=False).fit(both[known[known != i]], values[known != i])
         np.testing.assert_allclose(predicted, peer.predict(both[[i]])[0], atol=1e-8)
 
@@ -115,11 +115,11 @@ def test_the_sources_weights_are_the_likeliest(seed):
         return np.tensordot(x[:3], sources, 1) + x[3:]
 
     def loss(x):
-        z = [*(x[:3] - corrections.USUAL) / corrections.SPREAD, *x[3:] / corrections.BIAS_SPREAD]
+        z = [*(x[:3] - recipe.USUAL) / recipe.SPREAD, *x[3:] / recipe.BIAS_SPREAD]
         return np.dot(z, z) / 2 - (truth * special.log_softmax(scores(x)[known], axis=1)).sum()
 
     best = scores(optimize.minimize(loss, np.zeros(7)).x)
-    np.testing.assert_allclose(corrections.stacked(sources, known, truth), best, atol=0.08)
+    np.testing.assert_allclose(recipe.stacked(sources, known, truth), best, atol=0.08)
 
 
 @pytest.fixture
