@@ -590,7 +590,9 @@ BENCHMARKS = {
     "everyday": "everyday",
     "collections": "as_they_come",
     "shares": "with_people",
+    "groups": "by_group",
     "label": "with_people",
+    "suggest": "what_was_missed",
     "multi-label": "multi_label",
     "scale": "scale",
 }

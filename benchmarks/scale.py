@@ -14,6 +14,7 @@ from .experiments import Run
 from .tasks import Task, table
 from .timing import command, report
 
+YEAR = np.datetime64("2015-01-01T00:00:00")
 SIZES = 500, 1000, 2000, 4000, 8000, 16_000
 
 
@@ -44,7 +45,7 @@ def _large_files(run: Run, task: Task) -> None:
         words.write_text(json.dumps(task.words))
 
         def measure(size: int, name: str, *arguments: object) -> None:
-            seconds, peak = command(name, *arguments)
+            seconds, peak = command(name.removesuffix("-by"), *arguments)
             report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
 
         for size in sizes:
@@ -56,6 +57,8 @@ def _large_files(run: Run, task: Task) -> None:
             # The suggestions stand in for a person's labels, since only the time counts.
             check.write_bytes(out.read_bytes().replace(b"label,suggested", b"empty,label", 1))
             measure(size, "shares", model, docs, "--checked", check)
+            by = "--by", "team", "--by", "date:month"
+            measure(size, "shares-by", model, docs, "--checked", check, *by)
             measure(size, "report", model, docs, "--checked", check, "-o", out)
         pickled = pickle.dumps(TextClassifier.load(model))
         megabytes = run.record("simulated", "pickle", "megabytes", len(pickled) / 1e6)
@@ -69,7 +72,10 @@ def _simulate(task: Task, size: int, path: Path) -> None:
     ends = np.array([" ".join(words[len(words) // 2 :]) for words in cut], object)
     members = [np.flatnonzero(task.labels == name) for name in task.words]
     with path.open("w", encoding="utf-8") as file:
-        file.write("text\n")
+        file.write("text,team,date\n")
         for block in range(size // 500):
             first, second = random.choice(members[block % len(members)], (2, 500))
-            file.write("".join('"' + starts[first] + " " + ends[second] + '"\n'))
+            texts = starts[first] + " " + ends[second]
+            teams, seconds = random.integers(10, size=500), random.integers(365 * 86_400, size=500)
+            rows = zip(texts, teams.tolist(), (YEAR + seconds).astype(str), strict=True)
+            file.writelines(f'"{text}",{team},{time}\n' for text, team, time in rows)

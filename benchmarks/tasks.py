@@ -32,6 +32,7 @@ class Task(NamedTuple):
     labels: Array
     words: dict[str, list[str]]
     name: str = ""
+    groups: Array = np.zeros(0)  # for each text, if shares are wanted by group
 
     def part(self, rows: Array) -> "Task":
         return self._replace(texts=self.texts[rows], labels=self.labels[rows])
@@ -170,12 +171,16 @@ def load(name: str, folder: str | None = None) -> Task:
     """One of EVERYDAY or COLLECTIONS; or nlupp-banking, whose labels are sets."""
     words = read_words(datasets.WORD_LISTS / f"{name}.txt")
     if name in COLLECTIONS:
-        rows = _table(_files(folder, "collections.tar.gz")[f"collections/{name}.csv"], ",")
+        rows = collection(name, folder)
         texts, labels = zip(*((row["text"], row["label"]) for row in rows), strict=True)
         words |= {"other": []} if "other" in labels else {}
     else:
         texts, labels = zip(*_pairs(name, _files(folder), list(words)), strict=True)
     return Task(np.array(texts, object), np.array(labels), words, name)
+
+
+def collection(name: str, folder: str | None = None) -> list[dict[str, str]]:
+    return _table(_files(folder, "collections.tar.gz")[f"collections/{name}.csv"], ",")
 
 
 def all_titles(folder: str | None = None) -> Task:

@@ -576,7 +576,7 @@ class Evaluation:
             warn(f"the model has no class {foreign}; those count as errors{hints}")
         ids = Counter((text.id, text) for text, _ in self.first_rows if id_of(text))
         if ids.total() > len(ids):
-            warn("some documents stand in several rows, and each counts; gefl shares joins them")
+            warn("some documents have several rows, and each row counts; gefl shares joins them")
         if not self.seen and (sign := self._suspicion()):
             warn(f"{sign}. If so, these scores do not hold for your documents")
 

@@ -56,7 +56,7 @@ class Theme(NamedTuple):
 
 def excerpt(document: str) -> str:
     """The part of a text that advice rests on. A link's letters would pass for words."""
-    return re.sub(r"https?://\S+", " ", text.without_markup(document))[:CHARACTERS]
+    return re.sub(r"https?://\S+", " ", text.without_markup(document[:50_000])[:CHARACTERS])
 
 
 class Adviser:
@@ -64,8 +64,8 @@ class Adviser:
 
     def __init__(self, texts: Iterable[str], seed: int = 0) -> None:
         counter = count()
-        starts = (one[:50_000] for one, _ in zip(filter(str.strip, texts), counter, strict=False))
-        sample, self.seed = Counter(map(excerpt, drawn(starts, SAMPLE, seed))), seed
+        starts = (excerpt(one) for one, _ in zip(filter(str.strip, texts), counter, strict=False))
+        sample, self.seed = Counter(drawn(starts, SAMPLE, seed)), seed
         X, terms, reading = text.Reader().count(sample)
         self.texts = list(compress(sample, ~reading.blank))
         # How many of all the documents each of these texts stands for
@@ -102,10 +102,14 @@ class Adviser:
         n_new = self.occurs.T @ is_new
         return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion
 
+    def unmatched(self, words: Words | None) -> Array:
+        """True for a text with no listed word, in any form."""
+        votes = self._supervision(words).votes if words else np.zeros((len(self.texts), 1))
+        return votes.max(axis=1) < 0.45
+
     def themes(self, words: Words | None) -> Iterator[Theme]:
         """Groups of like documents that have no listed word, the most telling first."""
-        votes = self._supervision(words).votes if words else np.zeros((len(self.texts), 1))
-        is_new = votes.max(axis=1) < 0.45  # less than another form of a word gives
+        is_new = self.unmatched(words)
         while (novelty := self._novelty(is_new)).any():
             # A theme starts as one word's documents, and moves twice to those near their centre.
             seed = novelty.argmax()

@@ -378,9 +378,9 @@ class Trie:
 
     def count_in(self, strings: list[str]) -> Sparse:
         """How often each string, between spaces, holds each pattern of code points."""
-        codes = code_points(f" {'  '.join(strings)} ").astype(np.int32)
+        codes = code_points(f" {'  '.join(strings)} " if strings else "").astype(np.int32)
         starts = np.append(0, np.cumsum(np.fromiter(map(len, strings), int, len(strings)) + 2))
-        itself = sparse.identity(codes.max() + 1, format="csr")
+        itself = sparse.identity(codes.max(initial=0) + 1, format="csr")
         found = self.search(codes, starts, itself, np.zeros(itself.shape[0], bool))
         return found.counts((len(strings), self.ending.shape[1]))
 

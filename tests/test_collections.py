@@ -71,7 +71,7 @@ def test_near_copies_are_those_that_share_most_terms_and_their_classes():
     copies = occurs[[0] * 20] | np.eye(20, 3000, dtype=bool)  # each has a link of its own
     X, votes = sparse.csr_array(np.vstack([occurs, copies]), dtype=float), np.zeros((220, 2))
     votes[-1, 0] = 1
-    hashes = classifier._hashes(list(map(str, range(3000))))
+    hashes = classifier._scrambled(np.arange(3000, dtype=np.uint64))
     found = np.flatnonzero(classifier._near_copies(X, hashes, votes, 2 / 3))
     assert found.tolist() == list(range(200, 219))
 
