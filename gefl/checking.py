@@ -335,12 +335,20 @@ class Tally:
         self.has_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
         self.by_words = model.by_words if self.has_learnt else None
         self.has_guide = bool(self.by_words or not self.has_learnt)
+        n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()
+        self.is_validated = n_held >= 0.95 * n_learnt  # all but a few ties
 
     def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
         """The model's scores, and the guide's."""
         read = self.model.read(texts)
         scored = self.model.learnt.overrule(self.model.weights.score(*read), texts)
         return scored, self.by_words.score(*read) if self.by_words else scored
+
+    def _guesses(self, texts: list[str], scored: Scored, guide: Scored) -> Array:
+        """A small group's shares rest on the model, so they take the best that is honest."""
+        if self.is_validated:
+            return self.model.learnt.held_out(scored, texts)[0].surer().probabilities()
+        return self.has_guide * guide.surer().probabilities()
 
     def of(self, texts: Texts, groups: Any) -> Iterator[tuple[list[str], Scored]]:
         """Each batch of texts with its scores, once it is added."""
@@ -358,8 +366,7 @@ class Tally:
                     self.places[at] += self.documents + i
                     self.texts[at] = batch[rows[i]]  # whole, if the checked one was cut
             if groups is not None:
-                guesses = self.has_guide * guide.surer().probabilities()
-                self.of_groups.add(batch, scored, guesses, checked)
+                self.of_groups.add(batch, scored, self._guesses(batch, scored, guide), checked)
             self.sizes += scored.chosen()[rows].sum(axis=0)
             self.documents += len(rows)
             yield batch, scored
@@ -377,7 +384,7 @@ class Tally:
             sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
-        guesses = np.pad(self.has_guide * guide.surer().probabilities(), more)
+        guesses = np.pad(self._guesses(texts, scored, guide), more)
         of_groups = self.of_groups.groups(classes, origins, truth, guesses)
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.

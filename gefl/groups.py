@@ -59,19 +59,20 @@ class Group(NamedTuple):
 def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
     """(class, higher group, lower group), the clearest first. Chance explains none of them.
 
-    The intervals are widened for the number of comparisons, as by Bonferroni, and must not overlap.
+    Each interval is widened for the luck of a small group's documents, and then, as by Bonferroni,
+    for the number of comparisons.
     """
-    known = {name: group for name, group in groups.items() if UNKNOWN not in parts_of(name)}
-    classes = list(next(iter(known.values())).classes) if len(known) > 1 else []
-    n_comparisons = max(len(classes) * math.comb(len(known), 2), 1)
+    names = [name for name in groups if UNKNOWN not in parts_of(name)]
+    classes = list(groups[names[0]].classes) if names[1:] else []
+    n_comparisons = max(len(classes) * math.comb(len(names), 2), 1)
     widening = max(special.ndtri(1 - 0.025 / n_comparisons) / estimates.Z, math.sqrt(2))
-    found = []
+    luck, found = estimates.Z / 2 / np.sqrt([groups[name].documents for name in names]), []
     for y in classes:
-        higher = max(known, key=lambda name: known[name].classes[y].low)
-        lower = min(known, key=lambda name: known[name].classes[y].high)
-        difference, low, _ = known[higher].minus(known[lower])[y]
-        if difference > widening * (difference - low):
-            found.append((low, (y, higher, lower)))
+        share, low, high, _ = np.transpose([groups[name].classes[y] for name in names])
+        below, above = np.hypot([share - low, high - share], luck)
+        a, b = (share - widening * below).argmax(), (share + widening * above).argmin()
+        if (surplus := share[a] - share[b] - widening * math.hypot(below[a], above[b])) > 0:
+            found.append((surplus, (y, names[a], names[b])))
     return [claim for _, claim in sorted(found, key=lambda pair: -pair[0])]
 
 

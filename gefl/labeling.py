@@ -100,7 +100,7 @@ class Adviser:
     def _novelty(self, is_new: Array) -> Array:
         """A word's merit as a theme's seed: its documents are many, alike, and mostly new."""
         n_new = self.occurs.T @ is_new
-        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion
+        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion**2
 
     def unmatched(self, words: Words | None) -> Array:
         """True for a text with no listed word, in any form."""
