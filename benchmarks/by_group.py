@@ -1,6 +1,6 @@
 """`reproduce.py groups`: shares by group and period from one sample, whose checker is simulated."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import combinations, islice
 from typing import Any
@@ -19,7 +19,7 @@ from . import tasks
 from .experiments import Run
 from .tasks import Task, table
 
-CHECKS, DRAWS = 300, 200
+CHECKS, DRAWS, REFITS = 300, 200, 10
 GROUPINGS = {
     "airline-tweets": ["group", "date:week", "date:day"],
     "cfpb-complaints": ["group", "date:year", "date:quarter", "date:month"],
@@ -39,10 +39,14 @@ def groups(run: Run) -> None:
     )
     columns = [("ours", what) for what in ("holds", "most-wrong", "worst", "difference", "width")]
     columns += [("wilson", "width"), ("share", "error"), ("pivot", "error"), ("own", "error")]
+    columns += [("ratio", "to-pivot"), ("ratio", "to-own")]
     table(run, title, [("groups", "count"), *columns], found, partial(_trial, run))
-    title = "How often the report claims a difference: as the groups are, and if they are shuffled."
+    title = "How often the report claims a difference; a false one; any in shuffled groups."
     columns = [("claims", "any"), ("claims", "wrong"), ("shuffled", "any")]
     table(run, title, columns, found, partial(_claims, run))
+    title = "The model has learnt from the checks: how often an interval holds; the mean errors."
+    columns = [("learnt", "holds"), ("learnt-share", "error"), ("learnt-pivot", "error")]
+    table(run, title, columns, found, partial(_after_learning, run))
 
 
 def _groupings(run: Run) -> Iterator[tuple[str, Task]]:
@@ -53,9 +57,9 @@ def _groupings(run: Run) -> Iterator[tuple[str, Task]]:
             yield f"{name.split('-')[0]}-{by.split(':')[-1]}", task._replace(groups=values)
 
 
-def _draws(run: Run, task: Task, seed: int) -> Iterator[Array]:
+def _draws(run: Run, task: Task, seed: int, count: int = DRAWS) -> Iterator[Array]:
     random = np.random.default_rng(seed)
-    for _ in range(3 if run.quick else DRAWS):
+    for _ in range(2 if run.quick else count):
         yield random.choice(len(task.texts), CHECKS, replace=False)
 
 
@@ -64,25 +68,32 @@ def _estimated(model: TextClassifier, task: Task, rows: Array, of: Any) -> dict[
     return checking.shares(model, task.texts, checked, of).groups
 
 
-def _true_shares(model: TextClassifier, task: Task, of: Array) -> tuple[Array, Array, Array]:
+def _true_shares(task: Task) -> tuple[Array, Array, Array]:
     """Each text's group as a number, its class as a row of 0 and 1, and each group's shares."""
-    numbers = np.unique([str(value).casefold() for value in of], return_inverse=True)[1]
-    truth = 1.0 * (task.labels[:, None] == model.classes_)
+    numbers = np.unique([str(value).casefold() for value in task.groups], return_inverse=True)[1]
+    truth = 1.0 * (task.labels[:, None] == sorted(task.words))
     members = numbers == np.arange(numbers.max() + 1)[:, None]
     return numbers, truth, members @ truth / members.sum(axis=1, keepdims=True)
 
 
+def _figures(found: Iterable[Group]) -> Array:
+    """(4, G, L): the shares, lows, highs and predicted shares."""
+    return np.array([[*group.classes.values()] for group in found]).transpose(2, 0, 1)
+
+
+def _holds(low: Array, true: Array, high: Array) -> Array:
+    return (low <= true + 1e-9) & (true <= high + 1e-9)
+
+
 def _trial(run: Run, task: Task, seed: int) -> list[float]:
     model = task.model()
-    numbers, truth, true = _true_shares(model, task, task.groups)
+    numbers, truth, true = _true_shares(task)
     members = 1.0 * (numbers == np.arange(len(true))[:, None])
     holds, others = [], []
     for rows in _draws(run, task, seed):
         found = list(_estimated(model, task, rows, numbers.tolist()).values())
-        share, low, high, pivot = np.array([[*g.classes.values()] for g in found]).transpose(
-            2, 0, 1
-        )
-        holds.append(((low <= true + 1e-9) & (true <= high + 1e-9)).mean(axis=1))
+        share, low, high, pivot = _figures(found)
+        holds.append(_holds(low, true, high).mean(axis=1))
 
         # A group with no check has the whole sample's shares, and an interval from 0 to 1.
         counts, n = members[:, rows] @ truth[rows], members[:, rows].sum(axis=1, keepdims=True)
@@ -93,7 +104,8 @@ def _trial(run: Run, task: Task, seed: int) -> list[float]:
         others.append([_differences_held(found, true), *(abs(each).mean() for each in sizes)])
     of_groups, most_wrong = np.mean(holds, axis=0), abs(pivot - true).sum(axis=1).argmax()
     coverage = of_groups.mean(), of_groups[most_wrong], of_groups.min()
-    return [len(true), *coverage, *np.mean(others, axis=0)]
+    *_, error, of_pivot, of_own = means = np.mean(others, axis=0)
+    return [len(true), *coverage, *means, error / of_pivot, error / of_own]
 
 
 def _differences_held(found: list[Group], true: Array) -> float:
@@ -102,17 +114,26 @@ def _differences_held(found: list[Group], true: Array) -> float:
     is_held = []
     for a, b in combinations(islice(largest, 10), 2):
         _, low, high = np.transpose([*found[a].minus(found[b]).values()])
-        is_held.append((low <= true[a] - true[b] + 1e-9) & (true[a] - true[b] <= high + 1e-9))
+        is_held.append(_holds(low, true[a] - true[b], high))
     return float(np.mean(is_held))
 
 
 def _claims(run: Run, task: Task, seed: int) -> list[float]:
     model, random, counts = task.model(), np.random.default_rng(seed), []
-    numbers, _, true = _true_shares(model, task, task.groups)
+    numbers, _, true = _true_shares(task)
     column = {name: y for y, name in enumerate(model.classes_)}
-    for rows in _draws(run, task, seed):
+    for rows in _draws(run, task, seed, DRAWS // 2):
         claims = clear_differences(_estimated(model, task, rows, numbers.tolist()))
         is_wrong = any(true[a, column[y]] <= true[b, column[y]] for y, a, b in claims)
         shuffled = _estimated(model, task, rows, random.permutation(numbers).tolist())
         counts.append([bool(claims), is_wrong, bool(clear_differences(shuffled))])
     return np.mean(counts, axis=0).tolist()
+
+
+def _after_learning(run: Run, task: Task, seed: int) -> list[float]:
+    (numbers, _, true), scores = _true_shares(task), []
+    for rows in _draws(run, task, seed, REFITS):
+        model = task.model(checked=zip(task.texts[rows], task.labels[rows], strict=True), folds=5)
+        share, low, high, pivot = _figures(_estimated(model, task, rows, numbers.tolist()).values())
+        scores.append([_holds(low, true, high), abs(share - true), abs(pivot - true)])
+    return np.mean(scores, axis=(0, 2, 3)).tolist()
