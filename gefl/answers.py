@@ -179,19 +179,18 @@ class Labels:
     def typos(self) -> dict[int, Any]:
         """For each found class that is spelt nearly as a given one is, that given one."""
         plain = [_plain(str(name)) for name in self.classes]
-        pairs = product(range(self.n_given, len(plain)), range(self.n_given))
-        return {y: self.classes[near] for y, near in pairs if _is_typo(plain[y], plain[near])}
+        single = [re.sub(r"(\D)\1", r"\1", name) for name in plain]  # as in bussines
+        found = {}
+        for y, near in product(range(self.n_given, len(plain)), range(self.n_given)):
+            is_alike = len(plain[near]) > 3 and plain[near].isalpha() and single[y] == single[near]
+            if is_alike or one_slip_apart(plain[y], plain[near]):
+                found[y] = self.classes[near]
+        return found
 
 
 def _plain(name: str) -> str:
     """A name with a space for each _ and -, and with no full stop."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", class_key(name)).rstrip(".")
-
-
-def _is_typo(name: str, meant: str) -> bool:
-    single = [re.sub(r"(\D)\1", r"\1", spelling) for spelling in (name, meant)]  # as in bussines
-    is_alike = len(meant) > 3 and meant.isalpha() and single[0] == single[1]
-    return is_alike or one_slip_apart(name, meant)
 
 
 def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[int, ...]]:

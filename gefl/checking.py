@@ -32,6 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 Texts = Iterable[str]
+Documents = Iterable[Document]
 DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row of a doubtful draw
 TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
 
@@ -72,7 +73,7 @@ def drawn(
 
 
 def sample_documents(
-    found: Iterable[Document], count: int, seed: int, earlier: list[Document]
+    found: Documents, count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
     """A sample without the `earlier` rows. Each keeps out one copy of its text, by id if it can."""
     if any(map(_is_doubtful, earlier)):
@@ -108,7 +109,7 @@ def doubtful(
 
 
 def doubtful_documents(
-    model: Model, found: Iterable[Document], count: int, seed: int, earlier: list[Document]
+    model: Model, found: Documents, count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
     """A draw in one pass, weighted by doubt: each text waits a random time, and the first win."""
     excluded = np.array(_keys(earlier), np.int64)
@@ -338,22 +339,18 @@ class Tally:
         n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()
         self.is_validated = n_held >= 0.95 * n_learnt  # all but a few ties
 
-    def _score(self, texts: list[str]) -> tuple[Scored, Scored]:
-        """The model's scores, and the guide's."""
-        read = self.model.read(texts)
-        scored = self.model.learnt.overrule(self.model.weights.score(*read), texts)
-        return scored, self.by_words.score(*read) if self.by_words else scored
-
-    def _guesses(self, texts: list[str], scored: Scored, guide: Scored) -> Array:
-        """A small group's shares rest on the model, so they take the best that is honest."""
-        if self.is_validated:
-            return self.model.learnt.held_out(scored, texts)[0].surer().probabilities()
-        return self.has_guide * guide.surer().probabilities()
+    def _score(self, texts: list[str]) -> tuple[Scored, Scored, Array]:
+        """The model's scores; the guide's; and for groups, the best probabilities that are fair."""
+        read, learnt = self.model.read(texts), self.model.learnt
+        scored = learnt.overrule(self.model.weights.score(*read), texts)
+        guide = self.by_words.score(*read) if self.by_words else scored
+        best = learnt.held_out(scored, texts)[0] if self.is_validated else guide
+        return scored, guide, (self.is_validated or self.has_guide) * best.surer().probabilities()
 
     def of(self, texts: Texts, groups: Any) -> Iterator[tuple[list[str], Scored]]:
         """Each batch of texts with its scores, once it is added."""
         for batch in batches(strings(texts) if groups is None else with_groups(texts, groups)):
-            scored, guide = self._score(batch)
+            scored, guide, best = self._score(batch)
             rows, checked = np.flatnonzero(~scored.blank), {}
             if len(self.keys):
                 self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
@@ -366,7 +363,7 @@ class Tally:
                     self.places[at] += self.documents + i
                     self.texts[at] = batch[rows[i]]  # whole, if the checked one was cut
             if groups is not None:
-                self.of_groups.add(batch, scored, self._guesses(batch, scored, guide), checked)
+                self.of_groups.add(batch, scored, best, checked)
             self.sizes += scored.chosen()[rows].sum(axis=0)
             self.documents += len(rows)
             yield batch, scored
@@ -375,7 +372,7 @@ class Tally:
         at, origins, truth, classes = self._found()
         texts, known = [self.texts[i] for i in at], truth[:, : len(self.sizes)]
         more = (0, 0), (0, len(classes) - len(self.sizes))  # columns for any found classes
-        scored, guide = self._score(texts)
+        scored, guide, best = self._score(texts)
         x, sign = np.zeros(truth.shape), None
         if self.has_guide:
             x = np.pad(guide.probabilities() - self.sums / self.documents, more)
@@ -384,8 +381,7 @@ class Tally:
             sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
-        guesses = np.pad(self._guesses(texts, scored, guide), more)
-        of_groups = self.of_groups.groups(classes, origins, truth, guesses)
+        of_groups = self.of_groups.groups(classes, origins, truth, np.pad(best, more))
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
         is_learnt = self.model.learnt.places(texts) >= 0
@@ -476,7 +472,7 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"The model learnt from {held:,} of those, so its scores are by cross-validation."
     if left_out := estimate.learnt - held:
         yield f"The model learnt from {left_out:,} of those, so they are no evidence for it."
-    if estimate.groups:
+    if len(estimate.groups) > 2:
         chance = "among many, about one pair in twenty seems to differ by chance alone"
         yield f"There are {len(estimate.groups):,} groups; {chance}."
     if estimate.accuracy:
@@ -507,9 +503,7 @@ Rows = Iterator[tuple[Any, ...]]
 class Evaluation:
     """Counts of right and wrong labels. Row 0 of a count is the model's, and 1 the keywords'."""
 
-    def __init__(
-        self, model: Model, documents: Iterable[Document], source: str, seed: int, recalls: Array
-    ) -> None:
+    def __init__(self, model: Model, documents: Documents, source: str, seed: int, recalls: Array):
         """`recalls` has the recall that is wanted of each class, or 0."""
         self.model, self.source, self.seed = model, source, seed
         self.recalls, self.wanted = recalls, np.flatnonzero(recalls)

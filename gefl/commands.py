@@ -1,7 +1,5 @@
 """What each command of `gefl` does, given its options. cli.py declares those, and shows errors."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os
@@ -11,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, islice, tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +22,8 @@ from .files import InputError, Number, Progress, say, warn
 from .groups import Group, by_columns, column_and_unit, name_of, parts_of
 from .model import Model, Scored, Stored
 from .spans import Span
+from .tagger import MAX_TOKENS, Tagger
 from .text import within_limits
-
-if TYPE_CHECKING:
-    from .tagger import Tagger
 
 __all__: list[str] = []
 
@@ -90,9 +86,7 @@ def _with_catch_all(words: Words, options: Options) -> Words:
     return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
 
 
-def _texts_and_labels(
-    options: Options, known: Labels, checked: list[str]
-) -> tuple[list[str], list[str | None]]:
+def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tuple[list, list]:
     uses_labels = options.use_labels or options.label_column
     labels: list[str | None] = []
 
@@ -296,9 +290,7 @@ def sample(options: Options) -> None:
         say(f"Keep the column `{column}`: these rows can train a model, but not give shares.")
 
 
-def _sample_for_width(
-    fitted: TextClassifier, options: Options, earlier: list[Document]
-) -> list[Document]:
+def _sample_for_width(fitted: TextClassifier, options: Options, earlier: list) -> list[Document]:
     """As many documents as the width takes, less the earlier ones."""
     counter = count()
     found = (row for row, _ in zip(_documents(options), counter, strict=False))
@@ -412,7 +404,7 @@ def _start_word_list(path: Path, options: Options) -> None:
         raise ValueError(f"{path} exists and has no class {missing[0]!r}: {remedy}")
 
 
-# Spans. tagger.py is imported only for them, because SciPy's optimiser is slow to load.
+# Spans
 
 NOT_FOR_SPANS = """classes encoder paper proportions multi_label probabilities explain
     min_confidence threshold recall"""
@@ -425,15 +417,11 @@ def _refuse_other_options(options: Options) -> None:
 
 
 def _tagger(stored: Stored, options: Options) -> Tagger:
-    from .tagger import Tagger
-
     _refuse_other_options(options)
     return Tagger._of(stored)
 
 
 def _train_spans(options: Options) -> None:
-    from .tagger import MAX_TOKENS, Tagger
-
     _refuse_other_options(options)
     if not options.words:
         raise ValueError("--spans needs rules: give them with --words")

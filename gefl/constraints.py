@@ -291,18 +291,13 @@ class Presence(NamedTuple):
 
 
 def presence_of(
-    constraints: Constraints,
-    written: Sparse,
-    X: Sparse,
-    lexicon: "Lexicon",
-    form_degree: float,
-    enough: float,
+    constraints: Constraints, written: Sparse, lexicon: "Lexicon", form_degree: float, enough: float
 ) -> Presence:
-    """`written` is the paper's I(x_k > 0), and X has the counts of the lexicon's terms.
+    """`written` is the paper's I(x_k > 0).
 
     A phrase found in over `enough` of an average class gets little help from its separate parts.
     """
-    terms, sizes = lexicon.terms, document_frequencies(X)
+    terms, sizes, X = lexicon.terms, lexicon.sizes, lexicon.X
     parts = _parts(constraints)
     distinct = sorted({part for own in parts for part in own})
     occurs, (n, n_terms) = X.sign(), X.shape
@@ -385,15 +380,13 @@ REVERSING_ENDING = re.compile(
 
 
 class Lexicon:
-    """A collection's terms. They show which endings and prefixes its language has."""
+    """Terms and their counts, which show the endings and prefixes that their language has."""
 
-    def __init__(self, terms: list[str], sizes: Array | None = None) -> None:
-        self.terms, self.numbers = terms, np.arange(len(terms))
-        if sizes is not None and len(terms) > MANY_TERMS:
-            self.numbers = np.flatnonzero(sizes > 1)
+    def __init__(self, terms: list[str], X: Sparse) -> None:
+        self.terms, self.X, self.sizes = terms, X, document_frequencies(X)
+        self.numbers = np.flatnonzero((self.sizes > 1) | (len(terms) <= MANY_TERMS))
         self.words = [text.letters(terms[j]) for j in self.numbers.tolist()]
-        counted = np.ones(len(terms), int) if sizes is None else sizes
-        self.known = dict(zip(self.words, counted[self.numbers].tolist(), strict=True))
+        self.known = dict(zip(self.words, self.sizes[self.numbers].tolist(), strict=True))
         self.forwards = sorted(self.known)
         self.backwards = sorted(word[::-1] for word in self.known)
         self._stems, self._is_prefix = cache(self._stems_with), cache(self._has_prefix)
@@ -425,7 +418,9 @@ class Lexicon:
         if REVERSING_PREFIX.fullmatch(prefix) or any(negated) != all(negated):
             return False
         if prefix and not (whole and self._is_prefix(prefix)):
-            return whole and shared >= TELLING and self._starts_compound(prefix, other)
+            # A compound's short start must be a word, which the tran of transport is not.
+            is_word = self.known.get(prefix, 0) >= self.known[other] or prefix in STOP_WORDS
+            return whole and shared >= TELLING and len(prefix) >= (STEM if is_word else STEM + 1)
         if whole and (shared >= TELLING or rest == word):
             return True
         is_close = shared >= max(STEM, len(word) - 1)  # then, among few terms, one pair is enough
@@ -434,11 +429,6 @@ class Lexicon:
             return False
         with_both, with_rarer = self._stems(*endings)
         return with_both >= max(fewest, REGULAR / 2 ** (shared - 3) * with_rarer)
-
-    def _starts_compound(self, start: str, compound: str) -> bool:
-        """A short start must be a word in its own right, which the tran of transport is not."""
-        is_word = self.known.get(start, 0) >= self.known[compound] or start in STOP_WORDS
-        return len(start) > STEM or (len(start) == STEM and is_word)
 
     def _stems_with(self, *endings: str) -> tuple[int, int]:
         """How many stems occur with both endings, and how many with the rarer."""

@@ -160,10 +160,8 @@ def _rows(
     """The rows from the header down. A title above it need not be good CSV."""
     separator, header = found
     line = head[header.number - 1].strip()
-    dialect = {
-        "quoting": csv.QUOTE_NONE if format == "plain-tsv" else csv.QUOTE_MINIMAL,
-        "skipinitialspace": line.count(f"{separator} ") == line.count(separator) > 0,
-    }
+    dialect: Any = {"skipinitialspace": line.count(f"{separator} ") == line.count(separator) > 0}
+    dialect["quoting"] = csv.QUOTE_NONE if format == "plain-tsv" else csv.QUOTE_MINIMAL
     quotes_may_be_text = separator == "\t" and not format and not str(path).lower().endswith(".csv")
     untitled = chain(["\n"] * (header.number - 1), islice(lines, header.number - 1, None))
     for row in files.rows_of(untitled, separator, strict=True, **dialect):

@@ -273,6 +273,9 @@ def _filled_rows(values: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
 
 # Writing that loses nothing: a file appears whole or not at all, and has one writer
 
+# An output is known as unedited by the last digits of its time, which any later save replaces.
+_TICK, _OURS = 10_000_000, 7_654_000  # nanoseconds
+
 
 def writable(path: PathLike) -> Path:
     target = Path(path).resolve()
@@ -296,10 +299,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
-
-
-# An output is known as unedited by the last digits of its time, which any later save replaces.
-_TICK, _OURS = 10_000_000, 7_654_000  # nanoseconds
 
 
 def mark_unedited(path: PathLike) -> None:

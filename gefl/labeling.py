@@ -73,7 +73,7 @@ class Adviser:
         self.stream = text.cut(map(respell, self.texts))
         is_kept = document_frequencies(X) >= min(2, len(self.texts) // 100)
         self.X, terms = X[:, np.flatnonzero(is_kept)], list(compress(terms, is_kept))
-        self.lexicon = Lexicon(terms)
+        self.lexicon = Lexicon(terms, self.X)
         self.view = views.WordView(self.X, terms, recipe.text_length(X) < QUICK.short_text)
         # The candidates: words that a person can judge, and then phrases.
         askable = np.flatnonzero(_is_askable(terms, document_frequencies(self.X)))
@@ -93,7 +93,7 @@ class Adviser:
     def _supervision(self, words: Words) -> recipe.Supervision:
         constraints = constraints_of(words, multi_label=True)  # so that one class is enough
         written, form = self._written(constraints.words), QUICK.form_degree(self.X)
-        presence = presence_of(constraints, written, self.X, self.lexicon, form, QUICK.enough)
+        presence = presence_of(constraints, written, self.lexicon, form, QUICK.enough)
         no_labels = np.zeros((len(self.texts), len(constraints.classes)))
         return recipe.Supervision(constraints, presence.degrees, no_labels)
 
@@ -290,9 +290,7 @@ def read_log(path: PathLike) -> tuple[dict[str, Any], list[Answer]]:
 class Labeling:
     """Each answer is in the word list and the log before the next question is chosen."""
 
-    def __init__(
-        self, docs: str, reading: dict[str, Any], path: Path, log: Path, encoding: str, seed: int
-    ) -> None:
+    def __init__(self, docs: str, reading: dict, path: Path, log: Path, encoding: str, seed: int):
         self.path, self.log, self.encoding = path, log, encoding
         self.words = wordlists.read_words(path, encoding)
         if files.is_workbook(path):

@@ -22,7 +22,7 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 import gefl
 from gefl import Array, Sparse, kernels
@@ -542,6 +542,8 @@ def _minimize_in_beta(
     Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x is every up, and
     then the down of each β that has a tolerance. Where there is none, up may be negative.
     """
+    from scipy import optimize  # which is slow to load
+
     # One predicate covers three tokens and the next a thousand. Dividing out their curvature saves
     # most iterations.
     curvature = 0.1 * (soft.unweighted * soft.sigma).sum(axis=1) + soft.sd**2

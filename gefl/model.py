@@ -237,20 +237,16 @@ class Learnt(NamedTuple):
         scores[rows] = self.held_scores[np.searchsorted(self.held_keys, keys[rows])]
         return scored._replace(scores=scores), rows
 
-    def labels(self, places: Array, n_classes: int) -> Array:
-        """True for the classes of the document at each place."""
-        cells = np.searchsorted(self.keys, self.keys), self.classes + 1
-        shape = len(self.keys), n_classes + 1
-        table = sparse.csr_array((np.ones(len(self.keys), bool), cells), shape)
-        return table[places].toarray()[:, 1:]
-
     def overrule(self, scored: Scored, texts: list[str]) -> Scored:
         """The scores, changed so that each text that a person checked gets that person's labels."""
         if not self.checked.any():
             return scored
         places, scores = self.places(texts), scored.scores.copy()
         rows = (places >= 0) & self.checked[places]
-        given = self.labels(places[rows], scores.shape[1])
+        cells = np.searchsorted(self.keys, self.keys), self.classes + 1  # column 0 is for none
+        shape = len(self.keys), scores.shape[1] + 1
+        labels = sparse.csr_array((np.ones(len(self.keys), bool), cells), shape)
+        given = labels[places[rows]].toarray()[:, 1:]
         if scored.multi_label:
             scores[rows] = np.where(given, CERTAIN, -CERTAIN)
         else:

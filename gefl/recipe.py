@@ -27,7 +27,7 @@ from gefl import Array, Sparse, kernels
 from . import views
 from .constraints import Constraints, Lexicon, Presence, presence_of
 from .sizes import CatchAll, size_biases, with_sizes_of
-from .text import Counted, document_frequencies
+from .text import Counted
 from .views import Projection, VectorView, WordView
 
 __all__: list[str] = []
@@ -141,8 +141,8 @@ def presence(
     matches = reading.matches[~reading.blank]
     if paper:
         return Presence(matches.sign(), {}, set())
-    lexicon, form = Lexicon(terms, document_frequencies(X)), settings.form_degree(X)
-    found = presence_of(constraints, matches.sign(), X, lexicon, form, settings.enough)
+    lexicon, form = Lexicon(terms, X), settings.form_degree(X)
+    found = presence_of(constraints, matches.sign(), lexicon, form, settings.enough)
     return found._replace(degrees=mentions(matches, found.degrees)) if several else found
 
 

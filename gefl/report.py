@@ -52,7 +52,8 @@ def page(
             is_shown = chosen & ~(scored.blank | scored.checked)[:, None]
             for i, y, confidence in zip(*is_shown.nonzero(), p[is_shown].tolist(), strict=True):
                 examples[y].append((confidence, batch[i]))
-            examples[:] = map(_extremes, examples)
+            ranked = (sorted(set(own), reverse=True) for own in examples)
+            examples[:] = [own[:EXAMPLES] + own[EXAMPLES:][-EXAMPLES:] for own in ranked]
             yield from batch
         if not tally.documents:
             raise ValueError("there are no documents to report on")
@@ -65,7 +66,7 @@ def page(
     values["notes"] = checking.in_words(estimate)
     values["agreement"] = [*checking.of_agreement(estimate.agreement)][:2]
     values["shares"] = [(name, own, anchors.get(name)) for name, own in shares]
-    values["widest"] = max(own.high for _, own in shares)
+    values["largest"], values["widest"] = shares[:3], max(own.high for _, own in shares)
     values["themes"] = [(n, ", ".join(own), _marked(text, own)) for n, own, text, _ in themes]
     matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
     largest_first = np.argsort(-tally.sizes, kind="stable").tolist()
@@ -132,11 +133,6 @@ def _lines(groups: dict[Any, Group], classes: list[Any]) -> Iterator[tuple[Any, 
 
 
 # Each class
-
-
-def _extremes(examples: list[Example]) -> list[Example]:
-    ranked = sorted(set(examples), reverse=True)
-    return ranked[:EXAMPLES] + ranked[EXAMPLES:][-EXAMPLES:]
 
 
 def _section(model: Model, y: int, size: int, matches: Values, examples: list[Example]) -> Any:

@@ -17,8 +17,6 @@ from scipy import sparse
 import gefl
 from gefl import Array, kernels
 
-from . import datasets
-
 __all__ = ["CRF", "LogisticRegression", "token_features"]
 
 Examples = Iterable[Sequence[Any]]
@@ -85,6 +83,8 @@ class LogisticRegression:
         return family
 
     def _read(self, examples: Examples) -> None:
+        from .datasets import count_matrix  # here, so that other commands load no corpus code
+
         examples = list(examples)
         if any(isinstance(example, str) for example in examples):
             raise ValueError("an example is a list of tokens, not a string: split it first")
@@ -93,7 +93,7 @@ class LogisticRegression:
         self.starts = np.cumsum([0, *map(len, examples)])
         positions = ((example, t) for example in examples for t in range(len(example)))
         named = (["", *self.features(example, t)] for example, t in positions)
-        self.token_X, self.vocabulary = datasets.count_matrix(named, self.vocabulary)
+        self.token_X, self.vocabulary = count_matrix(named, self.vocabulary)
         gefl.check_memory(self.token_X.shape, len(self.labels))
 
     def on(self, examples: Examples) -> Any:

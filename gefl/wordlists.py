@@ -463,7 +463,9 @@ def _from_yaml(text: str) -> Pairs:
         line = node.start_mark.line + 1
         if len(path) > 20 or len(pending) > 5 * MAX_WORDS:
             break
-        if node.id == "mapping" and not (path and _has_strengths(node)):
+        values = (value for _, value in node.value) if node.id == "mapping" else ()
+        has_weights = all(v.id == "scalar" and re.fullmatch(f"-?{NUMBER}", v.value) for v in values)
+        if node.id == "mapping" and not (path and has_weights):
             if is_item and len(node.value) > 1:  # `- name: hockey`, then `words: [puck]`
                 raise InputError("a list of records is not read", _AS_YAML, place=line)
             pending += [((*path, _name(key)), value, False) for key, value in node.value[::-1]]
@@ -483,11 +485,6 @@ def _name(key: Any) -> str:
     if key.id != "scalar":
         raise InputError("a class needs a plain name", _AS_YAML, place=key.start_mark.line + 1)
     return key.value
-
-
-def _has_strengths(mapping: Any) -> bool:
-    values = [value for _, value in mapping.value]
-    return all(one.id == "scalar" and re.fullmatch(f"-?{NUMBER}", one.value) for one in values)
 
 
 def _yaml_entries(node: Any, is_item: bool) -> Any:

@@ -138,7 +138,8 @@ def test_a_small_class_does_not_take_over_a_large_one(corpora):
 def test_forms_are_found_among_the_collections_words(word, forms, others):
     context = ["bike", "bikes", "الكتاب", "كتاب"]
     words = [word, *forms.split(), *others.split(), *context]
-    assert {words[j] for j in Lexicon(words).forms([word])[0]} == set(forms.split())
+    lexicon = Lexicon(words, sparse.csr_array(np.ones((1, len(words)))))
+    assert {words[j] for j in lexicon.forms([word])[0]} == set(forms.split())
 
 
 TICKETS = ["refunded twice today", "refunds pending today", "password lost", "password reset lost"]
