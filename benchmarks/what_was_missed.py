@@ -45,7 +45,7 @@ def _left_out(task: Task, seed: int) -> list[float]:
         if share < LEAST_SHARE or not task.words[name]:
             continue
         words = {other: own for other, own in task.words.items() if other != name}
-        methods = [[theme.rows for theme in islice(adviser.themes(words), THEMES)]]
+        methods = [[theme.rows for theme in adviser.themes(words)]]
         unmatched = np.flatnonzero(adviser.unmatched(words))
         for k, only in PEERS:
             topics = _topics(adviser.counts[unmatched], k, seed) if only else on_all[k][unmatched]

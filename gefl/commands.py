@@ -365,15 +365,13 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
 def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
     adviser = labeling.Adviser(_texts(options), options.seed)
-    rows: list[Any] = [["word", "class", "documents"]]
     if options.themes:
-        rows = [["documents", "words", "example"]]
-        themes = islice(adviser.themes(words), options.count or labeling.THEMES)
-        rows += [[theme.documents, ", ".join(theme.words), theme.example] for theme in themes]
-    else:
-        for word, name in adviser.to_add(words, 50 if options.count is None else options.count):
-            rows.append([word, name, adviser.sizes[adviser.number[word]]])
-    files.write_table(None, [rows])
+        themes = adviser.themes(words, options.count or labeling.THEMES)
+        rows = [(theme.documents, ", ".join(theme.words), theme.example) for theme in themes]
+        return files.write_table(None, [[("documents", "words", "example")], rows])
+    pairs = adviser.to_add(words, 50 if options.count is None else options.count)
+    sized = [(word, name, adviser.sizes[adviser.number[word]]) for word, name in pairs]
+    files.write_table(None, [[("word", "class", "documents")], sized])
 
 
 def label(options: Options) -> None:

@@ -40,9 +40,9 @@ QUICK = recipe.Settings(
     rounds=4, bayes=(2, 2), sizes=(0, 0), smoothing=(0.1, 0.1), unmatched=0, background=0
 )
 # A word's merit is a product, and these are the powers of its factors. They were chosen on the
-# tasks of docs/checking.md.
+# tasks of docs/suggestions.md.
 PURITY, COHESION, NEED = 3, 0.5, 1.5  # for a class that has words
-APARTNESS = 4  # for a theme
+APARTNESS, LIKENESS = 4, 1.5  # for a theme
 THEMES = 5
 Words = Mapping[Any, Any]
 
@@ -100,16 +100,19 @@ class Adviser:
     def _novelty(self, is_new: Array) -> Array:
         """A word's merit as a theme's seed: its documents are many, alike, and mostly new."""
         n_new = self.occurs.T @ is_new
-        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion**2
+        return n_new * (n_new / (self.sizes + 3)) ** APARTNESS * self.cohesion**LIKENESS
 
     def unmatched(self, words: Words | None) -> Array:
         """True for a text with no listed word, in any form."""
         votes = self._supervision(words).votes if words else np.zeros((len(self.texts), 1))
         return votes.max(axis=1) < 0.45
 
-    def themes(self, words: Words | None) -> Iterator[Theme]:
-        """Groups of like documents that have no listed word, the most telling first."""
-        is_new = self.unmatched(words)
+    def themes(self, words: Words | None, count: int = THEMES) -> list[Theme]:
+        """The most telling groups of like documents that have no listed word, the largest first."""
+        found = islice(self._themes(self.unmatched(words)), count)
+        return sorted(found, key=lambda theme: -theme.documents)
+
+    def _themes(self, is_new: Array) -> Iterator[Theme]:
         while (novelty := self._novelty(is_new)).any():
             # A theme starts as one word's documents, and moves twice to those near their centre.
             seed = novelty.argmax()
@@ -129,10 +132,12 @@ class Adviser:
             is_new &= ~has_seed & (likeness < 0.4)
 
     def to_add(self, words: Words | None, count: int) -> list[tuple[str, str]]:
-        """The words whose class is clear; and then, with no class, others that are worth asking."""
-        clear = dict(islice(self.suggestions(words, clear=True), count))
-        others = ((word, "") for word, _ in self.suggestions(words) if word not in clear)
-        return [*clear.items(), *islice(others, count - len(clear))]
+        """The words whose class is clear; and then, with no class, themes' words and others."""
+        seeds = [theme.words[0] for theme in self.themes(words, count // 10 if words else 0)]
+        found = dict(islice(self.suggestions(words, clear=True), count - len(seeds)))
+        others = chain(seeds, (word for word, _ in self.suggestions(words)))
+        found |= {word: "" for word in islice(others, 2 * count) if word not in found}
+        return list(found.items())[:count]
 
     def suggestions(self, words: Any = None, misses: Any = (), clear: bool = False) -> Iterator:
         """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
@@ -178,10 +183,13 @@ class Adviser:
         needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
         merit = purity**PURITY * self.cohesion[:, None] ** COHESION * needed**NEED
         merit *= by_class == by_class.max(axis=1, keepdims=True)
-        if clear:  # EM gives every document some class, so the listed words must agree
+        if (
+            clear
+        ):  # EM gives every document some class, so the listed words must agree beyond chance
             by_votes = self.occurs.T @ (votes / votes.sum(axis=1, keepdims=True).clip(1))
-            agreement = by_votes[:, is_taught] / (by_votes.sum(axis=1, keepdims=True) + 2)
-            merit *= (np.pad(agreement, [(0, 0), (0, 1)]) >= 0.5) & (purity >= 0.5)
+            agreement = by_votes / (by_votes.sum(axis=1, keepdims=True) + 2)
+            agrees = agreement >= np.maximum(0.5, 0.25 + 0.75 * reach / (reach.sum() + 1))
+            merit *= np.pad(agrees[:, is_taught], [(0, 0), (0, 1)]) & (purity >= 0.5)
         elif not is_taught.all():
             merit[:, -1] = self._novelty(is_new[:, 0])
         merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already

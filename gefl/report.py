@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from html import escape
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -17,7 +17,7 @@ from .answers import Checked
 from .classifier import TextClassifier
 from .constraints import entries_by_class, parse_entry
 from .groups import UNKNOWN, Group, clear_differences, day_of, name_of, parts_of
-from .labeling import THEMES, Adviser
+from .labeling import Adviser
 from .model import ENCODER, Model, explain
 from .text import LETTER, UNSPACED, kind_of, respell, without_markup
 
@@ -58,7 +58,7 @@ def page(
         if not tally.documents:
             raise ValueError("there are no documents to report on")
 
-    themes = list(islice(Adviser(tallied()).themes(fitted.words), THEMES))
+    themes = Adviser(tallied()).themes(fitted.words)
     estimate = tally.shares() if checked else tally.unchecked()
     shares = sorted(estimate.classes.items(), key=lambda pair: -pair[1].share)
     anchors = {name: f"class-{y}" for y, name in enumerate(fitted.classes)}

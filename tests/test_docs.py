@@ -26,6 +26,7 @@ PAGES = {
         "docs/reference.md",
         "docs/measurements.md",
         "docs/checking.md",
+        "docs/groups.md",
         "docs/labels-and-spans.md",
     ],
 )

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import TOPICS, rows
 
 from gefl import cli, files, labeling, reproduce, wordlists
 
@@ -125,3 +126,39 @@ def test_the_weakest_class_is_asked_about_first_and_phrases_are_offered(sports):
     words = {"Hockey": ["puck", "ice", "rink"], "baseball": ["bat", "bunt"], "golf": ["putt"]}
     suggested = list(labeling.Adviser(texts).suggestions(words))
     assert suggested[0][1] == "golf" and ("sand trap", "golf") in suggested
+
+
+def test_a_class_that_the_list_lacks_is_the_first_theme_and_its_words_can_be_pasted(
+    command, sports
+):
+    Path("two.txt").write_text("Hockey: puck, goalie, ice, rink\nbaseball: pitcher, bat, inning\n")
+    themes = rows(command("suggest docs.csv --words two.txt --themes").out)
+    first, golf = themes[0], set(TOPICS["golf"].split())
+    assert len(themes) <= 5 and 60 <= int(first["documents"]) <= 100
+    assert {*first["words"].split(", ")} <= golf and golf & {*first["example"].split()}
+    command("train docs.csv --words two.txt -o two.npz")
+    command("report two.npz docs.csv -o r.html")
+    assert first["words"] in Path("r.html").read_text("utf-8")
+    with open("two.txt", "a") as file:
+        file.write(f"golf: {first['words']}\n")
+    command("train docs.csv --words two.txt -o three.npz")
+    assert [row["label"] for row in rows(command("predict three.npz docs.csv").out)] == sports[1]
+
+
+def test_a_themes_size_is_of_the_whole_collection(sports, words, monkeypatch):
+    monkeypatch.setattr(labeling, "SAMPLE", 600)
+    del words["golf"]
+    assert 500 < labeling.Adviser(sports[0] * 10).themes(words)[0].documents < 1150
+
+
+def test_a_word_gets_a_class_only_if_it_belongs_there(command):
+    Path("two.txt").write_text("Hockey: puck, goalie\nbaseball: pitcher, inning\n")
+    found = rows(command("suggest docs.csv --words two.txt").out)
+    assert sum(bool(row["class"]) for row in found) > 10
+    assert all(row["word"] in TOPICS[row["class"]] for row in found if row["class"])
+    assert {row["word"] for row in found if not row["class"]} & {*TOPICS["golf"].split()}
+
+
+@pytest.mark.parametrize("texts", [["puck"], ["puck", "bat"] * 3, ["...", "<p></p>", "12"]])
+def test_a_tiny_collection_has_no_themes(texts, words):
+    assert not labeling.Adviser(texts).themes(words)

@@ -181,3 +181,13 @@ def test_work_with_a_simulated_person(run, corpora):
     assert (warned["sib-deu", "random-100"], warned["sib-deu", "doubtful-100"]) == (0, 1)
     assert max(means(records, "moved").values()) == 0
     assert means(records, "macro-f1")["sib-deu", "answered"] > 0.3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_shares_by_group_and_what_the_words_missed(run, corpora):
+    records = run("groups suggest --only nhs-feedback --quick")
+    assert means(records, "holds")["nhs-group", "ours"] > 0.85  # of two draws
+    assert means(records, "to-pivot")["nhs-group", "ratio"] < 0.9
+    assert means(records, "found")["nhs-feedback", "themes"] >= 0.5
+    right = means(records, "right")
+    assert right["nhs-feedback", "clear"] > right["nhs-feedback", "every"]
