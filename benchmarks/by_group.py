@@ -20,6 +20,7 @@ from .experiments import Run
 from .tasks import Task, table
 
 CHECKS, DRAWS, REFITS = 300, 200, 10
+LARGE = 30  # documents. A smaller group's interval is often from 0 to 1, which cannot miss
 GROUPINGS = {
     "airline-tweets": ["group", "date:week", "date:day"],
     "cfpb-complaints": ["group", "date:year", "date:quarter", "date:month"],
@@ -33,11 +34,13 @@ GROUPINGS = {
 def groups(run: Run) -> None:
     found = dict(_groupings(run))
     title = (
-        f"{CHECKS} checks. How often an interval holds the truth: overall, in the group where the "
-        "model errs most, in the worst group, and for a difference. Its width, beside Wilson's on "
-        "a group's own checks. The mean error, beside the pivot's and that of a group's own checks."
+        f"{CHECKS} checks. How often an interval holds the truth: in large groups, in the one of "
+        "them where the model errs most, in the worst of all groups, for the worst class, and for "
+        "a difference. Its width, beside Wilson's on a group's own checks. The mean error, beside "
+        "the pivot's and that of a group's own checks."
     )
-    columns = [("ours", what) for what in ("holds", "most-wrong", "worst", "difference", "width")]
+    measures = "holds", "most-wrong", "worst-group", "worst-class", "difference", "width"
+    columns = [("ours", what) for what in measures]
     columns += [("wilson", "width"), ("share", "error"), ("pivot", "error"), ("own", "error")]
     columns += [("ratio", "to-pivot"), ("ratio", "to-own")]
     table(run, title, [("groups", "count"), *columns], found, partial(_trial, run))
@@ -93,7 +96,7 @@ def _trial(run: Run, task: Task, seed: int) -> list[float]:
     for rows in _draws(run, task, seed):
         found = list(_estimated(model, task, rows, numbers.tolist()).values())
         share, low, high, pivot = _figures(found)
-        holds.append(_holds(low, true, high).mean(axis=1))
+        holds.append(_holds(low, true, high))
 
         # A group with no check has the whole sample's shares, and an interval from 0 to 1.
         counts, n = members[:, rows] @ truth[rows], members[:, rows].sum(axis=1, keepdims=True)
@@ -102,8 +105,10 @@ def _trial(run: Run, task: Task, seed: int) -> list[float]:
         _, own_low, own_high = estimates.wilson(own * size, size)
         sizes = high - low, own_high - own_low, share - true, pivot - true, own - true
         others.append([_differences_held(found, true), *(abs(each).mean() for each in sizes)])
-    of_groups, most_wrong = np.mean(holds, axis=0), abs(pivot - true).sum(axis=1).argmax()
-    coverage = of_groups.mean(), of_groups[most_wrong], of_groups.min()
+    of_cells, is_large = np.mean(holds, axis=0), members.sum(axis=1) >= LARGE
+    of_groups = of_cells.mean(axis=1)
+    most_wrong = (abs(pivot - true).sum(axis=1) * is_large).argmax()
+    coverage = of_groups[is_large].mean(), of_groups[most_wrong], of_groups.min(), of_cells.min()
     *_, error, of_pivot, of_own = means = np.mean(others, axis=0)
     return [len(true), *coverage, *means, error / of_pivot, error / of_own]
 

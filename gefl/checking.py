@@ -7,6 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
+from functools import partial
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
@@ -15,14 +16,14 @@ from scipy import sparse
 
 from gefl import Array
 
-from . import answers, documents, estimates, files, groups, metrics
+from . import answers, documents, estimates, files, metrics
 from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, id_of, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key
 from .documents import Column, Document, cells_of, in_batches, is_own_output, read_documents
 from .estimates import wilson
 from .files import InputError, PathLike, column_key, warn
-from .groups import Group, with_groups
+from .groups import Group, Sums, name_of, with_groups
 from .model import Model, Scored
 from .text import batches, strings
 
@@ -278,9 +279,6 @@ class Share(_Share):
     recall_high: float | None = None
 
 
-COLUMNS = [*Share._fields, *Share.__annotations__]
-
-
 class _Shares(NamedTuple):
     classes: dict[Any, Share]
     accuracy: tuple[float, float, float] | None  # with its interval
@@ -296,7 +294,7 @@ class Shares(_Shares):
     cross_validated: int = 0  # of the rows that were learnt
     agreement: Agreement | None = None  # if some documents have several checkers
     suspicion: str | None = None  # why the rows seem to be no checked random sample
-    groups: dict[Any, Group]  # empty if the texts had none
+    groups: dict[Any, Group] = {}  # empty if the texts had none
 
 
 def shares(model: TextClassifier, texts: Texts, checked: Checked, groups: Any = None) -> Shares:
@@ -328,7 +326,7 @@ class Tally:
         self.sizes, self.documents = np.zeros(len(model.classes), int), 0
         self.sums = self.profile = np.zeros(1)  # of the guide's probabilities; its `profile`
         self.order: list[Array] = []  # its top class for each document
-        self.of_groups = groups.Sums(len(model.classes), map(id_of, self.checks.texts))
+        self.of_groups = Sums(len(model.classes), map(id_of, self.checks.texts))
 
         # The model has learnt from the sample if it knows a tenth more of it than chance would.
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
@@ -337,15 +335,15 @@ class Tally:
         self.by_words = model.by_words if self.has_learnt else None
         self.has_guide = bool(self.by_words or not self.has_learnt)
         n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()
-        self.is_validated = n_held >= 0.95 * n_learnt  # all but a few ties
+        self.is_validated = self.has_learnt and n_held >= 0.95 * n_learnt  # all but a few ties
 
-    def _score(self, texts: list[str]) -> tuple[Scored, Scored, Array]:
-        """The model's scores; the guide's; and for groups, the best probabilities that are fair."""
+    def _score(self, texts: list[str]) -> tuple[Scored, Scored, Scored]:
+        """The model's scores; the guide's; and for groups, the best that saw no sampled label."""
         read, learnt = self.model.read(texts), self.model.learnt
         scored = learnt.overrule(self.model.weights.score(*read), texts)
         guide = self.by_words.score(*read) if self.by_words else scored
-        best = learnt.held_out(scored, texts)[0] if self.is_validated else guide
-        return scored, guide, (self.is_validated or self.has_guide) * best.surer().probabilities()
+        fair = guide if self.has_guide else guide._replace(scores=np.zeros_like(guide.scores))
+        return scored, guide, learnt.held_out(scored, texts)[0] if self.is_validated else fair
 
     def of(self, texts: Texts, groups: Any) -> Iterator[tuple[list[str], Scored]]:
         """Each batch of texts with its scores, once it is added."""
@@ -363,7 +361,7 @@ class Tally:
                     self.places[at] += self.documents + i
                     self.texts[at] = batch[rows[i]]  # whole, if the checked one was cut
             if groups is not None:
-                self.of_groups.add(batch, scored, best, checked)
+                self.of_groups.add(batch, scored, best.surer().probabilities(), checked)
             self.sizes += scored.chosen()[rows].sum(axis=0)
             self.documents += len(rows)
             yield batch, scored
@@ -381,7 +379,9 @@ class Tally:
             sign = estimates.suspicion(guide, known, at, self.profile, order, alike)
         estimated = estimates.regression(truth, x, self.documents, not self.model.multi_label)
         predicted = np.pad(self.sizes / self.documents, more[1])
-        of_groups = self.of_groups.groups(classes, origins, truth, np.pad(best, more))
+        p = np.pad(best.surer().probabilities(), more)
+        estimator = partial(estimates.by_group, truth, p, not self.model.multi_label)
+        of_groups = self.of_groups.groups(classes, origins, estimator)
 
         # A learnt text is scored by cross-validation, or not at all. In a new sample, it is a copy.
         is_learnt = self.model.learnt.places(texts) >= 0
@@ -446,7 +446,8 @@ def _share(*figures: float) -> Share:
     *estimate, n_checked, n_right, n_chosen, n_true = figures
     precision, recall = _rate(n_right, n_chosen), _rate(n_right, n_true)
     share = Share._make([*estimate, precision[0], recall[0]])
-    vars(share).update(zip(COLUMNS[6:], [n_checked, *precision[1:], *recall[1:]], strict=True))
+    by_name = n_checked, *precision[1:], *recall[1:]
+    vars(share).update(zip(Share.__annotations__, by_name, strict=True))
     return share
 
 
@@ -472,9 +473,9 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"The model learnt from {held:,} of those, so its scores are by cross-validation."
     if left_out := estimate.learnt - held:
         yield f"The model learnt from {left_out:,} of those, so they are no evidence for it."
-    if len(estimate.groups) > 2:
+    if len(names := [*map(name_of, estimate.groups)]) > 2:
         chance = "among many, about one pair in twenty seems to differ by chance alone"
-        yield f"There are {len(estimate.groups):,} groups; {chance}."
+        yield f"There are {len(names):,} groups, from {names[0]:.40} to {names[-1]:.40}; {chance}."
     if estimate.accuracy:
         accuracy, low, high = estimate.accuracy
         yield f"Estimated accuracy {accuracy:.3f}, from {low:.3f} to {high:.3f}."

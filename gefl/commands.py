@@ -17,7 +17,7 @@ from . import answers, checking, demo, files, labeling, metrics, model, report, 
 from .answers import NONE, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
-from .documents import Document, KeptColumns, files_in, in_batches, read_documents
+from .documents import Document, KeptColumns, files_in, in_batches, kept_names, read_documents
 from .files import InputError, Number, Progress, say, warn
 from .groups import Group, by_columns, column_and_unit, name_of, parts_of
 from .model import Model, Scored, Stored
@@ -307,9 +307,10 @@ def shares(options: Options) -> None:
     if options.compare and not options.by:
         raise ValueError("--compare names two groups: give their column with --by")
     estimate = checking.shares(**_to_sum_up(options))
-    rows: list[Any] = [["class", *checking.COLUMNS]]
+    columns = [*checking.Share._fields, *checking.Share.__annotations__]
+    rows: list[Any] = [["class", *columns]]
     for name, share in estimate.classes.items():
-        rows.append([name, *(_figure(getattr(share, each), each) for each in checking.COLUMNS)])
+        rows.append([name, *(_figure(getattr(share, each), each) for each in columns)])
     if options.by:
         rows = list((_differences if options.compare else _group_rows)(estimate.groups, options))
     files.write_table(options.output, [rows])
@@ -321,8 +322,8 @@ def _figure(value: float | None, column: str = "") -> str:
 
 
 def _group_rows(groups: dict[Any, Group], options: Options) -> Iterator[list[Any]]:
-    columns = [column_and_unit(by)[0] for by in options.by]
-    yield [*columns, "class", "share", "low", "high", "predicted", "documents", "checked"]
+    header = ["class", "share", "low", "high", "predicted", "documents", "checked"]
+    yield kept_names([column_and_unit(by)[0] for by in options.by], header) + header
     for name, group in groups.items():
         counts = Number(group.documents), _figure(round(group.checked, 2), "checked")
         for y, figures in group.classes.items():
@@ -366,7 +367,7 @@ def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
     adviser = labeling.Adviser(_texts(options), options.seed)
     if options.themes:
-        themes = adviser.themes(words, options.count or labeling.THEMES)
+        themes = adviser.themes(words, labeling.THEMES if options.count is None else options.count)
         rows = [(theme.documents, ", ".join(theme.words), theme.example) for theme in themes]
         return files.write_table(None, [[("documents", "words", "example")], rows])
     pairs = adviser.to_add(words, 50 if options.count is None else options.count)

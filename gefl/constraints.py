@@ -13,6 +13,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from .text import NEGATED_VERB, STOP_WORDS, UNSPACED, document_frequencies, numb
 __all__: list[str] = []
 
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
+_marks = attrgetter("against", "strength", "share")  # of an Entry
 
 
 # From words to reference distributions (Section 4.3)
@@ -60,7 +62,7 @@ def constraints_of(
     for name, own in listed.items():
         for entry in map(parse_entry, own):
             first = by_word.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
-            if first[1:4] != entry[1:4]:  # its marks
+            if _marks(first) != _marks(entry):
                 warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used")
     if len(by_word) > MAX_WORDS:
         limit = f"{len(by_word):,} words are more than the limit of {MAX_WORDS:,}"

@@ -377,7 +377,7 @@ class KeptColumns:
 
     def __init__(self, first: list[Document], header: list[str]) -> None:
         self.columns = list(dict.fromkeys(column for one in first for column in cells_of(one)))
-        self.names = _kept_names([name for name, _ in self.columns], header)
+        self.names = kept_names([name for name, _ in self.columns], header)
 
     def cells(self, document: Document) -> list[str]:
         cells = cells_of(document)
@@ -399,7 +399,7 @@ def is_own_output(names: Iterable[str]) -> bool:
     return {"id", "label", "confidence"} <= set(map(column_key, names))
 
 
-def _kept_names(names: list[str], header: list[str]) -> list[str]:
+def kept_names(names: list[str], header: list[str]) -> list[str]:
     """The names, with input_ before one that is taken, or could pass for a column of ours."""
     ours, kept = set(map(column_key, header)), []
     taken = ours | set(map(column_key, names))

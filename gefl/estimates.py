@@ -84,24 +84,24 @@ def rightness(chosen: Array, truth: Array) -> Array:
 # interval k is 2, so that it holds even in a group where the model goes wrong as in no other.
 
 
-def by_group(members: Sparse, sums: Array, sizes: Array, truth: Array, x: Array) -> Array:
+def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: Array) -> Array:
     """(3, G, L): the documents of each class in each group, and their lows and highs.
 
-    `members` is (G, n). `sums` has each group's sum of x, and `sizes` its documents.
+    `members` is (G, n). `totals` has each group's documents, and then its sum of x: (2, G, L).
     """
     n, known = members.sum(axis=1)[:, None], members @ truth
-    rest = np.maximum(sizes - n, 1e-9)
+    sums, rest = totals[1], np.maximum(totals[0, :, :1] - n, 1e-9)
     expected = _predicted(truth, np.vstack([x, ((sums - members @ x) / rest).clip(0, 1)]))
     errors, expected = truth - expected[: len(x)], expected[len(x) :]
-    totals = members @ errors
+    drifts = members @ errors
 
-    centre = (expected + totals / (n + 2)).clip(0, 1)
-    squares = members @ errors**2 - totals**2 / (n + 2)
+    centre = (expected + drifts / (n + 2)).clip(0, 1)
+    squares = members @ errors**2 - drifts**2 / (n + 2)
     gain = (n * centre * (1 - centre) + 2) / (squares + 2)
     low, high = _interval(centre, gain / (1 / (n + 2) + 1 / rest))
 
-    share = (expected + totals / (n + _worth(errors, totals, n))).clip(0, 1)
-    if np.allclose(truth.sum(axis=1), 1):  # one label each
+    share = (expected + drifts / (n + _worth(errors, drifts, n))).clip(0, 1)
+    if one_label:
         share /= share.sum(axis=1, keepdims=True)
     counts = _whole(known + rest * share)
     low, high = np.round(known + rest * np.array([low, high]))
@@ -121,10 +121,10 @@ def _predicted(truth: Array, x: Array) -> Array:
     return truth.mean(axis=0) + by_own_class + by_others
 
 
-def _worth(errors: Array, totals: Array, n: Array) -> float:
+def _worth(errors: Array, drifts: Array, n: Array) -> float:
     """k: the errors' variance within groups over that between them. The prior is 30."""
     within = (errors**2).sum() / len(errors) + 1e-9
-    between = (totals**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
+    between = (drifts**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
     evidence = len(errors) - (n**2).sum() / len(errors)
     return float(1 / np.clip((between + 100 / 30) / (evidence + 100), 1 / 200, 1 / 2))
 

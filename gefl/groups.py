@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
-from functools import partial
-from itertools import zip_longest
+from itertools import repeat, tee, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,21 +101,20 @@ class Sums:
             members[[row], list(holders)] = np.divide([*holders.values()], holders.total())
         if n_split := sum(len(own) > 1 for own in members.rows):
             problem = f"{n_split:,} checked rows have a text that several groups hold"
-            warn(f"{problem}, and count in part for each: keep the sample's column `id`")
+            warn(f"{problem}, and count in part for each: each needs its document's `id`")
         return members.T.tocsr()
 
-    def groups(self, classes: list[Any], origins: Any = (), *sample: Any) -> dict[Any, Group]:
-        """The groups, in order. `sample` is the truth and x of the checked rows, if any."""
+    def groups(self, classes: list[Any], origins: Any = (), estimator: Any = None) -> dict:
+        """The groups, in order. Without an estimator, their shares are the predicted ones."""
         if not self.number:
             return {}
         found, more = {}, [(0, 0), (0, 0), (0, len(classes) - self.table.shape[2])]
         documents, sizes, sums = np.pad(self.table[: len(self.number)], more).transpose(1, 0, 2)
-        members, counts = self._members(origins), np.array([sizes] * 3)
-        if sample:
-            counts = estimates.by_group(members, sums, documents[:, :1], *sample)
+        members = self._members(origins)
+        counts = estimator(members, np.array([documents, sums])) if estimator else [sizes] * 3
         for name, g in sorted(self.number.items(), key=lambda pair: _in_order(pair[0])):
             if size := int(documents[g, 0]):
-                figures = np.vstack([counts[:, g], sizes[g]]).T / size
+                figures = np.transpose([own[g] for own in (*counts, sizes)]) / size
                 of_classes = dict(zip(classes, map(Estimate._make, figures.tolist()), strict=True))
                 found[name if name[1:] else name[0]] = Group(of_classes, size, members[[g]].sum())
         if n_unknown := sum(own.documents for g, own in found.items() if UNKNOWN in parts_of(g)):
@@ -126,7 +124,7 @@ class Sums:
 
 def parts_of(name: Any) -> tuple[Any, ...]:
     """A group's value in each column. By several columns, its name is a tuple."""
-    return name if isinstance(name, tuple) else (name,)
+    return tuple(name) if isinstance(name, tuple | list | np.ndarray) else (name,)
 
 
 def name_of(name: Any) -> str:
@@ -136,7 +134,7 @@ def name_of(name: Any) -> str:
 def _in_order(parts: tuple[Any, ...]) -> list[Any]:
     """A key by which 9 comes before 10, and the unknown last."""
     padded = (re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)) for part in parts)
-    return [(part == UNKNOWN, part.casefold()) for part in padded]
+    return [(part == UNKNOWN, class_key(part)) for part in padded]
 
 
 # Which group a text is in
@@ -144,24 +142,22 @@ def _in_order(parts: tuple[Any, ...]) -> list[Any]:
 
 def with_groups(texts: Iterable[Any], groups: Iterable[Any]) -> Iterator[str]:
     """The texts, each with its group as that was first spelt. An id is else the row's number."""
-    spelling: dict[Any, tuple[Any, ...]] = {}
+    spelling, names = dict[Any, Any](), set()
     for row, (text, group) in enumerate(zip_longest(strings(texts), groups, fillvalue=...), 1):
         if text is ... or group is ...:
-            raise ValueError("groups must have one value for each text")
-        parts = tuple(part if is_filled(part) else UNKNOWN for part in parts_of(group))
-        name = spelling.setdefault(tuple(map(class_key, parts)), parts)
-        if len(spelling) > MOST_GROUPS:
-            problem = f"there are over {MOST_GROUPS:,} groups, such as {name_of(name)!r:.60}"
+            raise ValueError("groups must have one value for each text, or one tuple")
+        parts = enumerate(part if is_filled(part) else UNKNOWN for part in parts_of(group))
+        names.add(name := tuple(spelling.setdefault((k, class_key(p)), p) for k, p in parts))
+        if len(names) > MOST_GROUPS:
+            problem = f"there are over {MOST_GROUPS:,} groups, such as {name_of(name)[:60]!r}"
             raise InputError(problem, "choose a column with fewer values, or a longer period")
         yield Filed.of(text, id=id_of(text) or str(row), group=name)
 
 
 def by_columns(rows: Iterable[Document], by: list[str], day_first: Any, path: str) -> Iterator[Any]:
     """Each document's group. `by` has columns' names, or such as date:month."""
-    orders = [{True, False} if day_first is None else {day_first} for _ in by]
-    for batch in in_batches(rows, first=20_000):
-        with located(path):
-            yield from zip(*map(partial(_values, batch), by, orders), strict=True)
+    with located(path):
+        yield from zip(*map(_values, tee(rows, len(by)), by, repeat(day_first)), strict=True)
 
 
 def column_and_unit(by: str) -> tuple[str, str]:
@@ -169,27 +165,32 @@ def column_and_unit(by: str) -> tuple[str, str]:
     return (column, unit.lower()) if column and unit.lower() in PERIODS else (by, "")
 
 
-def _values(batch: list[Document], by: str, orders: set[bool]) -> list[str]:
-    """Each document's value, or its period. `orders` keeps the day-firsts that fit every date."""
-    column, unit = column_and_unit(by)
-    names = list(dict.fromkeys(name for row in batch for name, _ in row.columns))
-    if not (found := [name for name in names if column_key(name) == column_key(column)]):
-        remedy = f"give --by one of {names!r:.300}; after one of dates, add :{', :'.join(PERIODS)}"
-        raise InputError(f"no column is named {column!r}", remedy)
-    values = [unguarded(dict(row.columns).get(found[0], "")).strip() for row in batch]
-    if not unit:
-        return values
-    readings = {value: _periods(value, unit) for value in dict.fromkeys(values)}
-    if len(orders) > 1:
-        orders.intersection_update(*filter(None, readings.values()))
-    period = {}
-    for value, reading in readings.items():
-        possible = {reading[order] for order in orders & reading.keys()}
-        if len(possible) > 1 or (len(reading) == 1 and not orders):
-            problem = f"in column {column!r}, day and month could be swapped, as in {value!r}"
-            raise InputError(problem, "say which comes first, with --day-first or --month-first")
-        period[value] = possible.pop() if possible else ""
-    return [period[value] for value in values]
+def _values(rows: Iterable[Document], by: str, day_first: bool | None) -> Iterator[str]:
+    """Each document's value, or its period."""
+    (column, unit), key, unread = column_and_unit(by), "", ""
+    orders = {True, False} if day_first is None else {day_first}  # that fit every date so far
+    for batch in in_batches(rows, first=20_000):
+        names = list(dict.fromkeys(name for row in batch for name, _ in row.columns))
+        if not (key := key or next((n for n in names if column_key(n) == column_key(column)), "")):
+            remedy = f"after a column of dates, add :{', :'.join(PERIODS)}; it has {names!r:.300}"
+            raise InputError(f"no column is named {column!r}", remedy)
+        values = [unguarded(dict(row.columns).get(key, "")).strip() for row in batch]
+        values = [_IGNORED.sub(" ", value[:80]).strip() for value in values] if unit else values
+        readings = {value: _periods(value, unit) for value in dict.fromkeys(values) if unit}
+        if day_first is None:
+            orders.intersection_update(*filter(None, readings.values()))
+        period = {}
+        for value, reading in readings.items():
+            possible = {reading[order] for order in orders & reading.keys()}
+            if len(possible) > 1 or (len(reading) == 1 and not orders):
+                how = "could be swapped" if orders else "are swapped in some rows"
+                problem = f"in column {column!r}, day and month {how}, as in {value!r}"
+                raise InputError(problem, "say which is first, with --day-first or --month-first")
+            period[value] = max(possible, default="")
+            unread = unread or ("" if possible else value)
+        yield from (period.get(value, value) for value in values)
+    if unread:
+        warn(f"in column {column!r}, {unread[:40]!r} tells no {unit}: write dates as 2015-02-24")
 
 
 # Dates
@@ -197,21 +198,24 @@ def _values(batch: list[Document], by: str, orders: set[bool]) -> list[str]:
 PERIODS = {"year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m", "week": "%G-W%V", "day": "%Y-%m-%d"}
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: m for m, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
-# A time with its zone, a weekday, an ordinal's ending, and the CJK marks of year, month and day
+# A time with its zone, a weekday, and an ordinal's ending. Without times, few dates differ.
 _IGNORED = re.compile(
-    r"t?\d\d?:\d\d[:.\d]*( ?([ap]m\b|z\b|[a-z]{2,3}t\b|utc|[-+]\d\d:?\d*))*"
-    r"|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)|\b(at|of)\b|[年月日년월일]"
+    r"(?i)t?(?<!\d)\d\d?:\d\d[:.\d]*([ (.]*([ap]\.?m|z|(?!oct|sept)[a-z]{1,3}t|utc|[-+][\d:]+)\b)*"
+    r"|t\d{4,6}z?|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)|\b(at|of)\b"
 )
 # What the parts of a date are, by their kinds: four digits (y), a month's name (m) or a number (n).
 _LAYOUTS = {"ynn": "ymd", "ymn": "ymd", "nmy": "dmy", "nmn": "dmy", "mny": "mdy", "mnn": "mdy"}
 _LAYOUTS |= {"yn": "ym", "ym": "ym", "ny": "my", "my": "my", "y": "y"}
+_KINDS = {"0000": "y", "00": "n", "0": "n"}
 
 
 def _periods(value: str, unit: str) -> dict[bool, str]:
     """The date's period if its day comes first (True) and if not, where each is possible."""
-    spaced = re.sub(r"^(\d{4})(\d\d)(\d\d)\b", r"\1 \2 \3", _IGNORED.sub(" ", value[:80].lower()))
-    parts = re.findall(r"\d+|[^\W\d_]+", spaced)
-    kinds = "".join(map(_kind, parts))
+    spaced = re.sub(r"^(\d{4})(\d\d)(\d\d)\b", r"\1 \2 \3", value.lower())
+    parts = re.findall(r"\d+|[^\W\d_年月日년월일]+", spaced)
+    kinds = "".join("m" if p in _MONTHS else _KINDS.get(re.sub(r"\d", "0", p), "?") for p in parts)
+    if kinds == "nnn" and "-" in value[:3]:
+        warn("a date such as 15-02-24 is read with its year last: write years in four digits")
     found = {}
     for day_first, of_numbers in (True, "dmy"), (False, "mdy"):
         layout = of_numbers if kinds in ("nny", "nnn") else _LAYOUTS.get(kinds, "")
@@ -222,19 +226,14 @@ def _periods(value: str, unit: str) -> dict[bool, str]:
             with suppress(ValueError):
                 form = PERIODS[unit].replace("%q", str((own["m"] + 2) // 3))
                 found[day_first] = date(year, own["m"], own["d"]).strftime(form)
-    return found
-
-
-def _kind(part: str) -> str:
-    if part.isdecimal():
-        return {1: "n", 2: "n", 4: "y"}.get(len(part), "?")
-    return "m" if part in _MONTHS else "?"
+    return {order: name for order, name in found.items() if day_of(name)}  # 9999 stands for none
 
 
 def day_of(name: Any) -> int:
     """About when a period starts, in days; or 0 if this is no period's name."""
+    period = r"((?:1[5-9]|20)\d\d(?:-\d\d)*)(?:-?Q(\d)|-W(\d\d)|[ T]00:00.*|/\d{4}-.*)?"
     with suppress(ValueError):
-        if found := re.fullmatch(r"((?:1[5-9]|20)\d\d(?:-\d\d)*)(?:-?Q(\d)|-W(\d\d))?", str(name)):
+        if found := re.fullmatch(period, str(name)):
             start, quarter, week = found.groups("0")
             first = date.fromisoformat(f"{start}-01-01"[:10])
             return first.toordinal() + 91 * int(quarter) + 7 * int(week)

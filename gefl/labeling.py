@@ -56,7 +56,8 @@ class Theme(NamedTuple):
 
 def excerpt(document: str) -> str:
     """The part of a text that advice rests on. A link's letters would pass for words."""
-    return re.sub(r"https?://\S+", " ", text.without_markup(document[:50_000])[:CHARACTERS])
+    start = text.without_markup(document[:50_000])[:CHARACTERS]
+    return re.sub(r"https?://\S+", " ", start).strip() or start
 
 
 class Adviser:
@@ -183,9 +184,7 @@ class Adviser:
         needed = kernels.transposed_product(self.occurs, q * is_new * doubt)
         merit = purity**PURITY * self.cohesion[:, None] ** COHESION * needed**NEED
         merit *= by_class == by_class.max(axis=1, keepdims=True)
-        if (
-            clear
-        ):  # EM gives every document some class, so the listed words must agree beyond chance
+        if clear:  # EM gives every text some class, so the listed words must agree beyond chance
             by_votes = self.occurs.T @ (votes / votes.sum(axis=1, keepdims=True).clip(1))
             agreement = by_votes / (by_votes.sum(axis=1, keepdims=True) + 2)
             agrees = agreement >= np.maximum(0.5, 0.25 + 0.75 * reach / (reach.sum() + 1))

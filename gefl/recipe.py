@@ -385,7 +385,7 @@ def influence(targets: Array) -> float:
 def corrected(
     scores: Array, votes: Array, written: Array, X: Sparse, points: Array, targets: Array
 ) -> Array:
-    """Every document's new scores, by the formula at the top of this file.
+    """Every document's new scores, by the formula above.
 
     `votes` counts the words in any form, and `written` only as written. The texts are given twice:
     as tf-idf in X, and as dense vectors in `points`. `targets` is one-hot where there is a label.

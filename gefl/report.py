@@ -108,7 +108,7 @@ def _by_group(groups: dict[Any, Group], classes: list[Any]) -> Values:
     for some in (classes[first : first + COLUMNS] for first in range(0, len(classes), COLUMNS)):
         rows = [(name_of(g), own, map(own.classes.get, some)) for g, own in groups.items()]
         tables.append((some, rows))
-    top = max((own.high for _, row in bars for _, own in row), default=1)  # of every chart's scale
+    top = max((own.high for group in groups.values() for own in group.classes.values()), default=1)
     charts = {"bars": bars, "lines": [*_lines(groups, classes)], "top": np.ceil(10 * top) / 10}
     left_out = len(groups) - len(largest)
     return charts | {"differences": clear[:5], "tables": tables, "left_out": left_out}

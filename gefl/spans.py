@@ -45,8 +45,7 @@ def validated(text: str, given: Any) -> list[Span]:
     found = sorted((_span(text, span) for span in given), key=lambda span: span.start)
     for one, other in pairwise(found):
         if other.start < one.end:
-            problem = f"the spans {one.text!r:.40} and {other.text!r:.40} overlap"
-            raise InputError(problem, "cut one")
+            raise InputError(f"spans {one.text!r:.40} and {other.text!r:.40} overlap", "cut one")
     return found
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from conftest import fill, rows
 from hypothesis import given
@@ -62,8 +63,8 @@ def simulated(random, sizes, n_classes=3):
 
 
 def by_group(members, truth, x, checked):
-    sizes, of_checked = members.sum(axis=1, keepdims=True), sparse.csr_array(members[:, checked])
-    return estimates.by_group(of_checked, members @ x, sizes, truth[checked], x[checked])
+    totals, of_checked = members @ [np.ones(x.shape), x], sparse.csr_array(members[:, checked])
+    return estimates.by_group(truth[checked], x[checked], True, of_checked, totals)
 
 
 def test_intervals_hold_even_where_the_model_goes_wrong_and_beat_both_rivals():
@@ -81,6 +82,15 @@ def test_intervals_hold_even_where_the_model_goes_wrong_and_beat_both_rivals():
     pivot = abs(members @ np.eye(3)[x.argmax(axis=1)] - true) / sizes
     assert np.mean(holds) > 0.94 and np.mean(holds, axis=0)[0].min() > 0.88
     assert np.mean(ours) < 0.9 * min(np.mean(own), pivot.mean())
+
+
+def test_the_prediction_counts_for_less_as_the_groups_errors_differ_more():
+    random, members = np.random.default_rng(0), np.eye(50).repeat(40, axis=1)
+    worths = []
+    for spread in 0, 0.2, 0.5:
+        errors = random.normal(size=(2000, 5)) + members.T @ random.normal(0, spread, (50, 5))
+        worths.append(estimates._worth(errors, members @ errors, np.full((50, 1), 40)))
+    assert worths[0] > 100 and worths[1:] == pytest.approx([1 + 1 / 0.2**2, 1 + 1 / 0.5**2], 0.3)
 
 
 def test_the_prediction_is_the_two_regressions_by_their_dense_formulas():
@@ -127,7 +137,7 @@ def test_two_groups_may_hold_one_text(sports, model):
     with pytest.warns(UserWarning, match="no random sample"):
         b = checking.shares(model, texts, checked, of).groups["b"]
     assert b.checked == 20 and b.classes["Hockey"][:3] == (1, 1, 1)
-    with pytest.warns(UserWarning, match="count in part for each: keep the sample's column `id`"):
+    with pytest.warns(UserWarning, match="count in part for each: each needs its document's `id`"):
         assert (
             checking.shares(model, texts, [("no comment", "golf")], of).groups["b"].checked == 0.5
         )
@@ -191,6 +201,8 @@ def periods(values, unit="day", day_first=None):
         *("2015-02-24", "2015-02-24T23:59:01.5+05:30", "2015-02-24 11:35:52 -0800", "20150224"),
         *("2015/2/24", "24.02.2015", "2/24/15 3:05 PM", "24-Feb-15", "February 24th, 2015"),
         *("Tue, 24 Feb 2015 11:35:52 GMT", "Tue Feb 24 11:35:52 +0000 2015", "2015年2月24日"),
+        *("24/Feb/2015:11:35:52 +0000", "20150224T113552Z", "Feb 24 2015 11:35:52 GMT+0100 (CET)"),
+        "2/24/2015 11:35 a.m. ET",
     ],
 )
 def test_the_usual_spellings_of_a_date(value):
@@ -211,14 +223,25 @@ def test_day_and_month_are_never_guessed():
     assert periods(["03/04/2015", "13/04/2015"], "month") == ["2015-04"] * 2
     assert periods(["03/04/2015", "03/13/2015"], "month") == ["2015-03"] * 2
     assert periods(["03/04/2015"], "year") == ["2015"]
-    for values in ["03/04/2015", "2015-01-20"], ["13/04/2015", "04/13/2015"]:
+    for values in ["03/04/2015", "2015-01-20"], ["13/04/2015"] * 20_000 + ["04/13/2015"]:
         with pytest.raises(ValueError, match="docs.csv.*swapped.*--day-first or --month-first"):
             periods(values, "month")
 
 
 def test_what_is_no_date_has_no_period():
-    assert set(periods(["", "n/a", "2015-02-30", "42059", "2015-02", "9" * 5000])) == {""}
-    assert periods(["2015-02", "Feb 2015", "2015"], "quarter") == ["2015-Q1", "2015-Q1", ""]
+    with pytest.warns(UserWarning, match="column 'when', 'n/a' tells no day"):
+        found = periods(["", "n/a", "2015-02-30", "42059", "2015-02", "9999-12-31", "9" * 5000])
+    assert set(found) == {""}
+    with pytest.warns(UserWarning, match="'2015' tells no quarter"):
+        assert periods(["2015-02", "Feb 2015", "2015"], "quarter") == ["2015-Q1", "2015-Q1", ""]
+    with pytest.warns(UserWarning, match="'03/17/2015' tells no day"):
+        assert periods(["03/17/2015"], day_first=True) == [""]
+
+
+def test_a_month_after_a_time_is_no_zone_and_a_short_year_is_said_to_be_last():
+    assert periods(["10:30 Oct 5, 2015", "3:05 PM Sept 4 2015"]) == ["2015-10-05", "2015-09-04"]
+    with pytest.warns(UserWarning, match="year last"):
+        assert periods(["15-02-24"]) == ["2024-02-15"]
 
 
 def test_names_are_merged_and_ordered_and_blanks_are_a_group(sports, model):
@@ -227,6 +250,9 @@ def test_names_are_merged_and_ordered_and_blanks_are_a_group(sports, model):
         found = checking.shares(model, sports[0], pairs(sports, range(60)), of).groups
     sizes = [(name, own.documents) for name, own in found.items()]
     assert sizes == [("Week 9", 50), ("Week 10", 100), ("(unknown)", 150)]
+    of = np.array([["Delta", "2015"], ["DELTA", "2016"]] * 150, object)
+    found = checking.shares(model, sports[0], pairs(sports, range(60)), of).groups
+    assert list(found) == [("Delta", "2015"), ("Delta", "2016")]
 
 
 def test_too_many_groups_are_refused_before_the_end_and_so_are_too_few_values(sports, model):
@@ -326,3 +352,15 @@ def test_a_groups_name_stays_text(sports, model):
 def test_a_groups_name_is_no_formula(clubs):
     Path("clubs.csv").write_text(Path("clubs.csv").read_text().replace("North", "=1+1"))
     assert rows(clubs(f"{SHARES} --by club").out)[0]["club"] == "'=1+1"
+
+
+def test_a_column_named_class_keeps_its_own_heading(clubs):
+    Path("clubs.csv").write_text(Path("clubs.csv").read_text().replace("Club", "class"))
+    first = rows(clubs(f"{SHARES} --by class").out)[0]
+    assert (first["input_class"], first["class"]) == ("North", "Hockey")
+
+
+def test_the_scale_reaches_the_smallest_periods_peak_and_pandas_dates_are_periods(sports, model):
+    days = pd.Timestamp("2015-01-01") + pd.to_timedelta(np.arange(300) // 3, "D")
+    page = report.page(model, [*sports[0], "puck"], groups=[*days, pd.Timestamp("2016-01-01")])
+    assert set(re.findall(r'viewBox="-.02 (\S+)', page)) == {"-1.0"}

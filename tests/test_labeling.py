@@ -162,3 +162,8 @@ def test_a_word_gets_a_class_only_if_it_belongs_there(command):
 @pytest.mark.parametrize("texts", [["puck"], ["puck", "bat"] * 3, ["...", "<p></p>", "12"]])
 def test_a_tiny_collection_has_no_themes(texts, words):
     assert not labeling.Adviser(texts).themes(words)
+
+
+def test_links_are_left_out_unless_a_text_has_nothing_else():
+    assert labeling.excerpt("see https://t.co/x1") == "see"
+    assert "hockey" in labeling.Adviser([f"https://a.org/hockey/{i}" for i in range(9)]).candidates
