@@ -189,8 +189,8 @@ class Adviser:
             agreement = by_votes / (by_votes.sum(axis=1, keepdims=True) + 2)
             agrees = agreement >= np.maximum(0.5, 0.25 + 0.75 * reach / (reach.sum() + 1))
             merit *= np.pad(agrees[:, is_taught], [(0, 0), (0, 1)]) & (purity >= 0.5)
-        elif not is_taught.all():
-            merit[:, -1] = self._novelty(is_new[:, 0])
+        elif not is_taught.all():  # a word that is asked alone must keep closer to its topic
+            merit[:, -1] = self._novelty(is_new[:, 0]) * self.cohesion**LIKENESS
         merit[unreached.sum(axis=1) < 0.1 * self.sizes] = 0  # as good as listed already
 
         # A class is weak if its words are few and reach few documents.
