@@ -734,6 +734,8 @@ def known_labels(labels: Iterable[Any] | None, n_documents: int) -> dict[int, An
 
 
 def is_missing(value: Any) -> bool:
+    if isinstance(value, str):  # the usual case, for which NumPy's test is slow
+        return False
     return value is None or type(value).__name__ == "NAType" or bool(np.any(value != value))
 
 

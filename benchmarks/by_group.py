@@ -71,12 +71,12 @@ def _estimated(model: TextClassifier, task: Task, rows: Array, of: Any) -> dict[
     return checking.shares(model, task.texts, checked, of).groups
 
 
-def _true_shares(task: Task) -> tuple[Array, Array, Array]:
-    """Each text's group as a number, its class as a row of 0 and 1, and each group's shares."""
+def _true_shares(task: Task) -> tuple[Array, Array, Array, Array]:
+    """Each text's group number; groups by texts; texts by classes; and each group's shares."""
     numbers = np.unique([str(value).casefold() for value in task.groups], return_inverse=True)[1]
     truth = 1.0 * (task.labels[:, None] == sorted(task.words))
-    members = numbers == np.arange(numbers.max() + 1)[:, None]
-    return numbers, truth, members @ truth / members.sum(axis=1, keepdims=True)
+    members = 1.0 * (numbers == np.arange(numbers.max() + 1)[:, None])
+    return numbers, members, truth, members @ truth / members.sum(axis=1, keepdims=True)
 
 
 def _figures(found: Iterable[Group]) -> Array:
@@ -90,8 +90,7 @@ def _holds(low: Array, true: Array, high: Array) -> Array:
 
 def _trial(run: Run, task: Task, seed: int) -> list[float]:
     model = task.model()
-    numbers, truth, true = _true_shares(task)
-    members = 1.0 * (numbers == np.arange(len(true))[:, None])
+    numbers, members, truth, true = _true_shares(task)
     holds, others = [], []
     for rows in _draws(run, task, seed):
         found = list(_estimated(model, task, rows, numbers.tolist()).values())
@@ -125,7 +124,7 @@ def _differences_held(found: list[Group], true: Array) -> float:
 
 def _claims(run: Run, task: Task, seed: int) -> list[float]:
     model, random, counts = task.model(), np.random.default_rng(seed), []
-    numbers, _, true = _true_shares(task)
+    numbers, _, _, true = _true_shares(task)
     column = {name: y for y, name in enumerate(model.classes_)}
     for rows in _draws(run, task, seed, DRAWS // 2):
         claims = clear_differences(_estimated(model, task, rows, numbers.tolist()))
@@ -136,7 +135,7 @@ def _claims(run: Run, task: Task, seed: int) -> list[float]:
 
 
 def _after_learning(run: Run, task: Task, seed: int) -> list[float]:
-    (numbers, _, true), scores = _true_shares(task), []
+    (numbers, _, _, true), scores = _true_shares(task), []
     for rows in _draws(run, task, seed, REFITS):
         model = task.model(checked=zip(task.texts[rows], task.labels[rows], strict=True), folds=5)
         share, low, high, pivot = _figures(_estimated(model, task, rows, numbers.tolist()).values())

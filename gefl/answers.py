@@ -96,7 +96,7 @@ LABEL_COLUMN = Option("name the labels' column with", "label_column")
 
 
 def is_filled(label: Any) -> bool:
-    return (isinstance(label, str) or not gefl.is_missing(label)) and bool(str(label).strip())
+    return not gefl.is_missing(label) and bool(str(label).strip())
 
 
 def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[Any]:

@@ -337,18 +337,19 @@ class Tally:
         n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()
         self.is_validated = self.has_learnt and n_held >= 0.95 * n_learnt  # all but a few ties
 
-    def _score(self, texts: list[str]) -> tuple[Scored, Scored, Scored]:
-        """The model's scores; the guide's; and for groups, the best that saw no sampled label."""
+    def _score(self, texts: list[str], grouped: bool = True) -> tuple[Scored, Scored, Scored]:
+        """The scores of the model, of the guide, and those on which groups' shares are to rest."""
         read, learnt = self.model.read(texts), self.model.learnt
         scored = learnt.overrule(self.model.weights.score(*read), texts)
         guide = self.by_words.score(*read) if self.by_words else scored
         fair = guide if self.has_guide else guide._replace(scores=np.zeros_like(guide.scores))
-        return scored, guide, learnt.held_out(scored, texts)[0] if self.is_validated else fair
+        best = learnt.held_out(scored, texts)[0] if grouped and self.is_validated else fair
+        return scored, guide, best
 
     def of(self, texts: Texts, groups: Any) -> Iterator[tuple[list[str], Scored]]:
-        """Each batch of texts with its scores, once it is added."""
+        """Adds the texts to the sums, and yields each batch of them with its scores."""
         for batch in batches(strings(texts) if groups is None else with_groups(texts, groups)):
-            scored, guide, best = self._score(batch)
+            scored, guide, best = self._score(batch, grouped=groups is not None)
             rows, checked = np.flatnonzero(~scored.blank), {}
             if len(self.keys):
                 self.sums = self.sums + guide.probabilities()[rows].sum(axis=0)
@@ -415,7 +416,7 @@ class Tally:
         return result
 
     def _found(self) -> tuple[Array, list[Any], Array, list[Any]]:
-        """The checked documents that are found: places in `keys`, those with ids, answers, classes.
+        """The checked rows that were met: places in `keys`, (place, id) pairs, answers, classes.
 
         Where a text has more of them than copies, each copy gets their mean answer.
         """

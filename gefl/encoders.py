@@ -57,10 +57,9 @@ class Encoder:
         return vectors[[row[text] for text in texts]]
 
     def of_classes(self, words: Any, classes: list[Any], catch_all: int | None) -> Array:
-        """What each class's name and words mean: their mean direction, plus that of them joined."""
-        described = {}
-        for y, own in enumerate(entries_by_class(words, classes)):
-            name = classes[y]
+        """A vector for each class: its name's and words' mean, plus that of them as one text."""
+        described, listed = {}, entries_by_class(words, classes)
+        for y, (name, own) in enumerate(zip(classes, listed, strict=True)):
             is_telling = name in words and isinstance(name, str) and any(map(str.isalpha, name))
             phrases = [name.replace("_", " ")] if is_telling else []
             phrases += [e.written.replace("*", "") for e in map(parse_entry, own) if not e.against]

@@ -80,7 +80,7 @@ def rightness(chosen: Array, truth: Array) -> Array:
 #
 # One regression on the whole sample predicts each group's unchecked documents. The group's own n
 # checked rows have errors e, and these move its prediction by Σe / (n + k). So the prediction
-# counts as k rows. For the share, k is learnt from how far the groups' errors differ. For the
+# counts as k rows. For the share, k is learnt from the groups' errors, starting from 30. For the
 # interval k is 2, so that it holds even in a group where the model goes wrong as in no other.
 
 
@@ -122,7 +122,7 @@ def _predicted(truth: Array, x: Array) -> Array:
 
 
 def _worth(errors: Array, drifts: Array, n: Array) -> float:
-    """k: the errors' variance within groups over that between them. The prior is 30."""
+    """How many rows the prediction counts as: the errors' variance within groups over between."""
     within = (errors**2).sum() / len(errors) + 1e-9
     between = (drifts**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
     evidence = len(errors) - (n**2).sum() / len(errors)
@@ -130,7 +130,7 @@ def _worth(errors: Array, drifts: Array, n: Array) -> float:
 
 
 def _whole(counts: Array) -> Array:
-    """Whole numbers with each row's sum: the largest remainders are rounded up."""
+    """Rounds to whole numbers and keeps each row's sum: the largest remainders go up."""
     floors = np.floor(counts)
     ranks = (floors - counts).argsort(axis=1, kind="stable").argsort(axis=1)
     return floors + (ranks < (counts - floors).sum(axis=1, keepdims=True).round())

@@ -56,7 +56,7 @@ class Group(NamedTuple):
 
 
 def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
-    """(class, higher group, lower group), the clearest first. Chance explains none of them.
+    """The differences too large for chance, clearest first: (class, higher group, lower group).
 
     Each interval is widened for the luck of a small group's documents, and then, as by Bonferroni,
     for the number of comparisons.
@@ -85,7 +85,7 @@ class Sums:
         self.holders = defaultdict[tuple[int, str], Counter[int]](Counter)
 
     def add(self, texts: list[Any], scored: Scored, p: Array, checked: dict[int, int]) -> None:
-        """`checked` has the number of the checked text, for each row that has one."""
+        """Adds a batch. `checked` maps each row whose text was checked to that text's number."""
         numbers = [self.number.setdefault(text.group, len(self.number)) for text in texts]
         parts = np.stack([np.ones(p.shape), scored.chosen(), p], axis=1)
         np.add.at(self.table, numbers, parts * ~scored.blank[:, None, None])
@@ -94,7 +94,7 @@ class Sums:
                 self.holders[at, id][numbers[row]] += 1
 
     def _members(self, origins: list[tuple[int, str]]) -> Sparse:
-        """(G, n): the group of each checked row. If its id does not tell, its text's copies do."""
+        """Groups by checked rows. A row that no id places is split among its text's groups."""
         members = sparse.lil_array((len(origins), len(self.number)))
         for row, (at, id) in enumerate(origins):
             holders = self.holders.get((at, id)) or self.holders[at, ""]
@@ -141,7 +141,7 @@ def _in_order(parts: tuple[Any, ...]) -> list[Any]:
 
 
 def with_groups(texts: Iterable[Any], groups: Iterable[Any]) -> Iterator[str]:
-    """The texts, each with its group as that was first spelt. An id is else the row's number."""
+    """The texts, each marked with its group's first spelling, and with its id or row number."""
     spelling, names = dict[Any, Any](), set()
     for row, (text, group) in enumerate(zip_longest(strings(texts), groups, fillvalue=...), 1):
         if text is ... or group is ...:
@@ -166,7 +166,7 @@ def column_and_unit(by: str) -> tuple[str, str]:
 
 
 def _values(rows: Iterable[Document], by: str, day_first: bool | None) -> Iterator[str]:
-    """Each document's value, or its period."""
+    """Each document's value in the column `by`; or with a unit, the period of its date."""
     (column, unit), key, unread = column_and_unit(by), "", ""
     orders = {True, False} if day_first is None else {day_first}  # that fit every date so far
     for batch in in_batches(rows, first=20_000):

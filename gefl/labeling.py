@@ -134,8 +134,9 @@ class Adviser:
 
     def to_add(self, words: Words | None, count: int) -> list[tuple[str, str]]:
         """The words whose class is clear; and then, with no class, themes' words and others."""
-        seeds = [theme.words[0] for theme in self.themes(words, count // 10 if words else 0)]
-        found = dict(islice(self.suggestions(words, clear=True), count - len(seeds)))
+        seeds = [theme.words[0] for theme in self.themes(words, count // 10)] if words else []
+        clear = self.suggestions(words, clear=True) if words else iter(())
+        found = dict(islice(clear, count - len(seeds)))
         others = chain(seeds, (word for word, _ in self.suggestions(words)))
         found |= {word: "" for word in islice(others, 2 * count) if word not in found}
         return list(found.items())[:count]

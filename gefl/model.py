@@ -66,7 +66,7 @@ class Scored(NamedTuple):
         return np.where(self.chosen(), p, 1 - p).min(axis=1)
 
     def surer(self) -> "Scored":
-        """With bolder probabilities, since those of one label from words alone are timid."""
+        """The scores doubled, since a model from words alone is too unsure; not if multi-label."""
         return self._replace(scores=self.scores * (1 if self.multi_label else 2))
 
     def profile(self) -> Array:

@@ -510,9 +510,8 @@ class Tokens(NamedTuple):
 def tagger_tokens(text: str) -> Tokens:
     """What stands between spaces; in a script without them, a character and its marks."""
     places = [match.span() for match in _TOKEN.finditer(text)]
-    nexts = [start for start, _ in places[1:]] + [0]
-    bounds = zip(places, nexts, strict=False)
-    words = [text[start:end] + "\n" * ("\n" in text[end:then]) for (start, end), then in bounds]
+    bounds = pairwise([*places, (0, 0)])
+    words = [text[start:end] + "\n" * ("\n" in text[end:to]) for (start, end), (to, _) in bounds]
     return Tokens(words, places)
 
 
