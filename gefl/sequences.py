@@ -9,6 +9,7 @@ each token. Marginals and counts are tables of the same shape.
 import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def token_features(tokens: Sequence[str], t: int) -> list[str]:
     return features
 
 
+@lru_cache(100_000)
 def shape_of(token: str) -> str:
     """McCallum is AaAa, and 1993 is 0."""
     shape = "".join(map(_kind, token))
@@ -129,8 +131,11 @@ class LogisticRegression:
 
     def covariance(self, scores: Array, direction: Array) -> Array:
         """Cov(counts, ⟨direction, counts⟩): how the marginals move as the scores move that way."""
-        p, _ = kernels.class_probabilities(scores)
-        return p * (direction - (p * direction).sum(axis=1, keepdims=True))
+        # A central difference is right to ten digits.
+        step, ones = 1e-5 / (abs(direction).max(initial=0) or 1), np.ones(len(self.starts) - 1)
+        _, ahead = self.infer(scores + step * direction, ones)
+        _, behind = self.infer(scores - step * direction, ones)
+        return (ahead - behind) / (2 * step)
 
     def best(self, scores: Array, count: int = 1) -> Array:
         """(count, N): the best labellings. With independent tokens only the very best is of use."""
@@ -140,8 +145,10 @@ class LogisticRegression:
         return (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
     def counts(self, y: Array, weights: Array) -> Array:
-        """The table that `infer` would give if the labels were surely y."""
-        return np.eye(self.width)[y] * np.repeat(weights, np.diff(self.starts))[:, None]
+        """The table that `infer` gives if the labels are surely y."""
+        scores = np.zeros((self.X.shape[0], self.width))
+        scores[: len(y), : len(self.labels)] = np.where(np.eye(len(self.labels))[y], 0, -np.inf)
+        return self.infer(scores, weights)[1]
 
 
 class CRF(LogisticRegression):
@@ -183,28 +190,20 @@ class CRF(LogisticRegression):
     def _potentials(self, scores: Array) -> tuple[Array, Array, Array]:
         """exp(scores), shifted against overflow, and what that takes from log Z at each token."""
         nodes, edges = self._parts(scores)
-        shifts = nodes.real[:, :-1].max(axis=1)
-        top = edges.real.max()
+        shifts = nodes[:, :-1].max(axis=1)
         shifted = nodes - shifts[:, None]
         shifted[:, -1] = nodes[:, -1]
-        shifts += top
-        first_tokens = self.starts[:-1][np.diff(self.starts) > 0]
-        shifts[first_tokens] -= top  # no transition leads to them
-        return np.exp(shifted, out=shifted), np.exp(edges - top), shifts
+        shifts += edges.max()
+        shifts[self.starts[:-1][np.diff(self.starts) > 0]] -= edges.max()  # no edge leads to them
+        return np.exp(shifted, out=shifted), np.exp(edges - edges.max()), shifts
 
     def infer(self, scores: Array, weights: Array) -> tuple[float, Array]:
         nodes, edges, shifts = self._potentials(scores)
         marginals = np.zeros_like(scores)
-        scales = _forward_backward(nodes, edges, self.starts, weights, marginals)
-        token_weights = np.repeat(weights, np.diff(self.starts))
-        log_z = kernels.dot(token_weights, np.log(scales.real) + shifts)
+        scales = _forward(nodes, edges, self.starts, marginals)
+        _backward(nodes, edges, self.starts, weights, (scales, marginals))
+        log_z = kernels.dot(np.repeat(weights, np.diff(self.starts)), np.log(scales) + shifts)
         return log_z, marginals
-
-    def covariance(self, scores: Array, direction: Array) -> Array:
-        # The complex step: Im f(S + ihU) / h is f's derivative along U, exact to rounding, from one
-        # more pass.
-        _, marginals = self.infer(scores + 1e-30j * direction, np.ones(len(self.starts) - 1))
-        return marginals.imag * 1e30
 
     def best(self, scores: Array, count: int = 1) -> Array:
         paths = np.zeros((count, self.starts[-1]), int)
@@ -212,19 +211,17 @@ class CRF(LogisticRegression):
         return paths
 
     def sample(self, scores: Array, random: np.random.Generator) -> Array:
+        """Draws each label given the next. With Gumbel's noise, the largest weight is a draw."""
         nodes, edges, _ = self._potentials(scores)
-        y = np.zeros(len(nodes), int)
-        _sample_chain(nodes, edges, self.starts, random.gumbel(size=nodes.shape), y)
+        alpha, y, firsts = np.zeros_like(nodes), np.zeros(len(nodes), int), set(self.starts)
+        _forward(nodes, edges, self.starts, alpha)
+        for t in reversed(range(len(y))):
+            weights = alpha[t, :-1] * np.exp(random.gumbel(size=len(edges)))
+            if t + 1 not in firsts:
+                weights *= edges[:, y[t + 1]]
+                weights[y[t + 1]] /= nodes[t + 1, -1]  # any other label makes a change
+            y[t] = weights.argmax()
         return y
-
-    def counts(self, y: Array, weights: Array) -> Array:
-        transitions = np.zeros((len(self.labels), self.width))
-        table = np.vstack([super().counts(y, weights), transitions])
-        later = np.setdiff1d(np.arange(len(y)), self.starts)
-        np.add.at(table, (len(y) + y[later - 1], y[later]), table[later, y[later]])
-        changes = later[y[later] != y[later - 1]]
-        table[changes, -1] = table[changes, y[changes]]
-        return table
 
 
 # The chain's kernels. A sequence's weight is the product of its potentials: nodes[t, y] for each
@@ -232,82 +229,53 @@ class CRF(LogisticRegression):
 # label differs from the last.
 
 
-@kernels.inlined
-def _forward(nodes: Array, edges: Array, first: int, last: int, alpha: Any, scales: Any) -> None:
-    """alpha[t] = p(y_t | tokens up to t). Rescaling keeps any length in range; Z is Π scales."""
-    n_labels = len(edges)
-    for t in range(first, last):
-        for y in range(n_labels):
-            alpha[t, y] = t == first
-        if t > first:
-            for before in range(n_labels):
-                weight = alpha[t - 1, before] * nodes[t, n_labels]
-                for y in range(n_labels):
-                    alpha[t, y] += weight * (edges[before, y] if y != before else 0)
-            for y in range(n_labels):
-                alpha[t, y] += alpha[t - 1, y] * edges[y, y]
-        scales[t] = 0
-        for y in range(n_labels):
-            alpha[t, y] *= nodes[t, y]
-            scales[t] += alpha[t, y]
-        # Complex division by zero would raise; log 0 still reports it.
-        inverse = 1 / (scales[t] + 1e-300)
-        for y in range(n_labels):
-            alpha[t, y] *= inverse
-
-
 @kernels.kernel
-def _forward_backward(nodes: Array, edges: Array, starts: Array, weights: Array, out: Array) -> Any:
-    """Fill `out` with marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
-
-    All are multiplied by their sequence's weight. The arrays may be complex, for derivatives by the
-    complex step. Returns the scales of `_forward`.
-    """
-    marginals, pairs, scales = out[: len(nodes)], out[len(nodes) :], np.empty_like(nodes[:, 0])
-    n_labels = len(edges)
-    beta = np.empty_like(edges[0])
-    ahead = np.empty_like(edges[0])
+def _forward(nodes: Array, edges: Array, starts: Array, alpha: Array) -> Array:
+    """alpha[t] = p(y_t | tokens up to t). Returns each row's divisor; Z is their product."""
+    n_labels, scales = len(edges), np.zeros(len(nodes))
+    changes_to = (edges * (1 - np.eye(n_labels))).T.copy()
     for i in range(len(starts) - 1):
-        first, last = starts[i], starts[i + 1]
-        _forward(nodes, edges, first, last, marginals, scales)  # alpha, until overwritten below
-        beta[:] = weights[i]
-        for t in range(last - 1, first - 1, -1):
-            inverse = 1 / (scales[t] + 1e-300)
+        for t in range(starts[i], starts[i + 1]):
+            total = 0.0
             for y in range(n_labels):
-                ahead[y] = nodes[t, y] * beta[y] * inverse
-                marginals[t, y] *= beta[y]
-            marginals[t, n_labels] = 0
-            if t == first:
-                break
-            for before in range(n_labels):
-                alpha = marginals[t - 1, before]
-                change = nodes[t, n_labels]
-                changing = 0 * inverse  # real or complex, as the arrays are
-                for y in range(n_labels):
-                    onward = (edges[before, y] if y != before else 0) * change * ahead[y]
-                    changing += onward
-                    pairs[before, y] += alpha * onward
-                staying = edges[before, before] * ahead[before]
-                pairs[before, before] += alpha * staying
-                marginals[t, n_labels] += alpha * changing
-                beta[before] = changing + staying
+                arriving = 1.0
+                if t > starts[i]:
+                    changing = 0.0
+                    for before in range(n_labels):
+                        changing += alpha[t - 1, before] * changes_to[y, before]
+                    arriving = changing * nodes[t, n_labels] + alpha[t - 1, y] * edges[y, y]
+                alpha[t, y] = arriving * nodes[t, y]
+                total += alpha[t, y]
+            scales[t] = total
+            for y in range(n_labels):
+                alpha[t, y] /= total
     return scales
 
 
 @kernels.kernel
-def _sample_chain(nodes: Array, edges: Array, starts: Array, gumbels: Array, labels: Array) -> None:
-    """Draw each sequence's labels backwards. The largest log weight plus Gumbel noise is a draw."""
-    alpha = np.empty_like(nodes)
-    scales = np.empty(len(nodes))
+def _backward(nodes: Array, edges: Array, starts: Array, weights: Array, forward: Any) -> None:
+    """Turn alpha into marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
+
+    All are multiplied by their sequence's weight.
+    """
+    (scales, out), n_labels, pairs = forward, len(edges), np.zeros_like(edges)
+    changes, beta, ahead = edges * (1 - np.eye(n_labels)), np.empty(n_labels), np.empty(n_labels)
     for i in range(len(starts) - 1):
-        first, last = starts[i], starts[i + 1]
-        _forward(nodes, edges, first, last, alpha, scales)
-        for t in range(last - 1, first - 1, -1):
-            weights = alpha[t, :-1].copy()
-            if t + 1 < last:
-                is_change = np.arange(len(edges)) != labels[t + 1]
-                weights *= edges[:, labels[t + 1]] * np.where(is_change, nodes[t + 1, -1], 1.0)
-            labels[t] = np.argmax(np.log(weights) + gumbels[t, :-1])
+        beta[:] = weights[i]
+        for t in range(starts[i + 1] - 1, starts[i] - 1, -1):
+            for y in range(n_labels):
+                ahead[y] = nodes[t, y] * beta[y] / scales[t]
+                out[t, y] *= beta[y]
+            for before in range(n_labels if t > starts[i] else 0):
+                leaving, onward = out[t - 1, before] * nodes[t, n_labels], 0.0
+                for y in range(n_labels):
+                    onward += changes[before, y] * ahead[y]
+                    pairs[before, y] += leaving * changes[before, y] * ahead[y]
+                staying = edges[before, before] * ahead[before]
+                pairs[before, before] += out[t - 1, before] * staying
+                out[t, n_labels] += leaving * onward
+                beta[before] = nodes[t, n_labels] * onward + staying
+    out[len(nodes) :, :n_labels] = pairs
 
 
 @kernels.kernel
@@ -318,41 +286,26 @@ def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
     rows repeats its best.
     """
     n_best, n_labels = len(paths), len(edges)
-    steps = np.empty(n_labels)
-    taken = np.empty(n_labels, np.int64)
     for i in range(len(starts) - 1):
         first, length = starts[i], starts[i + 1] - starts[i]
-        if length == 0:
-            continue
         # best[t, y, r]: the score of the r-th best path to label y at t.
         best = np.full((length + 1, n_labels, n_best), -np.inf)
         origin = np.zeros((length + 1, n_labels, n_best), np.int64)
-        best[0, :, 0] = nodes[first, :-1]
-        for t in range(1, length):
-            for y in range(n_labels):
+        best[0, :, 0] = nodes[first, :-1] if length else np.zeros(n_labels)
+        for t, y in np.ndindex(length, n_labels):
+            taken = np.zeros(n_labels, np.int64)  # of each earlier label's paths, best first
+            for rank in range(n_best):
                 for before in range(n_labels):
-                    steps[before] = edges[before, y] + nodes[first + t, y]
-                    if y != before:
-                        steps[before] += nodes[first + t, -1]
-                _merge(best, origin, t, y, steps, taken)
-        steps[:] = 0  # a last step, at no cost, joins all labels in one state
-        _merge(best, origin, length, 0, steps, taken)
+                    score = best[t, before, taken[before]]
+                    if t + 1 < length:  # a last step, at no cost, joins all the labels
+                        node = nodes[first + t + 1]
+                        score += edges[before, y] + node[y] + (y != before) * node[-1]
+                    if score > best[t + 1, y, rank]:
+                        best[t + 1, y, rank] = score
+                        origin[t + 1, y, rank] = before * n_best + taken[before]
+                taken[origin[t + 1, y, rank] // n_best] += 1
         for row in range(n_best):
             y, rank = 0, row if best[length, 0, row] > -np.inf else 0
             for t in range(length, 0, -1):
                 y, rank = divmod(origin[t, y, rank], n_best)
                 paths[row, first + t - 1] = y
-
-
-@kernels.inlined
-def _merge(best: Array, origin: Array, t: int, y: int, steps: Array, taken: Array) -> None:
-    """Fill best[t, y] and its origin from the sorted lists best[t - 1, before] + steps[before]."""
-    _, n_labels, n_best = best.shape
-    taken[:] = 0  # how much of each list is used up
-    for rank in range(n_best):
-        for before in range(n_labels):
-            score = best[t - 1, before, taken[before]] + steps[before]
-            if score > best[t, y, rank]:
-                best[t, y, rank] = score
-                origin[t, y, rank] = before * n_best + taken[before]
-        taken[origin[t, y, rank] // n_best] += 1
