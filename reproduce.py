@@ -6,6 +6,7 @@ With no experiment named, runs all that come from the texts. docs/results.md dis
 import importlib
 import sys
 import time
+import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -405,6 +406,7 @@ def _logged_figure1(run: Run, log: str) -> None:
 # The slides: learning from measurements
 
 PRIOR_VARIANCE, UNLABELED_WEIGHT = 10.0, 0.1
+GE_ITERATIONS = 200  # they bring the objective within 2% of where the next 400 leave it
 CORA = {"cora-10": 10, "cora-25": 25, "cora-100": 100}  # the numbers of labelled references
 CITATION_METHODS = ["supervised", "ge", "codl", "measurements"]
 SPAN_ROWS = {  # whether it has the rules, and how many labelled references
@@ -434,11 +436,14 @@ def citations(run: Run) -> None:
             run.say(
                 "Per-token accuracy on 100 Cora references, standing in for Craigslist. All but "
                 "`supervised` also get 39 word predicates and\none preference on transitions, "
-                "chosen and counted (τ) from the hidden labels of the training references."
+                "chosen and counted (τ) from the hidden labels of the training references. "
+                f"GE stops after {GE_ITERATIONS} iterations."
             )
             run.say("labelled references", *CITATION_METHODS)
         trial = partial(_citation_scores, run, CORA[name])
-        results = run.repeat(name, trial, 1 if run.quick else 5)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f".*max_iter={GE_ITERATIONS} ")
+            results = run.repeat(name, trial, 1 if run.quick else 5)
         run.say(name, *_accuracies(run, name, CITATION_METHODS, results))
     if any(map(run.wants, CORA)):
         run.say("\nAnother corpus, not comparable: the slides' results on Craigslist ads.")
@@ -459,7 +464,7 @@ def _citation_scores(run: Run, size: int, seed: int) -> list[float]:
     prior: Any = {"prior_variance": PRIOR_VARIANCE}
     fits = [
         measurements.learn(family, examples, **prior),
-        measurements.generalized_expectation(family, known, **prior),
+        measurements.generalized_expectation(family, known, max_iter=GE_ITERATIONS, **prior),
         measurements.constraint_driven(family, known, unlabeled_weight=UNLABELED_WEIGHT, **prior),
         measurements.learn(family, known, unlabeled_weight=UNLABELED_WEIGHT, **prior),
     ]
