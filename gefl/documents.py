@@ -317,14 +317,11 @@ def _find_header(cut: Cuts, named: Sequence[str], path: PathLike) -> tuple[str, 
 def _first_wide_row(rows: list[Row]) -> Row | None:
     """The top row if it has several cells. Below a title, the first of the usual width."""
     wide = [row for row in rows if row.filled > 1]
-    if not wide:
-        return None
-    if wide[0] is rows[0]:
+    if wide and wide[0] is rows[0]:
         return rows[0]
-    [(width, count)] = Counter(len(row.cells) for row in wide).most_common(1)
-    if count < max(3, len(rows) - 3):
-        return None
-    return next(row for row in wide if len(row.cells) == width)
+    widths = Counter(len(row.cells) for row in wide)
+    usual = (row for row in wide if widths[len(row.cells)] >= max(3, len(rows) - 3))
+    return next(usual, None)
 
 
 def _fits_below(rows: list[Row], i: int) -> bool:
