@@ -399,14 +399,13 @@ def is_own_output(names: Iterable[str]) -> bool:
 def kept_names(names: list[str], header: list[str]) -> list[str]:
     """The names, with input_ before one that is taken, or could pass for a column of ours."""
     ours, kept = set(map(column_key, header)), []
-    taken = ours | set(map(column_key, names))
+    theirs = set(map(column_key, names))
     earlier = is_own_output(names)
     for name in names:
         is_old = earlier and re.fullmatch(r"p\(.*\)|words", column_key(name), re.DOTALL)
         if is_old or column_key(name) in ours:
-            while column_key(name) in taken:
+            while column_key(name) in ours or column_key(name) in theirs:
                 name = f"input_{name}"
-        taken.add(column_key(name))
         ours.add(column_key(name))
         kept.append(name)
     return kept
