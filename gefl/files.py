@@ -14,13 +14,12 @@ import tempfile
 import time
 import warnings
 import zipfile
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TextIO
 
@@ -189,13 +188,12 @@ def column_key(name: str) -> str:
 
 def rows_of(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Row]:
     """CSV's rows. An empty line is no row, nor is a code fence, but a line with "" is one."""
-    last: deque[str] = deque(maxlen=1)
-    remembered = filterfalse(last.append, lines)  # every line passes, and the last is kept
+    remembered = (last := line for line in lines)  # the reader does not tell its last line
     csv.field_size_limit(MAX_CHARACTERS)
     reader, number = csv.reader(remembered, delimiter=separator, **dialect), 1
     try:
         for cells in reader:
-            if len(cells) > 1 or holds_something(last[0]):
+            if len(cells) > 1 or holds_something(last):
                 yield Row(number, cells)
             number = reader.line_num + 1
     except csv.Error as error:
