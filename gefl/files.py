@@ -102,14 +102,13 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
 
 MAX_CHARACTERS = 10_000_000  # in one document or one word list
 FENCE = re.compile(r"\s*```\w*\s*")  # the line around what is copied from a chat or a README
-_NOT_TEXT = {  # a file's first bytes: what it is, and the remedy
+_NOT_TEXT: dict[Any, tuple[str, str]] = {  # a file's first bytes: what it is, and the remedy
     b"%PDF-": ("a PDF", "extract its text first, for example with pdftotext"),
     b"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
     b"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
     b"\x1f\x8b": ("compressed", "unpack it first"),
     b"PAR1": ("a Parquet file", "save it as CSV, or read it in Python"),
-    b"\x89PNG": ("an image", "keep it apart from the documents"),
-    b"\xff\xd8\xff": ("an image", "keep it apart from the documents"),
+    (b"\x89PNG", b"\xff\xd8\xff"): ("an image", "keep it apart from the documents"),
 }
 
 
