@@ -116,23 +116,20 @@ def _has_cells(lines: list[str]) -> bool:
     return is_grid and not several_labels
 
 
-def _lines(text: str, warns: bool = False) -> list[tuple[int, str]]:
+def _lines(text: str, warns: bool = False) -> Iterator[tuple[int, str]]:
     """The numbered lines that hold something, without comments or code fences."""
-    lines = []
     for number, line in enumerate(text.translate(_AS_TYPED).splitlines(), 1):
-        kept = _uncommented(line, number, warns)
+        kept = _uncommented(line)
+        comment = line[len(kept) :].strip()
+        if warns and kept.strip() and re.match(r"#\w", comment):
+            remedy = "put a comma before a hashtag, and a space after a comment's #"
+            warn(f"line {number}: {comment!r:.40} is a comment; {remedy}")
         if kept.strip(",; \t") and not kept.startswith("```"):
-            lines.append((number, kept))
-    return lines
+            yield number, kept
 
 
-def _uncommented(line: str, number: int, warns: bool) -> str:
-    kept = _COMMENT.sub(lambda match: match[1] or "", line)
-    comment = line[len(kept) :].strip()
-    if warns and kept.strip() and re.match(r"#\w", comment):
-        remedy = "put a comma before a hashtag, and a space after a comment's #"
-        warn(f"line {number}: {comment!r:.40} is a comment; {remedy}")
-    return kept.rstrip(" ")
+def _uncommented(line: str) -> str:
+    return _COMMENT.sub(lambda match: match[1] or "", line).rstrip(" ")
 
 
 # A line for each class, or for each word
@@ -233,7 +230,7 @@ def _table(text: str) -> tuple[str, list[Row]]:
         for number, line in enumerate(lines, 1):
             is_row = separator in line and not re.match(r"\s*#\W", line)
             tagged = number > header_line and is_row and re.search(r"#\w", line)
-            kept.append(line if in_quotes or tagged else _uncommented(line, number, False))
+            kept.append(line if in_quotes or tagged else _uncommented(line))
             in_quotes ^= kept[-1].count('"') % 2 == 1
         cut = files.rows_of((f"{line}\n" for line in kept), separator, skipinitialspace=True)
         return _tidied(list(cut))
