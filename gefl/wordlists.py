@@ -237,7 +237,7 @@ def _table(text: str) -> tuple[str, list[Row]]:
 
     plain = rows(header_line=len(lines))
     header = _header(plain)
-    return separator, rows(header[1]) if header else plain
+    return separator, rows(header[1].number) if header else plain
 
 
 def _tidied(rows: list[Row]) -> list[Row]:
@@ -251,8 +251,7 @@ def _from_table(rows: list[Row]) -> Pairs:
     if used != list(range(len(used))):  # an empty column is no column
         rows = [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
     if found := _header(rows):
-        roles, line = found
-        names = next(row.cells for row in rows if row.number == line)
+        roles, (line, names) = found
         below = [row for row in rows if row.number > line and row.cells != names]
         if roles.count("class") > 1:
             last = [name for name, held in zip(names, roles, strict=True) if held == "class"][-1]
@@ -281,8 +280,8 @@ def _roles(names: list[str]) -> list[str | None]:
     return [None if _is_doubtful(name) and _role(name) in plain else _role(name) for name in names]
 
 
-def _header(rows: list[Row]) -> tuple[list[str | None], int] | None:
-    """What each column holds, and the header's line."""
+def _header(rows: list[Row]) -> tuple[list[str | None], Row] | None:
+    """What each column holds, and the header's row."""
     for i, row in enumerate(rows[:20]):
         roles = _roles(row.cells)
         if {"word", "class"} <= set(roles):
@@ -290,11 +289,11 @@ def _header(rows: list[Row]) -> tuple[list[str | None], int] | None:
             below_a_row = any(other.filled >= row.filled for other in rows[:i])
             may_be_data = below_a_row or _is_doubtful(row.cells[at])
             if not (may_be_data and _recurs(row, at, rows)):
-                return roles, row.number
+                return roles, row
     return _half_known_header(_untitled(rows))
 
 
-def _half_known_header(rows: list[Row]) -> tuple[list[str | None], int] | None:
+def _half_known_header(rows: list[Row]) -> tuple[list[str | None], Row] | None:
     """A header of two columns with one known name, unless that row looks like the others."""
     if len(rows) < 3 or rows[0].filled != 2 or not all(rows[0].cells[:2]):
         return None
@@ -302,9 +301,9 @@ def _half_known_header(rows: list[Row]) -> tuple[list[str | None], int] | None:
     if not {first, second} & {"word", "class"} or any(_recurs(rows[0], at, rows) for at in (0, 1)):
         return None
     if first == "word" or second == "class":
-        return ["word", "class"], rows[0].number
+        return ["word", "class"], rows[0]
     firsts, seconds = _tallies(rows)
-    return (["class", "word"], rows[0].number) if len(firsts) <= len(seconds) else None
+    return (["class", "word"], rows[0]) if len(firsts) <= len(seconds) else None
 
 
 def _recurs(row: Row, at: int, rows: list[Row]) -> bool:
