@@ -68,11 +68,8 @@ def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> 
         elif patterns:
             text = hide_patterns(text)
         kind = _format(text, path)
-        others = {"json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}
-        if kind == "table":
-            yield from _from_table(_table(text)[1])
-        else:
-            yield from _from_lines(text) if kind == "lines" else others[kind](_unfenced(text))
+        readers = {"lines": _from_lines, "json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}
+        yield from _from_table(_table(text)[1]) if kind == "table" else readers[kind](text)
 
 
 def _unfenced(text: str) -> str:
@@ -420,7 +417,7 @@ _AS_YAML = "write a class and its words, as in 'hockey: [puck]'"
 def _from_json(text: str) -> Pairs:
     try:
         # Pairs, not a dict, in which the last of two equal keys would win in silence.
-        pairs = json.loads(text, object_pairs_hook=tuple)
+        pairs = json.loads(_unfenced(text), object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
         remedy = "JSON takes straight double quotes, no comments, and no comma after the last item"
         raise InputError(f"not valid JSON ({error.msg})", remedy, place=error.lineno) from None
@@ -439,6 +436,7 @@ def _from_json(text: str) -> Pairs:
 def _from_yaml(text: str) -> Pairs:
     """YAML as quanteda writes it. Only the tree is built, so `no` stays a word and no tag runs."""
     yaml = files.import_extra("yaml", "files", "YAML")
+    text = _unfenced(text)
     if len(text) > MAX_YAML:
         raise InputError(f"the limit for YAML is {MAX_YAML:,} characters", "use fewer words")
     try:
@@ -495,7 +493,7 @@ def _from_liwc(text: str) -> Pairs:
     """A LIWC file numbers its classes between two lines of %. Then words have those numbers."""
     names: dict[int, str] = {}
     marks = 0
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    for number, line in enumerate(map(str.strip, _unfenced(text).splitlines()), 1):
         if line == "%":
             marks += 1
         elif marks == 1 and (match := re.fullmatch(r"(\d+)\s+(.+?)(\s+\(.*\))?", line)):
@@ -527,7 +525,7 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     kind = _format(text, path)
     if kind == "json":
         merged: dict[str, list[str]] = {}
-        for _, other, entries in [*_from_json(_unfenced(text)), (0, name, [word])]:
+        for _, other, entries in [*_from_json(text), (0, name, [word])]:
             merged.setdefault(other, []).extend(entries)
         return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
     separator, rows = _table(text)
