@@ -310,18 +310,16 @@ class Labeling:
         self.adviser = Adviser(texts, seed)
         self.likely = ""  # the class suggested for the word that is asked
         self.misses = Counter[str]()  # how often each class's suggestion went elsewhere
-        self._undone: str | None = None
+        self._undone: tuple[str, str] | None = None  # a word to ask again, with no likely class
         start = {"docs": os.path.abspath(docs), "options": reading, "words": self.words}
         _append(log, "start", {"version": LOG_VERSION, **start})
 
     def question(self) -> str | None:
         """The word to ask about, if any is left."""
-        if self._undone:
-            self.likely = ""
-            return self._undone
         asked = {answer.word for answer in self.answers}
         suggested = self.adviser.suggestions(self.words, self.misses)
-        word, self.likely = next((pair for pair in suggested if pair[0] not in asked), (None, ""))
+        fresh = (pair for pair in suggested if pair[0] not in asked)
+        word, self.likely = self._undone or next(fresh, (None, ""))
         return word
 
     def answer(self, word: str, label: str | None, seconds: float) -> None:
@@ -336,7 +334,7 @@ class Labeling:
     def undo(self, seconds: float) -> Answer:
         answer = self.answers.pop()
         self._record("undo", answer._replace(seconds=seconds), wordlists.without_word)
-        self._undone = answer.word
+        self._undone = answer.word, ""
         return answer
 
     def _name_the_wordless(self) -> None:
