@@ -343,10 +343,9 @@ class Labeling:
         A class that is meant as the catch-all is left alone: the only such one, or a last "other".
         """
         wordless = [name for name, words in self.words.items() if not words]
-        if len(wordless) > 1 and class_key(wordless[-1]) in ("other", "others", "none"):
+        ends_in_other = wordless and class_key(wordless[-1]) in ("other", "others", "none")
+        if len(wordless) == 1 or ends_in_other:
             wordless.pop()
-        elif len(wordless) == 1:
-            return
         for name, (word,) in from_names(wordless).items():
             self._edit(wordlists.with_word, word, name)
 
