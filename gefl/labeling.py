@@ -10,7 +10,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain, compress, count, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -443,7 +442,7 @@ def _keyboard() -> Iterator[Iterator[str]]:
     before = termios.tcgetattr(sys.stdin)
     try:
         tty.setcbreak(sys.stdin)
-        bursts = iter(partial(os.read, sys.stdin.fileno(), 64), b"")
+        bursts = iter(lambda: os.read(sys.stdin.fileno(), 64), b"")
         typed = (burst.decode(errors="ignore").replace("\x04", "q") for burst in bursts)
         # An arrow key is an escape that ends in a letter.
         yield (key for keys in typed for key in keys.partition("\x1b")[0])
