@@ -214,32 +214,30 @@ def _proportions(text: str) -> dict[str, float]:
 
 def _of_class(text: str) -> tuple[str, float]:
     name, _, number = text.rpartition("=")
-    with contextlib.suppress(ValueError):
-        if 0 < (chance := _share(number)) <= 1:
-            return name.strip(), chance
-    raise argparse.ArgumentTypeError("give a class and a share above 0, as in spam=0.9 or spam=90%")
+    return name.strip(), _positive(number)
 
 
 def _share(text: str) -> float:
     return float(text.strip("% ")) / 100 if "%" in text else float(text)
 
 
-def _within(low: float, high: float, wanted: str, read: Any = _share) -> Any:
-    """An argument's type: a number from `low` to `high`."""
+def _number(fits: Any, wanted: str, read: Any = _share) -> Any:
+    """An argument's type: a number for which `fits` is true."""
 
     def number(text: str) -> Any:
         with contextlib.suppress(ValueError):
-            if low <= (value := read(text)) <= high:
+            if fits(value := read(text)):
                 return value
         raise argparse.ArgumentTypeError(f"give {wanted}")
 
     return number
 
 
-_chance = _within(0, 1, "a number from 0 to 1, such as 0.7")
-_width = _within(0.001, 1, "a width from 0.001 to 1, such as 0.05 or 5%")
-_natural = _within(0, float("inf"), "a whole number, 0 or more", int)
-_size = _within(1, float("inf"), "a number of documents in digits, such as 200000", int)
+_chance = _number(lambda p: 0 <= p <= 1, "a number from 0 to 1, such as 0.7")
+_positive = _number(lambda p: 0 < p <= 1, "a class and a share above 0, as in spam=0.9 or spam=90%")
+_width = _number(lambda width: 0.001 <= width <= 1, "a width from 0.001 to 1, such as 0.05 or 5%")
+_natural = _number(lambda n: n >= 0, "a whole number, 0 or more", int)
+_size = _number(lambda n: n >= 1, "a number of documents in digits, such as 200000", int)
 _BY_CLASS: Any = {"action": "append", "default": [], "type": _of_class, "metavar": "CLASS=P"}
 
 
