@@ -7,7 +7,6 @@ import gc
 import os
 import signal
 import sys
-import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ def main(argv: list[str] | None = None) -> int:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # A batch of rows has no cycles, and searching it for them takes a third longer.
     gc.set_threshold(200_000)
-    if threading.current_thread() is threading.main_thread():
+    with contextlib.suppress(ValueError):  # only the main thread may set a handler
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that partial files are removed
     try:
         with warnings.catch_warnings():
