@@ -484,10 +484,8 @@ def in_words(estimate: Shares) -> Iterator[str]:
         yield f"To estimate its accuracy, {TO_SCORE}."
 
 
-def of_agreement(agreement: Agreement | None) -> Iterator[str]:
-    """Two lines on any checkers' agreement, and then one for each disagreement."""
-    if not agreement:
-        return
+def of_agreement(agreement: Agreement) -> Iterator[str]:
+    """Two lines on the checkers' agreement, and then one for each disagreement."""
     each = [f"{name} {alpha:.3f}" for name, alpha in agreement.classes.items() if alpha <= 1]
     shared = f"{agreement.documents:,} documents have several checkers"
     yield f"{shared}, who disagree on {len(agreement.disagreements):,}."

@@ -64,7 +64,8 @@ def page(
     anchors = {name: f"class-{y}" for y, name in enumerate(fitted.classes)}
     values: Values = {"title": title, "estimate": estimate, "checked": checked}
     values["notes"] = checking.in_words(estimate)
-    values["agreement"] = [*checking.of_agreement(estimate.agreement)][:2]
+    agreement = checking.of_agreement(estimate.agreement) if estimate.agreement else []
+    values["agreement"] = [*agreement][:2]
     values["shares"] = [(name, own, anchors.get(name)) for name, own in shares]
     values["largest"], values["widest"] = shares[:3], max(own.high for _, own in shares)
     values["themes"] = [(n, ", ".join(own), _marked(text, own)) for n, own, text, _ in themes]
