@@ -448,12 +448,11 @@ def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5
     one guess toward the model's answer. This is dual coordinate ascent (Shalev-Shwartz and Zhang
     2013), which on tf-idf is much faster than L-BFGS.
     """
-    n_classes = targets.shape[1]
     weights = targets.sum(axis=1)
     guesses = targets / weights[:, None]
-    panels = -(-n_classes // kernels.LANES)
-    theta = kernels.zero_lanes((X.shape[1] + 1) * panels).reshape(-1, panels, kernels.LANES)
-    rows, random = kernels.rows_of(X.astype(np.float32)), np.random.default_rng(0)
+    X = sparse.hstack([X, sparse.csr_array(np.full((len(targets), 1), BIAS))], "csr", np.float32)
+    theta = np.zeros((X.shape[1], targets.shape[1]), np.float32)
+    rows, random = kernels.rows_of(X), np.random.default_rng(0)
     for _ in range(MAX_PASSES):
         order = random.permutation(len(targets))
         gap, loss = _one_pass(rows, order, targets, prior_variance * weights, guesses, theta)
@@ -461,9 +460,8 @@ def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5
             break
     else:
         warnings.warn("the final model did not converge", gefl.ConvergenceWarning, stacklevel=2)
-    theta = theta.reshape(len(theta), -1)[:, :n_classes].astype(float)
     theta[-1] *= BIAS
-    return theta
+    return theta.astype(float)
 
 
 @kernels.kernel
@@ -471,29 +469,20 @@ def _one_pass(
     matrix: kernels.Rows, order: Array, targets: Array, reach: Array, guesses: Array, theta: Array
 ) -> tuple[float, float]:
     """The duality gap and the loss, both times σ², as the pass found them. `reach` is σ²·weight."""
-    starts, columns, x = matrix
-    n_classes, panels = targets.shape[1], theta.shape[1]
-    lanes = np.zeros((panels, kernels.LANES), np.float32)
-    scores, p, bend = lanes.reshape(-1), np.empty(n_classes), np.empty(n_classes)
+    starts, _, x = matrix
+    n_classes = targets.shape[1]
+    scores, p, bend = np.empty(n_classes, np.float32), np.empty(n_classes), np.empty(n_classes)
     gap = loss = 0.0
     for i in order:
-        entries, guess = range(np.uint64(starts[i]), np.uint64(starts[i + 1])), guesses[i]
+        values, guess = x[starts[i] : starts[i + 1]], guesses[i]
         # 1. The model's p(y|x).
-        length = BIAS**2
-        for y in range(len(scores)):
-            scores[y] = 0
-        for panel in range(panels):
-            kernels.add_lanes(lanes[panel], np.float32(BIAS), theta[-1, panel])
-        for e in entries:
-            length += x[e] ** 2
-            for panel in range(panels):
-                kernels.add_lanes(lanes[panel], x[e], theta[columns[e], panel])
-        top, z = scores[:n_classes].max(), 0.0
+        kernels._gather(matrix, i, theta, scores)
+        top, z = scores.max(), 0.0
         for y in range(n_classes):
             p[y] = np.exp(scores[y] - top)
             z += p[y]
         # 2. Newton's step for the guess. Moving it moves θ, and so p, back by `stiffness`.
-        stiffness, log_z = reach[i] * length, top + np.log(z)
+        stiffness, log_z = reach[i] * kernels._dot(values, values), top + np.log(z)
         surplus = slack = 0.0
         for y in range(n_classes):
             p[y] /= z
@@ -507,12 +496,8 @@ def _one_pass(
             step = (p[y] - guess[y] - bend[y] * surplus / slack) / (1 + stiffness * bend[y])
             guess[y] += step
             scores[y] = -reach[i] * step
-        # 3. θ follows. `lanes` now holds its change for a feature of 1.
-        for panel in range(panels):
-            kernels.add_lanes(theta[-1, panel], np.float32(BIAS), lanes[panel])
-        for e in entries:
-            for panel in range(panels):
-                kernels.add_lanes(theta[columns[e], panel], x[e], lanes[panel])
+        # 3. θ follows. `scores` now holds its change for a feature of 1.
+        kernels._scatter(matrix, i, scores, theta)
     return gap, loss
 
 
