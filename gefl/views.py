@@ -64,9 +64,9 @@ class WordView:
         scores = kernels.product(T, np.log(counts), rough=kernels.COMPILED)
         # A document that counted itself would confirm its own label through its rare words.
         totals = np.einsum("jy->y", counts, dtype=float)
-        whole = np.ascontiguousarray(counts.T), totals, np.log(totals)
+        whole = np.ascontiguousarray(counts.T), totals
         kernels.by_rows(_leave_out, T, q, lengths, scores, whole=whole, work=20 * T.nnz)
-        return scores
+        return scores - lengths[:, None] * np.log(totals)
 
     def _of_relatives(self, counts: Array) -> Array | float:
         """For each term, the class counts of those spelt like it, up to a few documents' worth."""
@@ -81,26 +81,17 @@ class WordView:
 
 @kernels.kernel
 def _leave_out(
-    matrix: kernels.Rows, q: Array, lengths: Array, scores: Array, whole: tuple[Array, Array, Array]
+    matrix: kernels.Rows, q: Array, lengths: Array, scores: Array, whole: tuple[Array, Array]
 ) -> None:
-    """From Σ_j x_j log counts[y, j] to Σ_j x_j log p(j|y), without the document's own q[y]·x_j."""
-    (starts, columns, x), (counts, totals, log_totals) = matrix, whole
+    """In Σ_j x_j log(counts[y, j] / totals[y]), take the document's own q[y]·x_j out of both."""
+    (starts, columns, x), (counts, totals) = matrix, whole
     for i in range(len(q)):
         for y in range(q.shape[1]):
-            scores[i, y] -= lengths[i] * log_totals[y]
             if q[i, y] > 0.02:  # the other classes took too little to be worth the logarithms
-                own = -lengths[i] * _log_rest(q[i, y] * lengths[i] / totals[y])
+                own = -lengths[i] * np.log(max(1 - q[i, y] * lengths[i] / totals[y], 1e-7))
                 for e in range(starts[i], starts[i + 1]):
-                    own += x[e] * _log_rest(q[i, y] * x[e] / counts[y, columns[e]])
+                    own += x[e] * np.log(max(1 - q[i, y] * x[e] / counts[y, columns[e]], 1e-7))
                 scores[i, y] += own
-
-
-@kernels.inlined
-def _log_rest(share: float) -> float:
-    """log(1 - share). Most shares are small, and for those a quicker ratio is right to 1e-5."""
-    if share < 0.2:
-        return -share * (6 - share) / (6 - 4 * share)
-    return np.log(max(1 - share, 1e-7))
 
 
 def inverse_frequency(sizes: Array, n_documents: int) -> Array:
