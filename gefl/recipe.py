@@ -328,7 +328,7 @@ def spread(
         q = _soft_labels(scores, given.targets, settings)
         counted = weights[:, None] * q
         counted += settings.background * counted.mean(axis=0)
-        scores = anchor + bayes * words.naive_bayes(counted, smoothing)
+        scores = anchor + bayes * words.naive_bayes(words.T, counted, smoothing)
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
         if space:
             by_gaussians = settings.gaussians * space.gaussians(q.clip(max=1))
@@ -345,13 +345,13 @@ def _fit_without_words(job: Job, scores: Array) -> Array:
         is_rival[given.catch_all] = True
     q, _ = kernels.class_probabilities(np.ascontiguousarray(scores[:, is_rival]))
     smoothing = settings.between(settings.smoothing, words.X)
-    hidden = words.hiding(given.is_own)
-    evidence = hidden.naive_bayes(q, smoothing)
+    others = views.weighted_unit_rows(words.T, ~given.is_own)
+    evidence = words.naive_bayes(others, q, smoothing)
     lead = evidence[:, given.is_listed[is_rival]].max(axis=1) - evidence.mean(axis=1)
     if given.is_listed.sum() == 1:
         return lead
     # Among articles, the unmatched ones are just the shorter ones, which have less evidence.
-    return lead / (hidden.lengths + 1e-9) ** settings.longness(words.X)
+    return lead / (others.sum(axis=1) + 1e-9) ** settings.longness(words.X)
 
 
 def _soft_labels(scores: Array, targets: Array, settings: Settings) -> Array:

@@ -4,13 +4,12 @@ A view maps soft labels q, which are documents by classes, to scores of the same
 a document out of its own evidence, or the document would only confirm the label that it has.
 """
 
-import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gefl import Array, Sparse, kernels
+from gefl import TINY, Array, Sparse, kernels
 
 from .text import code_points, document_frequencies, letters
 
@@ -27,14 +26,13 @@ class WordView:
         sizes = document_frequencies(X)
         self.X, self.idf = X, inverse_frequency(sizes, X.shape[0])
         self.T = tf_idf(X, self.idf)
-        self.lengths = self.T.sum(axis=1)
         spelt = terms if related else [" "] * len(terms)
         keys, counts = np.unique(_runs(spelt)[1], return_counts=True)
         shared = keys[counts > 1]
         has_run = _run_matrix(spelt, shared)
         with_run = (has_run.T @ sizes).clip(max=X.shape[0])
         self.spellings = Spellings(shared, inverse_frequency(with_run, X.shape[0]))
-        self.runs = _weighted_unit_rows(has_run, self.spellings.idf)  # terms by runs
+        self.runs = weighted_unit_rows(has_run, self.spellings.idf)  # terms by runs
         self.spelt = self.T  # tf-idf, with the runs of its terms beside it
         if len(shared):
             self.spelt = sparse.csr_array(sparse.hstack([self.T, self.T @ self.runs], "csr"))
@@ -43,19 +41,9 @@ class WordView:
         self._kin.data /= np.sqrt(has_run.sum(axis=0))[has_run.indices]
         self._kin_to_itself = (self._kin * self._kin).sum(axis=1)[:, None]
 
-    def hiding(self, is_hidden: Array) -> "WordView":
-        """A copy whose naive Bayes does not see these terms."""
-        rest = self.T.copy()
-        rest.data[is_hidden[rest.indices]] = 0
-        rest.eliminate_zeros()
-        view = copy.copy(self)
-        view.T = _weighted_unit_rows(rest, np.ones(rest.shape[1]))
-        view.lengths = view.T.sum(axis=1)
-        return view
-
-    def naive_bayes(self, q: Array, smoothing: float) -> Array:
-        """log p(x|y) for each document, estimated from the soft labels q of all the others."""
-        T, lengths = self.T, self.lengths
+    def naive_bayes(self, T: Sparse, q: Array, smoothing: float) -> Array:
+        """log p(x|y) for each row of tf-idf, estimated from the soft labels q of all the others."""
+        lengths = T.sum(axis=1)
         counts = kernels.transposed_product(T, q, rough=kernels.COMPILED)
         # Equal smoothing would blur a small class most, and each round would shrink it further.
         mass = np.einsum("jy->y", counts, dtype=float) + 1e-9
@@ -102,7 +90,7 @@ def inverse_frequency(sizes: Array, n_documents: int) -> Array:
 def tf_idf(X: Sparse, idf: Array) -> Sparse:
     """(1 + log count) · idf, with each document scaled to length 1."""
     damped = sparse.csr_array((1 + np.log(X.data), X.indices, X.indptr), X.shape)
-    return _weighted_unit_rows(damped, idf)
+    return weighted_unit_rows(damped, idf)
 
 
 def stop_words(X: Sparse, votes: Array, threshold: float) -> Array:
@@ -129,11 +117,11 @@ def ranked(merits: Array) -> Array:
     return np.argsort(-merits, kind="stable")[: np.count_nonzero(merits > 0)]
 
 
-def _weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
-    """The columns times their weights, and each row scaled to length 1."""
+def weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
+    """The columns times their weights, and each row that is not zero scaled to length 1."""
     values, places = matrix.data * weights[matrix.indices], (matrix.indices, matrix.indptr)
     squares = sparse.csr_array((values**2, *places), matrix.shape).sum(axis=1)
-    values /= np.sqrt(squares).repeat(np.diff(matrix.indptr))
+    values /= np.sqrt(squares + TINY).repeat(np.diff(matrix.indptr))
     return sparse.csr_array((values, *places), matrix.shape)
 
 
@@ -150,7 +138,7 @@ class Spellings(NamedTuple):
 
     def of(self, words: list[str]) -> Sparse:
         """Each word's runs, as a row of length 1."""
-        return _weighted_unit_rows(_run_matrix(words, self.keys), self.idf)
+        return weighted_unit_rows(_run_matrix(words, self.keys), self.idf)
 
 
 def _runs(words: list[str]) -> tuple[Array, Array]:

@@ -34,7 +34,7 @@ def test_naive_bayes_is_a_refit_without_the_document(seed):
     seen = views.WordView(X, list("abcdefghi"), related=False)
     T = seen.T.toarray()
     mass = (T.T @ q).sum(axis=0)
-    for i, scores in enumerate(seen.naive_bayes(q, 0.2)):
+    for i, scores in enumerate(seen.naive_bayes(seen.T, q, 0.2)):
         counts = np.delete(T, i, axis=0).T @ np.delete(q, i, axis=0) + 0.2 * mass / mass.mean()
         np.testing.assert_allclose(scores, T[i] @ np.log(counts / counts.sum(axis=0)), atol=2e-3)
 
