@@ -264,12 +264,10 @@ def latent(T: Sparse, dimensions: int, seed: int) -> Array:
 
     The basis is Tᵀ·A, so that only arrays as long as the documents are kept.
     """
-    by_word = T.T.tocsr()
 
     def spread(A: Array) -> Array:
-        if not kernels.COMPILED:
-            return T @ (by_word @ A)
-        return kernels.in_lanes(kernels.rough_gram_product, by_word, A, np.empty(A.shape))
+        basis = kernels.transposed_product(T, A, rough=kernels.COMPILED)
+        return kernels.product(T, basis, rough=kernels.COMPILED)
 
     def whitened(A: Array, B: Array) -> Array:
         """B·W, where W makes A·W and B·W orthonormal to each other."""
