@@ -326,20 +326,13 @@ def ridge(X: Sparse, dense: Array, rows: Array, values: Array) -> Array:
 
 @kernels.kernel
 def whitening(covariance: Array) -> Array:
-    """W with W·covariance·Wᵀ = I: the inverse of Cholesky's factor, found row by row with it."""
-    n = len(covariance)
-    factor, inverse = np.zeros((n, n)), np.zeros((n, n))
-    for i in range(n):
-        row, inverse_row = factor[i], inverse[i]
-        inverse_row[i] = 1
-        for j in range(i + 1):
-            rest = covariance[i, j]
-            for k in range(j):
-                rest -= row[k] * factor[j, k]
-            row[j] = rest / factor[j, j] if j < i else np.sqrt(rest)
+    """W with W·covariance·Wᵀ = I. Elimination turns covariance into Cholesky's Lᵀ, and I into W."""
+    upper, W = covariance.copy(), np.eye(len(covariance))
+    for i in range(len(W)):
         for j in range(i):
-            for k in range(j + 1):
-                inverse_row[k] -= row[j] * inverse[j, k]
-        for k in range(i + 1):
-            inverse_row[k] /= row[i]
-    return inverse
+            kernels._add_scaled(upper[i, i:], -upper[j, i], upper[j, i:])
+            kernels._add_scaled(W[i, : j + 1], -upper[j, i], W[j, : j + 1])
+        pivot = np.sqrt(upper[i, i])
+        for row in upper[i], W[i]:
+            row /= pivot
+    return W
