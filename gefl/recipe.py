@@ -448,14 +448,13 @@ def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5
     one guess toward the model's answer. This is dual coordinate ascent (Shalev-Shwartz and Zhang
     2013), which on tf-idf is much faster than L-BFGS.
     """
-    weights = targets.sum(axis=1)
-    guesses = targets / weights[:, None]
+    guesses = targets / targets.sum(axis=1, keepdims=True)
     X = sparse.hstack([X, sparse.csr_array(np.full((len(targets), 1), BIAS))], "csr", np.float32)
     theta = np.zeros((X.shape[1], targets.shape[1]), np.float32)
     rows, random = kernels.rows_of(X), np.random.default_rng(0)
     for _ in range(MAX_PASSES):
         order = random.permutation(len(targets))
-        gap, loss = _one_pass(rows, order, targets, prior_variance * weights, guesses, theta)
+        gap, loss = _one_pass(rows, order, targets, prior_variance, guesses, theta)
         if gap <= tol * (loss + kernels.dot(theta, theta) / 2):
             break
     else:
@@ -466,38 +465,35 @@ def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5
 
 @kernels.kernel
 def _one_pass(
-    matrix: kernels.Rows, order: Array, targets: Array, reach: Array, guesses: Array, theta: Array
+    rows: kernels.Rows, order: Array, targets: Array, variance: float, guesses: Array, theta: Array
 ) -> tuple[float, float]:
-    """The duality gap and the loss, both times σ², as the pass found them. `reach` is σ²·weight."""
-    starts, _, x = matrix
+    """The duality gap and the loss, both times σ², as the pass found them."""
+    starts, _, x = rows
     n_classes = targets.shape[1]
     scores, p, bend = np.empty(n_classes, np.float32), np.empty(n_classes), np.empty(n_classes)
+    log_z = np.empty(1)
     gap = loss = 0.0
     for i in order:
         values, guess = x[starts[i] : starts[i + 1]], guesses[i]
         # 1. The model's p(y|x).
-        kernels._gather(matrix, i, theta, scores)
-        top, z = scores.max(), 0.0
-        for y in range(n_classes):
-            p[y] = np.exp(scores[y] - top)
-            z += p[y]
+        kernels._gather(rows, i, theta, scores)
+        kernels._class_probabilities(scores[None], p[None], log_z)
         # 2. Newton's step for the guess. Moving it moves θ, and so p, back by `stiffness`.
-        stiffness, log_z = reach[i] * kernels._dot(values, values), top + np.log(z)
+        reach = variance * targets[i].sum()  # σ²·weight
+        stiffness = reach * kernels._dot(values, values)
         surplus = slack = 0.0
         for y in range(n_classes):
-            p[y] /= z
             bend[y] = (p[y] + abs(guess[y])) / 2 + 1e-12
             surplus += (p[y] - guess[y]) / (1 + stiffness * bend[y])
             slack += bend[y] / (1 + stiffness * bend[y])
-            gap += reach[i] * (p[y] - guess[y]) ** 2 / (2 * bend[y])  # about KL(guess ‖ p)
-        share = reach[i] / targets[i].sum()
+            gap += reach * (p[y] - guess[y]) ** 2 / (2 * bend[y])  # about KL(guess ‖ p)
         for y in range(n_classes):
-            loss += share * targets[i, y] * (log_z - scores[y])
+            loss += variance * targets[i, y] * (log_z[0] - scores[y])
             step = (p[y] - guess[y] - bend[y] * surplus / slack) / (1 + stiffness * bend[y])
             guess[y] += step
-            scores[y] = -reach[i] * step
+            scores[y] = -reach * step
         # 3. θ follows. `scores` now holds its change for a feature of 1.
-        kernels._scatter(matrix, i, scores, theta)
+        kernels._scatter(rows, i, scores, theta)
     return gap, loss
 
 
