@@ -381,11 +381,14 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     own = own.union(*presence.forms.values())
     given = given._replace(is_own=np.array([term in own for term in terms], bool))
 
-    center, centred = of_texts.mean(axis=0, dtype=float), None
+    center, vectors = of_texts.mean(axis=0, dtype=float), None
     if has_vectors:
         directions = views.unit_rows(of_texts - center.astype(of_texts.dtype))
-        centred = recipe.Vectors(directions, of_classes)
-    job = recipe.Job(words, centred, given, settings, options.seed, say)
+        dimensions = settings.several_dimensions if options.multi_label else settings.dimensions
+        axes, points = views.project(directions, dimensions, options.seed)
+        closeness = None if of_classes is None else views.closeness(directions, of_classes)
+        vectors = recipe.Vectors(axes, points, closeness)
+    job = recipe.Job(words, vectors, given, settings, options.seed, say)
     learn = None if options.multi_label else recipe.learner(job)
 
     def fit(targets: Array) -> Weights:

@@ -28,7 +28,7 @@ from . import views
 from .constraints import Constraints, Lexicon, Presence, presence_of
 from .sizes import CatchAll, size_biases, with_sizes_of
 from .text import Counted
-from .views import Projection, VectorView, WordView
+from .views import VectorView, WordView
 
 __all__: list[str] = []
 
@@ -91,6 +91,7 @@ class Settings:
     by_words: tuple[float, float] = 1.3, 0.6
     by_vectors: tuple[float, float] = 0.4, 0.52
     sharpness: float = 5  # log-odds for a mention
+    several_dimensions: int = 384  # of the vectors
 
     def longness(self, X: Sparse) -> float:
         """Near 0 for documents of a few words, and 1 for articles."""
@@ -147,8 +148,9 @@ def presence(
 
 
 class Vectors(NamedTuple):
-    of_texts: Array  # (n, D), centred and of length 1
-    of_classes: Array | None  # (L, D), if they come from an encoder; zero for a class with no words
+    axes: Array  # orthonormal rows
+    points: Array  # the texts' vectors, centred and of length 1, along those axes
+    closeness: Array | None  # (n, L): to each class's words, if the vectors come from an encoder
 
 
 class Job(NamedTuple):
@@ -169,16 +171,13 @@ def learner(job: Job) -> Callable[[Array], Array]:
     """`train`, for any targets. The folds of a cross-validation share what no label changes."""
     words, vectors, given, settings, seed, _ = job
     start = settings.vote * given.shared_votes() + _by_ge_fl(job)
-    projection = views.project(vectors.of_texts, settings.dimensions, seed) if vectors else None
-    points, space = None, VectorView(projection.points) if projection else None
+    points, space = None, VectorView(vectors.points) if vectors else None
     if given.targets.any() and settings.corrections:
-        points = projection.points if projection else views.latent(words.spelt, 60, seed)
-    return lambda targets: train(job.labeled(targets), start, projection, space, points)
+        points = vectors.points if vectors else views.latent(words.spelt, 60, seed)
+    return lambda targets: train(job.labeled(targets), start, space, points)
 
 
-def train(
-    job: Job, start: Array, projection: Projection | None, space: VectorView | None, points: Any
-) -> Array:
+def train(job: Job, start: Array, space: VectorView | None, points: Any) -> Array:
     """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
     words, vectors, given, settings, _, say = job
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
@@ -198,7 +197,7 @@ def train(
     scores /= settings.temperature
     if given.catch_all is not None and given.is_listed.sum() == 1:
         mentioned = given._replace(present=mentions(given.present, given.present))
-        alone, _ = _by_mentions(job._replace(given=mentioned), projection)
+        alone, _ = _by_mentions(job._replace(given=mentioned))
         scores += settings.lone_class * (alone * given.is_listed - scores)
     if given.targets.any() and settings.corrections:
         say("learning from the labels")
@@ -207,7 +206,7 @@ def train(
         scores = better if given.has_sample else with_sizes_of(scores, better)
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
-    theta = _one_model(words, projection, lambda X: _regression(X, q, settings.prior_variance))
+    theta = _one_model(words, vectors, lambda X: _regression(X, q, settings.prior_variance))
     if vectors:  # Their views agree with each other far more than with the truth.
         theta /= 1 + settings.caution * (1 - influence(given.targets))
     return theta
@@ -292,9 +291,9 @@ def _all_rounds(job: Job, start: Array, anchor: Array, space: VectorView | None)
 
     # With vectors, EM starts again.
     anchor = anchor + settings.vote_with_vectors * votes
-    if vectors.of_classes is not None:
+    if vectors.closeness is not None:
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
-        close = settings.closeness * views.closeness(vectors.of_texts, vectors.of_classes)
+        close = settings.closeness * vectors.closeness
         start, anchor = start / 2 + close, anchor + settings.lasting_closeness * close
     return spread(job, start, anchor, range(settings.rounds), catch_all, space)
 
@@ -428,15 +427,13 @@ BIAS = 0.25  # the bias's feature. At 1, each step would jolt every other docume
 MAX_PASSES = 300
 
 
-def _one_model(
-    words: WordView, projection: Projection | None, fit: Callable[[Sparse], Array]
-) -> Array:
+def _one_model(words: WordView, vectors: Vectors | None, fit: Callable[[Sparse], Array]) -> Array:
     """`fit` on the words and the projected vectors, with θ mapped back to the whole vectors."""
-    if not projection:
+    if not vectors:
         return fit(words.spelt)
-    theta = fit(sparse.hstack([words.spelt, sparse.csr_array(projection.points)], "csr"))
+    theta = fit(sparse.hstack([words.spelt, sparse.csr_array(vectors.points)], "csr"))
     of_words, of_axes, bias = np.split(theta, [words.spelt.shape[1], -1])
-    return np.vstack([of_words, views.inner_products(projection.axes.T, of_axes.T), bias])
+    return np.vstack([of_words, views.inner_products(vectors.axes.T, of_axes.T), bias])
 
 
 def _regression(X: Sparse, targets: Array, prior_variance: float, tol: float = 5e-4) -> Array:
@@ -513,9 +510,8 @@ def mentions(counts: Sparse, present: Sparse) -> Sparse:
 
 def train_several(job: Job) -> Array:
     """θ, laid out as `train`'s. Here `given.targets` is 1 for yes, -1 for no, and 0 if unknown."""
-    words, vectors, given, settings, seed, _ = job
-    projection = views.project(vectors.of_texts, 384, seed) if vectors else None
-    scores, sources = _by_mentions(job, projection)
+    words, vectors, given, settings, _, _ = job
+    scores, sources = _by_mentions(job)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     if given.has_sample and is_labeled.any():
         scores += _corrections(scores, sources, given.targets)
@@ -525,10 +521,10 @@ def train_several(job: Job) -> Array:
     q = np.where(is_labeled, given.targets > 0, special.expit(scores))
     term = _yes_or_no(q, np.where(is_labeled, settings.label, 1))
     fit = partial(gefl.train_or_warn, terms=term, n_classes=q.shape[1], tol=1e-2)
-    return _one_model(words, projection, partial(fit, prior_variance=settings.prior_variance))
+    return _one_model(words, vectors, partial(fit, prior_variance=settings.prior_variance))
 
 
-def _by_mentions(job: Job, projection: Projection | None) -> tuple[Array, list[Array]]:
+def _by_mentions(job: Job) -> tuple[Array, list[Array]]:
     """Each class's log-odds, and their two sources: the mentions, and the likeness to those."""
     words, vectors, given, settings, seed, _ = job
     # One mention is enough in a text of the usual length. A longer one needs more.
@@ -537,7 +533,7 @@ def _by_mentions(job: Job, projection: Projection | None) -> tuple[Array, list[A
     mentioned = (weight * given.votes).clip(0, 1)
     mentioned = np.maximum(mentioned, _near_unmentioned(vectors, mentioned))
 
-    points = projection.points if projection else views.latent(words.T, 100, seed)
+    points = vectors.points if vectors else views.latent(words.T, 100, seed)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     members = np.where(is_labeled, given.targets > 0, mentioned)
     likeness = views.likeness(points, members, shrinkage=0.9 if vectors else 0.1)
@@ -549,9 +545,9 @@ def _by_mentions(job: Job, projection: Projection | None) -> tuple[Array, list[A
 
 def _near_unmentioned(vectors: Vectors | None, mentioned: Array) -> Array:
     """For a class that is hardly mentioned, 1 for the texts nearest to its words' meaning."""
-    if not vectors or vectors.of_classes is None:
+    if not vectors or vectors.closeness is None:
         return np.zeros(mentioned.shape)
-    close = views.closeness(vectors.of_texts, vectors.of_classes)
+    close = vectors.closeness
     is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
     return (is_near & ((mentioned > 0.5).sum(axis=0) < 3)).astype(float)
 

@@ -183,13 +183,8 @@ def closeness(vectors: Array, of_classes: Array) -> Array:
     return scores
 
 
-class Projection(NamedTuple):
-    axes: Array  # orthonormal rows
-    points: Array  # the texts' vectors along those axes
-
-
-def project(vectors: Array, dimensions: int, seed: int) -> Projection:
-    """The vectors along their directions of most variance, roughly, by subspace iteration."""
+def project(vectors: Array, dimensions: int, seed: int) -> tuple[Array, Array]:
+    """Roughly the axes of most variance, by subspace iteration; and the vectors along them."""
     some = vectors[: 2 * POOL]
     scatter = inner_products(some.T, some.T).astype(float)
     axes = np.random.default_rng(seed).normal(size=(min(dimensions, len(scatter)), len(scatter)))
@@ -197,7 +192,7 @@ def project(vectors: Array, dimensions: int, seed: int) -> Projection:
         axes = unit_rows(inner_products(axes, scatter))
         overlaps = inner_products(axes, axes) + 1e-13 * np.eye(len(axes))  # for too few texts
         axes = inner_products(whitening(overlaps), axes.T)  # orthonormal, as by Gram-Schmidt
-    return Projection(axes, inner_products(vectors, axes).astype(float))
+    return axes, inner_products(vectors, axes).astype(float)
 
 
 class VectorView:

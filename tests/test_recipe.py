@@ -58,7 +58,7 @@ def test_dense_algebra_is_numpys(seed):
     np.testing.assert_allclose(covariance, rows.T @ rows)
     exact = np.linalg.inv(np.linalg.cholesky(covariance))
     np.testing.assert_allclose(views.whitening(covariance), exact, atol=1e-9)
-    axes, leading = views.project(rows, 2, seed).axes, np.linalg.svd(rows)[2][:2]
+    axes, leading = views.project(rows, 2, seed)[0], np.linalg.svd(rows)[2][:2]
     np.testing.assert_allclose(axes.T @ axes, leading.T @ leading, atol=1e-6)
 
 
