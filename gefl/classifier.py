@@ -389,10 +389,10 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
         closeness = None if of_classes is None else views.closeness(directions, of_classes)
         vectors = recipe.Vectors(axes, points, closeness)
     job = recipe.Job(words, vectors, given, settings, options.seed, say)
-    learn = None if options.multi_label else recipe.learner(job)
+    learn = recipe.train_several if options.multi_label else recipe.learner(job)
 
     def fit(targets: Array) -> Weights:
-        theta = learn(targets[rows]) if learn else recipe.train_several(job.labeled(targets[rows]))
+        theta = learn(job._replace(given=given._replace(targets=targets[rows])))
         # A term's runs of letters are folded into its own weights, so predicting needs no more.
         of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
         theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])

@@ -163,18 +163,15 @@ class Job(NamedTuple):
     seed: int = 0
     say: Say = lambda _: None
 
-    def labeled(self, targets: Array) -> "Job":
-        return self._replace(given=self.given._replace(targets=targets))
 
-
-def learner(job: Job) -> Callable[[Array], Array]:
-    """`train`, for any targets. The folds of a cross-validation share what no label changes."""
+def learner(job: Job) -> Callable[[Job], Array]:
+    """`train`, for this job with any labels: the folds share what no label changes."""
     words, vectors, given, settings, seed, _ = job
     start = settings.vote * given.shared_votes() + _by_ge_fl(job)
     points, space = None, VectorView(vectors.points) if vectors else None
     if given.targets.any() and settings.corrections:
         points = vectors.points if vectors else views.latent(words.spelt, 60, seed)
-    return lambda targets: train(job.labeled(targets), start, space, points)
+    return partial(train, start=start, space=space, points=points)
 
 
 def train(job: Job, start: Array, space: VectorView | None, points: Any) -> Array:
