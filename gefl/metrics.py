@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gefl import Array
 
@@ -57,8 +58,6 @@ def calibration_error(confidence: Array, correct: Array) -> float:
 
 def significantly_better(ours: Array, theirs: Array) -> bool:
     """A two-tailed paired t-test at p = 0.05, as in Section 5.1."""
-    from scipy.special import stdtrit  # slow to import, and only experiments need it
-
     gains = np.subtract(ours, theirs)
     n = len(gains)
     return n > 1 and bool(gains.mean() * n**0.5 > stdtrit(n - 1, 0.975) * gains.std(ddof=1))
