@@ -75,7 +75,7 @@ def _ge_derivative(present: Rows, p: Array, out: Array, ratios: Array) -> None:
     n, n_classes = p.shape
     pull = np.empty(n_classes)
     for i in range(n):
-        _gather(present, i, ratios, pull)  # pull[y] = Σ_k I(x_k > 0) ratios[k, y]
+        gather(present, i, ratios, pull)  # pull[y] = Σ_k I(x_k > 0) ratios[k, y]
         mean_pull = 0.0
         for y in range(n_classes):
             mean_pull += p[i, y] * pull[y]
@@ -318,7 +318,7 @@ def _work(matrix: Sparse, dense: Array) -> float:
 
 
 @inlined
-def _gather(matrix: Rows, row: int, dense: Array, total: Array) -> None:
+def gather(matrix: Rows, row: int, dense: Array, total: Array) -> None:
     """total = Σ_j matrix[row, j] · dense[j]"""
     starts, columns, x = matrix
     rest = starts[row + 1] - (starts[row + 1] - starts[row]) % 4
@@ -337,7 +337,7 @@ def _gather(matrix: Rows, row: int, dense: Array, total: Array) -> None:
 
 
 @inlined
-def _scatter(matrix: Rows, row: int, vector: Array, dense: Array) -> None:
+def scatter(matrix: Rows, row: int, vector: Array, dense: Array) -> None:
     """dense[j] += matrix[row, j] · vector, for every j"""
     starts, columns, x = matrix
     rest = starts[row + 1] - (starts[row + 1] - starts[row]) % 4
@@ -359,13 +359,13 @@ def _scatter(matrix: Rows, row: int, vector: Array, dense: Array) -> None:
 @kernel
 def _product(matrix: Rows, out: Array, dense: Array) -> None:
     for row in range(len(out)):
-        _gather(matrix, row, dense, out[row])
+        gather(matrix, row, dense, out[row])
 
 
 @kernel
 def _transposed_product(matrix: Rows, dense: Array, out: Array) -> None:
     for row in range(len(dense)):
-        _scatter(matrix, row, dense[row], out)
+        scatter(matrix, row, dense[row], out)
 
 
 def product(matrix: Sparse, dense: Array, rough: bool = False) -> Array:

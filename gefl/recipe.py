@@ -470,7 +470,7 @@ def _one_pass(
     for i in order:
         values, guess = x[starts[i] : starts[i + 1]], guesses[i]
         # 1. The model's p(y|x).
-        kernels._gather(rows, i, theta, scores)
+        kernels.gather(rows, i, theta, scores)
         kernels._class_probabilities(scores[None], p[None], log_z)
         # 2. Newton's step for the guess. Moving it moves θ, and so p, back by `stiffness`.
         reach = variance * targets[i].sum()  # σ²·weight
@@ -487,7 +487,7 @@ def _one_pass(
             guess[y] += step
             scores[y] = -reach * step
         # 3. θ follows. `scores` now holds its change for a feature of 1.
-        kernels._scatter(rows, i, scores, theta)
+        kernels.scatter(rows, i, scores, theta)
     return gap, loss
 
 
