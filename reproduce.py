@@ -599,11 +599,13 @@ BENCHMARKS = {
     "label": "with_people",
     "suggest": "what_was_missed",
     "multi-label": "multi_label",
+    "names": "names",
     "scale": "scale",
 }
 BENCHMARK_DATASETS = """ag-news sms-spam demo nlupp-banking banking77 clinc-domains stackoverflow
     tweet-emotion thucnews sib-eng sib-deu sib-rus sib-arb sib-kor airline-tweets cfpb-complaints
-    congress-bills crisis-tweets msha-injuries nhs-feedback osha-accidents"""
+    congress-bills crisis-tweets msha-injuries nhs-feedback osha-accidents
+    ingredients"""
 NAMES = [*EXPERIMENTS, *BENCHMARKS]
 DATASETS = [*experiments.TABLES["table1"], "reuters", "cora", *CORA, "treebank"]
 DATASETS += BENCHMARK_DATASETS.split()

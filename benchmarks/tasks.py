@@ -1,6 +1,6 @@
 """The benchmarks' tasks, each a corpus with a word list, and the table of their results.
 
-docs/corpora.md describes their archives, everyday.tar.gz and collections.tar.gz.
+docs/corpora.md describes their archives, everyday.tar.gz, collections.tar.gz and mentions.tar.gz.
 """
 
 import csv
@@ -181,6 +181,13 @@ def load(name: str, folder: str | None = None) -> Task:
 
 def collection(name: str, folder: str | None = None) -> list[dict[str, str]]:
     return _table(_files(folder, "collections.tar.gz")[f"collections/{name}.csv"], ",")
+
+
+def mentions(name: str, folder: str | None = None) -> datasets.Corpus:
+    """Running texts, each with the spans of its names."""
+    lines = _lines(_files(folder, "mentions.tar.gz")[f"mentions/{name}.jsonl"])
+    records = list(map(json.loads, lines))
+    return datasets.Corpus([one["text"] for one in records], [one["spans"] for one in records])
 
 
 def all_titles(folder: str | None = None) -> Task:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, islice, tee
@@ -13,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from . import answers, checking, demo, files, labeling, metrics, model, report, spans, wordlists
+from . import answers, checking, demo, documents, files, labeling, metrics, model, report, wordlists
 from .answers import NONE, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
-from .documents import Document, KeptColumns, files_in, in_batches, kept_names, read_documents
+from .documents import Document, KeptColumns, in_batches, kept_names, read_documents
 from .files import InputError, Number, Progress, say, warn
 from .groups import Group, by_columns, column_and_unit, name_of, parts_of
 from .model import Model, Scored, Stored
-from .spans import Span
+from .spans import Span, validated
 from .tagger import MAX_TOKENS, Tagger
 from .text import within_limits
 
@@ -426,60 +427,59 @@ def _train_spans(options: Options) -> None:
         raise ValueError("--spans needs rules: give them with --words")
     words = _with_catch_all(_word_list(options), options)
     uses_labels = options.use_labels or options.label_column
-    drawn = _to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
-    found = list(islice(drawn, MAX_TOKENS + 1))
-    labels: list[list[Span] | None] = [None] * len(found)
-    if uses_labels:
-        labels = [_spans_of(document, options) for document in found]
-        if all(given is None for given in labels):
-            raise _unlabeled(options)
-    texts = [document.text for document in found]
-    row_of = {text: row for row, text in enumerate(texts)}
-    for path in options.checked:
-        for text, given in _examples(path, options):
-            if text not in row_of:
-                row_of[text] = len(texts)
-                texts.append(text)
-                labels.append(None)
-            labels[row_of[text]] = given
-    say(f"Training on {len(found):,} documents.")
-    tagger = Tagger(words).fit(texts, labels)
+    found = _to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
+    rows = islice(found, MAX_TOKENS + 1)
+    pairs = [(row.text, _spans_of(row, options) if uses_labels else None) for row in rows]
+    if uses_labels and all(given is None for _, given in pairs):
+        raise _unlabeled(options)
+    say(f"Training on {len(pairs):,} documents.")
+    checked = dict(pair for path in options.checked for pair in _examples(path, options))
+    pairs = [(text, checked.pop(text, given)) for text, given in pairs] + [*checked.items()]
+    tagger = Tagger(words).fit(*zip(*pairs, strict=True))
     tagger.save(options.output)
     for field, matches in tagger.matches_.items():
-        counted = ", ".join(f"{entry} {count:,}" for entry, count in matches.items())
-        say(f"{field}: tokens matched: {counted}" if counted else f"{field}: it has no rules")
-    labeled = sum(given is not None for given in labels)
+        say(f"{field}: tokens matched: {_commonest(matches) or 'it has no rules'}")
+    for field, names in tagger.unlisted_.items():
+        say(f"{field}: names found that are not in the list: {_commonest(names) or 'none'}")
+    labeled = sum(given is not None for _, given in pairs)
     examples = f"Learnt from {labeled:,} labelled examples too. " if labeled else ""
     say(f"{examples}Saved {options.output}.")
 
 
+def _commonest(counts: dict[str, int], most: int = 50) -> str:
+    shown = ", ".join(f"{name} {count:,}" for name, count in Counter(counts).most_common(most))
+    return shown + (f" and {len(counts) - most:,} more" if len(counts) > most else "")
+
+
 def _spans_of(document: Document, options: Options) -> list[Span] | None:
-    cells = {files.column_key(name): value for name, value in document.columns}
-    cell = cells.get(files.column_key(options.label_column or "spans"), "")
+    cell = _listed_spans(document.columns, options.label_column)
     with files.located(options.docs, f"the row with id {document.id}"):
-        return spans.validated(document.text, _json(cell)) if cell.strip() else None
+        return validated(document.text, _json(cell)) if cell.strip() else None
+
+
+def _listed_spans(columns: Iterable[tuple[str, str]], named: str | None = None) -> str:
+    """The cell that has a row's spans. doccano's is `label`, which might also hold a class."""
+    cells = {files.column_key(name): value for name, value in columns}
+    of_doccano = cells["label"] if cells.get("label", "").startswith("[") else ""
+    return cells.get(files.column_key(named), "") if named else cells.get("spans", of_doccano)
 
 
 def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
     """The examples in a corrected output of `predict`. A line has a text, or a document's id."""
-    records = {}
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
-        if files.holds_something(line):
-            with files.located(path, number):
-                records[number] = record = _json(line)
-                if not isinstance(record, dict) or "spans" not in record:
-                    remedy = 'write each line as predict does: {"id": "1", "spans": [...]}'
-                    raise InputError("it has no spans", remedy)
-    wanted = {str(record.get("id")) for record in records.values() if "text" not in record}
-    found = _documents(options) if wanted and options.docs != "-" else []
-    text_of = {document.id: document.text for document in found if document.id in wanted}
+    with files.opened(path, options.checked_encoding) as file:
+        found = documents.json_records(files.lines_of(file))
+        records = {number: dict(zip(names, own, strict=True)) for number, names, own in found}
+    wanted = {record.get("id") for record in records.values() if "text" not in record}
+    rows = _documents(options) if wanted and options.docs != "-" else []
+    text_of = {document.id: document.text for document in rows if document.id in wanted}
     for number, record in records.items():
         with files.located(path, number):
-            text = record.get("text", text_of.get(str(record.get("id"))))
-            if not isinstance(text, str):
+            if not (cell := _listed_spans(record.items(), *options.checked_label_column[:1])):
+                remedy = 'write each line as predict does: {"id": "1", "spans": [...]}'
+                raise InputError("it has no spans", remedy, option=answers.LABEL_COLUMN)
+            if (text := record.get("text", text_of.get(record.get("id", "")))) is None:
                 raise InputError("it has no text, and no id of a document", "give it one of them")
-            given = spans.validated(text, record["spans"])
-        yield text, given
+            yield text, validated(text, _json(cell))
 
 
 def _json(text: str) -> Any:
@@ -492,7 +492,7 @@ def _json(text: str) -> Any:
 def _unlabeled(options: Options) -> InputError:
     example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
     remedy = f"write each line as {example}, as gefl predict --keep-columns does"
-    return InputError("it has no texts with spans", remedy, options.docs)
+    return InputError("no text has spans", remedy, options.docs, option=answers.LABEL_COLUMN)
 
 
 def _predict_spans(tagger: Tagger, options: Options) -> None:
@@ -630,6 +630,6 @@ def _inputs(options: Options) -> Iterator[os.stat_result]:
         if path == "-":
             yield os.fstat(sys.stdin.fileno())
         elif path and os.path.isdir(path):
-            yield from map(os.stat, files_in(Path(path)))
+            yield from map(os.stat, documents.files_in(Path(path)))
         elif path and os.path.exists(path):
             yield os.stat(path)

@@ -115,10 +115,11 @@ def _reference(word: str, entries: dict[int, "Entry"], n_classes: int) -> Array:
 SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf'(-?)\s*(?:"([^"]+)"(\*?)|([^"^]+?))(?:\s*\^\s*({NUMBER}))?(?::({NUMBER}))?')
-# A regular expression stands between slashes, as an entry of its own.
-_BODY = r"(?:\\\S|\[(?:\\\S|[^]\s\\]){1,99}\]|[^\s[\\]){1,200}?"  # a / may stand inside
+# A regular expression stands between slashes, as an entry of its own. It may hold a / or a space,
+# but a space after a comma parts two entries.
+_BODY = r"(?:\\[\S ]|\[(?:\\\S|[^]\t\r\n\\]){1,99}\]|[^\s[\\]|(?<![,;]) (?=\S)){1,200}?"
 _APART = rf"\s{SEPARATORS}"
-_PATTERN = re.compile(rf"""(?<![^{_APART}:"'[])/(?!/){_BODY}/(?=["'\]]*(?![^{_APART}]))""")
+_PATTERN = re.compile(rf"""(?<![^{_APART}:"'[])/(?![/ ]){_BODY}/(?=["'\]]*(?![^{_APART}]))""")
 
 
 class Entry(NamedTuple):
@@ -155,7 +156,7 @@ def parse_rule(entry: str) -> Entry | re.Pattern[str]:
     """An entry of a Tagger's list, which may also be a regular expression."""
     if not _is_pattern(entry):
         if isinstance(entry, str) and re.search(r"^-?/.|./$", entry):
-            remedy = "write it between slashes, with its brackets closed, no space and no mark"
+            remedy = "write it between slashes, with brackets closed, no mark, no space after ,"
             raise InputError(f"{entry!r:.60} is no whole regular expression", remedy)
         return parse_entry(entry)
     try:
@@ -254,7 +255,7 @@ def classes_of(names: list[Any], multi_label: bool = False) -> list[Any]:
     if not fewest <= len(spelling) <= MAX_CLASSES:
         allowed = f"from {fewest} to {MAX_CLASSES:,} classes"
         problem = f"the words must name {allowed}, not {len(spelling):,}"
-        raise InputError(problem, "for everything else, name a catch-all class that has no words")
+        raise InputError(problem, "for all else, add a class with no words, as --catch-all does")
     if {type(name) for name in spelling.values()} not in ({str}, {int}, {bool}):
         raise ValueError(f"classes must be all strings or all integers, not {[*spelling.values()]}")
     keys = sorted(key for key in spelling if isinstance(key, str))

@@ -87,7 +87,7 @@ def read_documents(
                     if text.strip():
                         yield Document(str(number), text, None, [("text", text)])
             elif chosen == "jsonl":
-                yield from _documents(_json_records(lines, named), named, source, ragged=True)
+                yield from _documents(json_records(lines, named.texts), named, source, ragged=True)
             elif found := _find_header(_cut_every_way(head), named.texts, source):
                 rows = _rows(lines, head, found, format, source)
                 rows = _as_in_a_sheet(rows) if filled else rows
@@ -129,8 +129,8 @@ def _folder(folder: Path, encoding: str) -> Iterator[Document]:
         yield Document("/".join(parts), text, parts[0] if parts[1:] else None, [("text", text)])
 
 
-def _json_records(lines: Iterable[str], named: _Columns) -> Records:
-    text_keys = set(map(column_key, named.texts or ["text"]))
+def json_records(lines: Iterable[str], text_columns: Sequence[str] = ()) -> Records:
+    text_keys = set(map(column_key, text_columns or ["text"]))
     with_pandas = 'with pandas, use to_json(orient="records", lines=True)'
     remedy = f'write one JSON object on each line, as in {{"text": "..."}}; {with_pandas}'
     for number, line in enumerate(lines, 1):

@@ -68,7 +68,7 @@ class Measurement(NamedTuple):
     noise: Noise
 
 
-# Examples of measurements. `where` is a word, a test of a token, or a mask over the pool's tokens.
+# Examples of measurements. `where` is a word, a test of a token, a mask, or a set of token numbers.
 
 
 def labeled_example(
@@ -489,6 +489,8 @@ def _number(family: Family, label: Any) -> int:
 def _select(family: Family, where: Any) -> Array:
     if isinstance(where, str):
         return np.flatnonzero(family.words == where.lower())
+    if isinstance(where, set):
+        return np.array(sorted(where), int)
     mask = [where(token) for token in family.tokens] if callable(where) else where
     n_tokens = len(family.tokens)
     if len(mask) != n_tokens:

@@ -309,7 +309,8 @@ def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[
 
 VERSION = 2
 # A model lists in "needs" the parts that a reader must understand, so the version need not rise.
-UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "spans", "plain", "exact"}
+UNDERSTOOD = {"footers", "unseen", "encoder", "learnt", "multi_label", "plain", "exact"}
+UNDERSTOOD |= {"spans", "names"}
 Arrays = dict[str, Array]
 NOTHING_LEARNT = Learnt(*np.zeros((3, 0), int))
 BY_WORDS = "by_words/"  # before the names of the parts of that inner model
@@ -332,6 +333,7 @@ class SpanModel(NamedTuple):
     features: list[str]
     theta: Array  # as a CRF of sequences.py has it
     learnt: Array  # the keys of the labelled examples
+    finds_names: bool  # in running text; an older model with a catch-all has whole tokens instead
 
 
 def classifier_contents(model: Model, **options: Any) -> Arrays:
@@ -376,7 +378,8 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
 
 
 def tagger_contents(model: SpanModel) -> Arrays:
-    header = {"needs": ["spans"], "fields": model.fields, "features": model.features}
+    needs = ["spans", "names"] if model.finds_names else ["spans"]
+    header = {"needs": needs, "fields": model.fields, "features": model.features}
     header["matches"] = list(model.matches.items())
     return _contents(header, {"theta": model.theta, "learnt": model.learnt})
 
@@ -488,11 +491,12 @@ class Stored:
         if not self.finds_spans:
             raise InputError(f"{self.path} labels whole documents", "load it as a TextClassifier")
         self._check_header(_TAGGER)
-        fields, features = self.header["fields"], self.header["features"]
-        V, L = self._count("features"), self._count("fields")
+        header, finds_names = self.header, "names" in self.header["needs"]
+        V, n_fields = self._count("features"), self._count("fields")
+        L = 2 * n_fields - 1 if finds_names else n_fields
         self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
-        matches = dict(self.header["matches"])
-        return SpanModel(fields, matches, features, self._floats("theta"), self.arrays["learnt"])
+        said = header["fields"], dict(header["matches"]), header["features"]
+        return SpanModel(*said, self._floats("theta"), self.arrays["learnt"], finds_names)
 
     def _check_classifier(self) -> None:
         header = self.header

@@ -1,17 +1,29 @@
-"""Spans of a text: from a label for each token to spans and back, and their scores."""
+"""Spans of a text: a label for each token and back, their scores, and where rules match."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, pairwise
+import json
+import re
+import subprocess
+import sys
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple, SupportsIndex
 
+import numpy as np
+from scipy import sparse
+
+import gefl
+
 from . import metrics
+from .constraints import Lexicon, class_key, parse_rule, word_list
 from .files import InputError
-from .text import Tokens
+from .text import IN_TOKEN, IN_WORD, Matcher, Stream, Tokens, cut, name_tokens, tagger_tokens
 
 __all__ = ["Scores", "Span"]
 
-Labels = Sequence[Any]  # for each token; None outside any field
+Labels = Sequence[Any]  # for each token: its field, an Opening, or None outside any field
 
 
 class Span(NamedTuple):
@@ -21,21 +33,34 @@ class Span(NamedTuple):
     text: str
 
 
+class Opening(NamedTuple):
+    """The label of a name's first token, which parts it from any name just before."""
+
+    field: Any
+
+
+def field_of(label: Any) -> Any:
+    return label.field if isinstance(label, Opening) else label
+
+
 def from_labels(text: str, tokens: Tokens, labels: Labels) -> list[Span]:
-    found = []
-    for first, last, label in _runs(labels):
-        start, end = tokens.places[first][0], tokens.places[last - 1][1]
-        found.append(Span(start, end, label, text[start:end]))
-    return found
+    places = _places(tokens, labels)
+    return [Span(start, end, field, text[start:end]) for start, end, field in places]
 
 
-def _runs(labels: Labels) -> Iterable[tuple[int, int, Any]]:
+def _places(tokens: Tokens, labels: Labels) -> Iterator[tuple[int, int, Any]]:
+    for first, last, field in runs(labels):
+        yield tokens.places[first][0], tokens.places[last - 1][1], field
+
+
+def runs(labels: Labels) -> Iterator[tuple[int, int, Any]]:
+    """Each span's first token, the token after its last, and its field."""
     first = 0
-    for label, run in groupby(labels):
-        last = first + len(list(run))
-        if label is not None:
-            yield first, last, label
-        first = last
+    for last, (label, following) in enumerate(pairwise([*labels, None]), 1):
+        if following != field_of(label):
+            if label is not None:
+                yield first, last, field_of(label)
+            first = last
 
 
 def validated(text: str, given: Any) -> list[Span]:
@@ -70,18 +95,22 @@ def _not_spans(given: Any) -> InputError:
     return InputError(f"cannot read {given!r:.60}", remedy)
 
 
-def to_labels(tokens: Tokens, found: list[Span]) -> list[Any]:
-    """A token has the label of the first span that touches it."""
-    labels, k = [], 0
-    for start, end in tokens.places:
-        while k < len(found) and found[k].end <= start:
-            k += 1
-        labels.append(found[k].label if k < len(found) and found[k].start < end else None)
+def to_labels(tokens: Tokens, found: list[Span], openings: bool = False) -> list[Any]:
+    """A token has the label of the last span that touches it."""
+    labels: list[Any] = [None] * len(tokens.words)
+    for start, end, field, _ in found:
+        for i, t in enumerate(_touched(tokens, start, end)):
+            labels[t] = Opening(field) if openings and not i else field
     return labels
 
 
+def _touched(tokens: Tokens, start: int, end: int) -> range:
+    first = bisect_left(tokens.places, True, key=lambda place: place[1] > start)
+    return range(first, bisect_left(tokens.places, (end,)))
+
+
 class Scores:
-    """Token accuracy, and F1 of spans that have the right label and the right tokens."""
+    """Token accuracy, and F1 of spans that have the right label and the right characters."""
 
     def __init__(self) -> None:
         self.tokens = self.right = 0
@@ -90,14 +119,11 @@ class Scores:
     def add(self, tokens: Tokens, true_spans: list[Span], predicted: Labels) -> None:
         truth = to_labels(tokens, true_spans)
         self.tokens += len(truth)
-        self.right += sum(a == b for a, b in zip(truth, predicted, strict=True))
-        # Two true spans of one field stay two, even side by side.
-        apart = to_labels(tokens, [span._replace(label=span) for span in true_spans])
-        true_runs = {(first, last, span.label) for first, last, span in _runs(apart)}
-        runs = set(_runs(predicted))
-        self.true.update(label for *_, label in true_runs)
-        self.predicted.update(label for *_, label in runs)
-        self.hits.update(label for *_, label in true_runs & runs)
+        self.right += sum(a == field_of(b) for a, b in zip(truth, predicted, strict=True))
+        true, found = {span[:3] for span in true_spans}, set(_places(tokens, predicted))
+        self.true.update(label for *_, label in true)
+        self.predicted.update(label for *_, label in found)
+        self.hits.update(label for *_, label in true & found)
 
     @property
     def accuracy(self) -> float:
@@ -109,3 +135,153 @@ class Scores:
         hits, predicted, true = (sum(n[field] for field in fields or n) for n in counts)
         precision, recall, f1 = map(float, metrics.from_counts(hits, predicted, true))
         return precision, recall, f1
+
+
+# Rules: the classifier's words, phrases and wildcards, and /regular expressions/
+
+MAX_RULES = 200_000
+_OF_A_PLACE = re.compile(r"[A-Z].*(ans?|[lnqt]is?|ish|se)$")  # as Roman is, or Japanese
+Guess = tuple[tuple[Any, float], ...]  # a token's likely labels, each with its share, in order
+
+
+class Pool:
+    """Texts with their tokens, which are numbered end to end."""
+
+    def __init__(self, texts: list[str], for_names: bool, most: float = np.inf) -> None:
+        self.texts, self.tokens, self.words = texts, list[Tokens](), list[str]()
+        for own in map(name_tokens if for_names else tagger_tokens, texts):
+            self.tokens.append(own)
+            self.words += own.words
+            if len(self.words) > most:
+                raise gefl.TooLarge(f"the limit for spans is {most:,} tokens: use fewer")
+        self.starts = np.cumsum([0, *(len(own.words) for own in self.tokens)])
+
+    def text_of(self, tokens: range) -> str:
+        return " ".join("".join(self.words[tokens.start : tokens.stop]).split())
+
+    def by_text(self, items: list[Any]) -> list[list[Any]]:
+        return [items[first:last] for first, last in pairwise(self.starts)]
+
+    def guesses(self, matches: list["Match"]) -> list[Guess]:
+        """What the matches say of each token. Where they overlap, the longest wins."""
+        rivals = defaultdict[range, list[Rule]](list)
+        for tokens, rule in matches:
+            rivals[tokens].append(rule)
+        found: list[Guess] = [()] * len(self.words)
+        for tokens in sorted(rivals, key=lambda tokens: (-len(tokens), tokens.start)):
+            if not any(found[t] for t in tokens):
+                shares = _shares(rivals[tokens])
+                found[tokens.start : tokens.stop] = [shares] * len(tokens)
+                found[tokens.start] = tuple((Opening(field), share) for field, share in shares)
+        return found
+
+
+class Rule(NamedTuple):
+    field: Any
+    entry: str = ""
+    word: str = ""  # empty for a regular expression
+    share: float = 1  # of its matches that are taken to be in its field
+    strength: float = 1
+    exact: bool = True
+
+
+class Match(NamedTuple):
+    tokens: range
+    rule: Rule
+
+
+def _rule(field: Any, entry: str) -> Rule:
+    parsed = parse_rule(entry)
+    if isinstance(parsed, re.Pattern):
+        return Rule(field, entry)
+    share = 0 if parsed.against else 1 if parsed.share is None else parsed.share
+    return Rule(field, entry, parsed.word, share, parsed.strength, parsed.exact)
+
+
+class Rules:
+    """A word list as tests of tokens. The first field with no entries is `outside` the others."""
+
+    def __init__(self, words: Mapping[Any, Any]) -> None:
+        self.words = word_list(words, patterns=True)
+        self.outside = next((name for name, own in self.words.items() if not own), None)
+        if sum(map(len, self.words.values())) > MAX_RULES:
+            raise InputError(f"the limit is {MAX_RULES:,} rules", "keep the most telling")
+        spelling = {class_key(name): name for name in reversed(self.words)}
+        listed = ((spelling[class_key(y)], entry) for y, own in self.words.items() for entry in own)
+        self.all = [_rule(*pair) for pair in dict.fromkeys(listed)]
+        self.matcher = Matcher([rule.word for rule in self.all])
+
+    def matches(self, pool: Pool) -> list[Match]:
+        """Where the rules match as they are written."""
+        found = self._of_words(pool)
+        for rule in (rule for rule in self.all if not rule.word):
+            for row, start, end in _searched(rule.entry, pool.texts, self.outside is not None):
+                if own := _touched(pool.tokens[row], start, end):
+                    first = pool.starts[row] + own.start
+                    found.append(Match(range(first, first + len(own)), rule))
+        return found
+
+    def other_forms(self, pool: Pool, matches: list[Match]) -> Iterator[Match]:
+        """Further matches, in the forms that a classifier takes. A proper name stays one."""
+        taken = {match.tokens for match in matches}
+        for tokens, rule in self._of_words(pool, in_any_form=True):
+            written = pool.text_of(tokens)
+            is_close = written[0].isupper() and -1 <= len(written) - len(rule.word) <= 3
+            is_same = (is_close or not rule.entry[0].isupper()) and not _OF_A_PLACE.match(written)
+            if is_same and not rule.exact and tokens not in taken:
+                yield Match(tokens, rule)
+
+    def _of_words(self, pool: Pool, in_any_form: bool = False) -> list[Match]:
+        ids, of_tokens, pieces = cut(map(cache(self.matcher.spell), pool.words))
+        if in_any_form:  # a piece then stands for each listed part that it is a form of, too
+            parts = [part for part in self.matcher.parts if part.isalpha()]
+            lexicon = Lexicon(list(pieces), sparse.identity(len(pieces), format="csr")[ids])
+            for part, forms in zip(parts, lexicon.forms(parts), strict=True):
+                for j in forms:
+                    pieces[j] += f" {part}"
+        found = self.matcher.find(Stream(ids, of_tokens[pool.starts], pieces))
+        firsts = np.searchsorted(of_tokens, found.firsts, "right") - 1
+        stretches = map(range, firsts, np.searchsorted(of_tokens, found.lasts))
+        return list(map(Match, stretches, [self.all[k] for k in found.words]))
+
+
+def _shares(rules: list[Rule]) -> Guess:
+    """Rules that match the same tokens share them by strength. One against a field has a veto."""
+    votes = defaultdict[Any, float](float)
+    for rule in rules:
+        votes[rule.field] += rule.share * rule.strength
+    votes |= {rule.field: 0 for rule in rules if not rule.share}
+    scale = min(sum(rule.share for rule in rules), 1) / (sum(votes.values()) or 1)
+    ranked = sorted(votes, key=lambda field: -votes[field])
+    return tuple((field, round(scale * votes[field], 2)) for field in ranked)
+
+
+def looked_up(guess: Guess) -> Any:
+    """A token's label by the rules alone."""
+    return guess[0][0] if sum(share for _, share in guess) >= 0.5 else None
+
+
+# A regular expression can take for ever, and only another process can be stopped on every system.
+_SEARCH = """import json, re, sys
+pattern, part, tail, texts = json.load(sys.stdin)
+search = re.compile(pattern).finditer
+parts = ((row, p.start(), p[0]) for row, text in enumerate(texts) for p in re.finditer(part, text))
+found = ((row, at + m.start(), m[0]) for row, at, stretch in parts for m in search(stretch))
+print([[row, start, start + len(match.rstrip(tail))] for row, start, match in found])"""
+
+
+def _searched(entry: str, texts: list[str], for_names: bool) -> list[list[int]]:
+    """Each match's text, start and end. It is of whole tokens, or for names of whole words."""
+    parts: Any = re.fullmatch(r"(?s)/((?:\(\?[a-z]+\))*)\^?(.*?)(?:(?<!\\)\$)?/", entry)
+    flags, body = parts.groups()
+    edge = rf"(?!(?<={IN_TOKEN}){IN_TOKEN})"
+    if for_names:  # 3.14 is one word
+        edge = rf"(?!(?<={IN_WORD}){IN_WORD}|(?<=\d)[.,]\d|(?<=\d[.,])\d)"
+    part = ".+" if re.search(r" |\\s", body) else r"\S+"  # so that .* stays within a token
+    job = json.dumps([f"{flags}{edge}(?:{body}){edge}", part, ".,;:!?" * for_names, texts])
+    command, seconds = [sys.executable, "-I", "-S", "-c", _SEARCH], 3 + len(job) / 500_000
+    try:
+        return json.loads(subprocess.check_output(command, input=job.encode(), timeout=seconds))
+    except subprocess.TimeoutExpired:
+        remedy = r"write it with no repeat inside a repeat: [\w.]+ and not (\w+\.?)+"
+        raise InputError(f"the rule {entry:.200} takes too long to match", remedy) from None

@@ -4,36 +4,37 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import gefl
-from gefl import Array
+from gefl import Array, Sparse, kernels
 
 from . import measurements as m
-from . import model, sequences, spans
+from . import model, spans, text
 from .answers import loose_keys
-from .constraints import MAX_WORDS, class_key, class_numbers, classes_of, parse_rule, word_list
+from .constraints import class_key, class_numbers, classes_of
 from .files import InputError, PathLike, warn
 from .model import SpanModel, Stored
-from .spans import Span
-from .text import Tokens, batches, normalize, numbered, strings, tagger_tokens, within_limits
+from .sequences import shape_of
+from .spans import Guess, Match, Opening, Pool, Rule, Rules, Span, field_of, looked_up
 
 __all__ = ["Span", "Tagger"]
 
 MAX_TOKENS = 2_000_000  # in training
-PRIOR_VARIANCE = 3
+PRIOR_VARIANCE = 10
+TO_FIND_NAMES = "if some text is in no field, add a class with no entries, as --catch-all does"
 
 
 class Tagger:
     """`Tagger({"author": ["et al", r"/[A-Z]\\./"], "date": [...]}).fit(texts).predict(texts)`
 
-    The first field with no rules is the text outside any field. Fitting sets `fields_`, and
-    `matches_`: the tokens that each field's rules cover.
+    The first field with no rules is the catch-all, the text outside any field. With one, the spans
+    are names in running text. Fitting sets `fields_`; `matches_`, the tokens that each field's
+    rules cover; and `unlisted_`, each field's other names with their counts, which is not saved.
     """
 
     def __init__(self, words: Mapping[Any, Any]) -> None:
@@ -41,80 +42,107 @@ class Tagger:
 
     def fit(self, texts: Iterable[Any], labels: Iterable[Any] | None = None) -> "Tagger":
         """`labels` has None for an unlabelled text, or else its spans, as `predict` gives them."""
-        rules, texts = Rules(self.words), list(within_limits(texts))
-        tokens, total = [], 0
-        for own in map(tagger_tokens, texts):
-            tokens.append(own)
-            if (total := total + len(own.words)) > MAX_TOKENS:
-                raise gefl.TooLarge(f"the limit for spans is {MAX_TOKENS:,} tokens: use fewer")
+        rules, texts = Rules(self.words), list(text.within_limits(texts))
+        finds_names, examples = rules.outside is not None, _examples(texts, labels)
+        pool = Pool(texts, finds_names, MAX_TOKENS)
+        fields = _fields(rules, examples.values())
         given = {}
-        for row, listed in gefl.known_labels(labels, len(texts)).items():
-            given[row] = spans.to_labels(tokens[row], spans.validated(texts[row], listed))
-        fields = _fields(rules, given.values())
-        number = class_numbers(fields)
-        family = m.CRF([own.words for own in tokens], range(len(fields)), _features)
-        masks = _covered(rules, family)
-        if not given and not any(map(len, masks)):
+        for row, listed in examples.items():
+            respelt = _respelt(listed, fields, rules.outside)
+            given[row] = spans.to_labels(pool.tokens[row], respelt, finds_names)
+        matches = rules.matches(pool)
+        if not given and not matches:
             raise InputError("no rule matches a token", "check their spelling, and the text column")
-        known = [*_from_examples(family, given, rules, number)]
-        known += _from_rules(family, rules, masks, number)
-        theta = m.generalized_expectation(family, known, prior_variance=PRIOR_VARIANCE).theta
+        counts = _counted(rules, matches)
+
+        measured = _of_names if finds_names else _of_fields
+        family, known = measured(pool, rules, matches, _labels(fields, rules, finds_names), given)
+        fit = m.generalized_expectation(family, known, prior_variance=PRIOR_VARIANCE)
+        # Row 0 is the bias. F1 is best if a name is taken from odds of about 1 to 2.
+        fit.theta[0, :-1] += [np.log(2) * isinstance(y, Opening) for y in family.labels]
         # The features are stored in alphabetical order, or they would spell out the texts.
         names = sorted(family.vocabulary)
-        rows = [*map(family.vocabulary.get, names), *range(len(names), len(theta))]
-        matches: dict[Any, dict[str, int]] = {name: {} for name in rules.words}
-        for rule, covered in zip(rules.all, masks, strict=True):
-            matches[rule.field][rule.entry] = len(covered)
+        theta = fit.theta[[*map(family.vocabulary.get, names), *range(len(names), len(fit.theta))]]
         learnt = loose_keys(texts[row] for row in given)
-        return self._adopt(SpanModel(fields, matches, names, theta[rows], learnt))
+        self._adopt(SpanModel(fields, counts, names, theta, learnt, finds_names), rules)
+        if finds_names:
+            self.unlisted_ = self._unlisted(pool, matches)
+        elif not given:
+            _check_fields(matches, self._tagged(pool))
+        return self
 
-    def _adopt(self, fitted: SpanModel) -> "Tagger":
-        self._model, self.matches_ = fitted, fitted.matches
-        self._rules = Rules({field: list(own) for field, own in fitted.matches.items()})
+    def _adopt(self, fitted: SpanModel, rules: Rules | None = None) -> "Tagger":
+        self._model, self.matches_, self.unlisted_ = fitted, fitted.matches, {}
+        self._rules = rules or Rules({field: list(own) for field, own in fitted.matches.items()})
         self.fields_ = [field for field in fitted.fields if field != self._rules.outside]
-        family = m.CRF([], range(len(fitted.fields)), _features)
-        family.vocabulary = numbered(fitted.features)
+        labels = _labels(fitted.fields, self._rules, fitted.finds_names)
+        family = m.CRF([], labels, _name_features if fitted.finds_names else _features)
+        family.vocabulary = text.numbered(fitted.features)
         self._fit = m.Fit(family, fitted.theta)
         return self
 
     def predict(self, texts: Iterable[Any]) -> list[list[Span]]:
-        """For each text, its spans in order. A span is whole tokens, with their punctuation."""
-        return [spans.from_labels(*tagged) for tagged in self._tagged(texts)]
+        """For each text, its spans in order. A field keeps its punctuation, and a name does not."""
+        found: list[list[Span]] = []
+        for pool in self._pools(texts):
+            found += map(spans.from_labels, pool.texts, pool.tokens, self._tagged(pool))
+        return found
 
-    def _tagged(self, texts: Iterable[Any]) -> Iterator[tuple[str, Tokens, list[Any]]]:
-        self._check_fitted()
-        names = [field if field in self.fields_ else None for field in self._model.fields]
-        for batch in batches(strings(texts), most=1000):
-            tokens = list(map(tagger_tokens, batch))
-            numbers = self._fit.predict(own.words for own in tokens)
-            yield from zip(batch, tokens, ([names[y] for y in own] for own in numbers), strict=True)
+    def _pools(self, texts: Iterable[Any]) -> Iterator[Pool]:
+        finds_names = self._fitted().finds_names
+        return (Pool(batch, finds_names) for batch in text.batches(text.strings(texts), most=1000))
+
+    def _tagged(self, pool: Pool, matches: list[Match] | None = None) -> list[list[Any]]:
+        if not self._model.finds_names:
+            return self._fit.predict(pool.by_text(pool.words))
+        examples = _with_guesses(pool, self._rules.matches(pool) if matches is None else matches)
+        return list(map(self._tidied, examples, self._fit.predict(examples)))
+
+    def _tidied(self, tokens: list[tuple[str, Guess]], labels: list[Any]) -> list[Any]:
+        """One text's labels, with each name inside its sentence and free of punctuation."""
+        known = self._fit.family.vocabulary
+        for t, (word, guess) in enumerate(tokens):
+            if not guess and _ends_sentence(tokens[t - 1][0], word):
+                labels[t] = None
+            elif guess and not (len(self._model.learnt) and f"{guess}" in known):
+                # Only examples may overrule the list. The context chooses among its fields.
+                is_allowed = any(share and y == labels[t] for y, share in guess)
+                labels[t] = labels[t] if is_allowed else looked_up(guess)
+        tidied: list[Any] = [None] * len(labels)
+        for first, last, field in spans.runs(labels):
+            if kept := [t for t in range(first, last) if tokens[t][1] or _is_word(tokens[t][0])]:
+                tidied[kept[0] : kept[-1] + 1] = [Opening(field)] + [field] * (kept[-1] - kept[0])
+        return tidied
+
+    def _unlisted(self, pool: Pool, matches: list[Match]) -> dict[Any, dict[str, int]]:
+        listed, found = {match.tokens for match in matches}, defaultdict[Any, Counter](Counter)
+        for first, last, field in spans.runs([*chain(*self._tagged(pool, matches))]):
+            if range(first, last) not in listed:
+                found[field][pool.text_of(range(first, last))] += 1
+        return {field: dict(found[field].most_common()) for field in self.fields_}
 
     def evaluate(self, texts: Iterable[Any], labels: Iterable[Any]) -> list[spans.Scores]:
         """The model's scores against these true spans, and those of the rules alone."""
-        self._check_fitted()
         ours, baseline = spans.Scores(), spans.Scores()
-        spelling = {class_key(field): field for field in self.fields_}
-        spelling[class_key(self._rules.outside)] = None
-        texts = list(within_limits(texts))
-        given = gefl.known_labels(labels, len(texts))
-        texts = [texts[row] for row in given]
-        if seen := np.isin(loose_keys(texts), self._model.learnt).sum():
+        texts = list(text.within_limits(texts))
+        examples = _examples(texts, labels)
+        texts = [texts[row] for row in examples]
+        if seen := np.isin(loose_keys(texts), self._fitted().learnt).sum():
             warn(f"the model learnt from {seen:,} of these examples, so its scores are too high")
-        tagged = self._tagged(texts)
-        for (text, tokens, predicted), listed in zip(tagged, given.values(), strict=True):
-            truth = []
-            for span in spans.validated(text, listed):
-                field = spelling.get(class_key(span.label), span.label)
-                if field is not None:
-                    truth.append(span._replace(label=field))
-            ours.add(tokens, truth, predicted)
-            baseline.add(tokens, truth, self._rules.alone(tokens.words))
+        outside = self._rules.outside
+        truths = (_respelt(own, self.fields_, outside) for own in examples.values())
+        for pool in self._pools(texts):
+            matches = self._rules.matches(pool)
+            listed = pool.by_text([*map(looked_up, pool.guesses(matches))])
+            tagged = self._tagged(pool, matches)
+            for tokens, own, alone, truth in zip(pool.tokens, tagged, listed, truths, strict=False):
+                ours.add(tokens, truth, own)
+                baseline.add(tokens, truth, _carried(alone) if outside is None else alone)
         return [ours, baseline]
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, whole or not at all. It has words, but no document."""
-        self._check_fitted()
-        model.write(path, model.tagger_contents(self._model))
+        model.write(path, model.tagger_contents(self._fitted()))
 
     @classmethod
     def load(cls, path: PathLike) -> "Tagger":
@@ -128,7 +156,8 @@ class Tagger:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds a saved file's contents, and none of our inner classes."""
-        state = {name: part for name, part in vars(self).items() if name not in ("_rules", "_fit")}
+        left_out = "_rules", "_fit", "unlisted_"
+        state = {name: part for name, part in vars(self).items() if name not in left_out}
         if "_model" in state:
             state["_model"] = model.tagger_contents(self._model)
         return state
@@ -138,13 +167,19 @@ class Tagger:
         if "_model" in state:
             self._adopt(Stored(state["_model"]).tagger())
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "fields_"):
+    def _fitted(self) -> SpanModel:
+        if not hasattr(self, "_model"):
             raise ValueError("this Tagger is not fitted: call fit first")
+        return self._model
 
 
-def _fields(rules: "Rules", examples: Iterable[list[Any]]) -> list[Any]:
-    named = list(dict.fromkeys(label for own in examples for label in own if label is not None))
+def _examples(texts: list[str], labels: Iterable[Any] | None) -> dict[int, list[Span]]:
+    known = gefl.known_labels(labels, len(texts))
+    return {row: spans.validated(texts[row], listed) for row, listed in known.items()}
+
+
+def _fields(rules: Rules, examples: Iterable[list[Span]]) -> list[Any]:
+    named = list(dict.fromkeys(span.label for own in examples for span in own))
     listed = class_numbers(rules.words)
     if listed and (extra := [name for name in named if class_key(name) not in listed]):
         warn(f"the examples add fields that the rules lack: {extra}")
@@ -155,17 +190,46 @@ def _fields(rules: "Rules", examples: Iterable[list[Any]]) -> list[Any]:
     return classes_of([*rules.words, *named])
 
 
-# A token's features. Stored weights depend on them.
+def _respelt(given: list[Span], fields: list[Any], outside: Any) -> list[Span]:
+    """The spans with the model's spellings of their fields, less any of the catch-all."""
+    spelling = {class_key(field): field for field in fields} | {class_key(outside): None}
+    found = (span._replace(label=spelling.get(class_key(span.label), span.label)) for span in given)
+    return [span for span in found if span.label is not None]
 
-_shape = lru_cache(100_000)(sequences.shape_of)
+
+def _labels(fields: list[Any], rules: Rules, finds_names: bool) -> list[Any]:
+    """The CRF's labels, in the order of its stored weights."""
+    openings = [Opening(field) for field in fields if finds_names and field != rules.outside]
+    return [None if field == rules.outside else field for field in fields] + openings
+
+
+def _counted(rules: Rules, matches: list[Match]) -> dict[Any, dict[str, int]]:
+    """How many tokens each of a field's rules covers. It warns of those that cover none."""
+    covered = Counter((class_key(rule.field), rule.entry) for own, rule in matches for _ in own)
+    counts = {y: {e: covered[class_key(y), e] for e in own} for y, own in rules.words.items()}
+    if idle := [entry for own in counts.values() for entry, count in own.items() if not count]:
+        others = f"; nor do {len(idle) - 1:,} more, such as {idle[1:6]}" if idle[1:] else ""
+        warn(f"{idle[0]!r} matches no token{others}")
+    return counts
+
+
+# Fields, as in a reference: every token is in one, and they seldom change inside a phrase
+
+# A guess is wrong by a share of the tokens that it covers, however many those are. The errors are
+# standard deviations of that share.
+RULE_ERROR = 0.1
+CHANGES, CHANGES_ERROR = 0.02, 0.01  # of label, inside a phrase
+Given = dict[int, list[Any]]  # the labels of each example's tokens, by its row
+Measured = tuple[m.CRF, list[m.Measurement]]
 
 
 def _features(tokens: Sequence[str], t: int) -> list[str]:
+    """Stored weights depend on these."""
     word = _bare(tokens[t])
     features = [f"starts={word[:3]}", f"ends={word[-3:]}", f"fifth={5 * t // len(tokens)}"]
     for offset in -1, 0, 1:
         token = tokens[t + offset] if 0 <= t + offset < len(tokens) else ""
-        features += [f"word{offset}={_bare(token)}", f"shape{offset}={_shape(token)}"]
+        features += [f"word{offset}={_bare(token)}", f"shape{offset}={shape_of(token)}"]
         if offset < 1:
             features.append(f"mark{offset}={'a' if _runs_on(token) else token[-1:]}")
     return features
@@ -179,127 +243,40 @@ def _runs_on(token: str) -> bool:
 @lru_cache(100_000)
 def _bare(token: str) -> str:
     """The token without case, or the punctuation that clings to it. Punctuation alone stays."""
-    word = normalize(token).strip()
+    word = text.normalize(token).strip()
     marks = {c for c in word if unicodedata.category(c)[0] == "P" or c in "<>`|"}
     marks -= set("#%@")  # the symbols of C++, C#, 5% and $5 belong to the word
     return word.strip("".join(marks)) or word
 
 
-# Rules: words, phrases, wildcards and /regular expressions/
+def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Given) -> Measured:
+    family, known = m.CRF(pool.by_text(pool.words), labels, _features), []
+    for row, own in given.items():
+        words = pool.tokens[row].words
+        if any(word[0].isalnum() and y is None for word, y in zip(words, own, strict=True)):
+            warn(f"text outside the examples' spans is taken as unlabelled: {TO_FIND_NAMES}")
+        if inside_spans := {t: y for t, y in enumerate(own) if y is not None}:
+            known.append(m.partial_label(family, row, inside_spans))
 
-SHARE = 1.0  # of a rule's tokens that are taken to be in its field, unless the rule states a share
+    covered = defaultdict[Rule, set[int]](set)
+    for tokens, rule in *matches, *rules.other_forms(pool, matches):
+        covered[rule].update(tokens)
+    rivals = Counter(rule.word or rule.entry for rule in covered if rule.share == 1)
+    ruled: dict[int, Any] = {}  # the field of each token that a rule decides
+    for rule in filter(covered.get, rules.all):
+        share = 1 / rivals[rule.word or rule.entry] if rule.share == 1 else rule.share
+        noise = m.Gaussian(RULE_ERROR / rule.strength**0.5 * len(covered[rule]))
+        measured = m.labeled_predicate(family, covered[rule], {rule.field: share}, noise=noise)
+        known.append(measured._replace(name=f"{rule.field}: {rule.entry}"))
+        ruled |= dict.fromkeys(covered[rule] if share > 0.5 else [], rule.field)
 
-
-class Rule(NamedTuple):
-    entry: str
-    field: Any
-    share: float
-    strength: float
-    parts: tuple[str | re.Pattern[str], ...]  # one for each token
-
-
-def _rule(entry: str, field: Any) -> Rule:
-    parsed = parse_rule(entry)
-    if isinstance(parsed, re.Pattern):
-        return Rule(entry, field, SHARE, 1, (parsed,))
-    parts = []
-    for word in tagger_tokens(parsed.word).words:
-        parts.append("*" * word.startswith("*") + _bare(word) + "*" * word.endswith("*"))
-    share = 0.0 if parsed.against else SHARE if parsed.share is None else parsed.share
-    return Rule(entry, field, share, parsed.strength, tuple(parts))
-
-
-def _fits(part: str | re.Pattern[str], token: str) -> bool:
-    if isinstance(part, re.Pattern):
-        return bool(part.fullmatch(token.rstrip("\n")))
-    return _bare(token) == part or ("*" in part and fnmatchcase(_bare(token), part))
-
-
-class Rules:
-    """A word list as tests of tokens. The first field with no entries is `outside` the others."""
-
-    def __init__(self, words: Mapping[Any, Any]) -> None:
-        self.words = word_list(words, patterns=True)
-        self.outside = next((name for name, own in self.words.items() if not own), None)
-        self.all = [_rule(e, name) for name, own in self.words.items() for e in dict.fromkeys(own)]
-        if len(self.all) > MAX_WORDS:
-            raise InputError(f"the limit is {MAX_WORDS:,} rules", "keep the most telling")
-        self._plain: dict[Any, list[int]] = {}  # by their first word; under None, the others
-        for k, rule in enumerate(self.all):
-            first = rule.parts[0]
-            is_plain = isinstance(first, str) and "*" not in first
-            self._plain.setdefault(first if is_plain else None, []).append(k)
-
-    def matches(self, tokens: Sequence[str]) -> Iterator[tuple[int, range]]:
-        """Each rule's number with the tokens that it covers, in the text's order."""
-        for t, token in enumerate(tokens):
-            for k in self._plain.get(None, []) + self._plain.get(_bare(token), []):
-                parts = self.all[k].parts
-                stretch = tokens[t : t + len(parts)]
-                if len(stretch) == len(parts) and all(map(_fits, parts, stretch)):
-                    yield k, range(t, t + len(parts))
-
-    def alone(self, tokens: Sequence[str]) -> list[Any]:
-        """Labels by the rules alone. With no catch-all, each rule's label is carried forward."""
-        labels: list[Any] = [None] * len(tokens)
-        for k, covered in self.matches(tokens):
-            if self.all[k].share >= 0.5:
-                labels[covered.start : covered.stop] = [self.all[k].field] * len(covered)
-        if self.outside is None:
-            last = next((label for label in labels if label is not None), None)
-            labels = [last := last if label is None else label for label in labels]
-        return labels
-
-
-# From rules and examples to measurements
-
-# A guess is wrong by a share of the tokens that it covers, however many those are. The errors are
-# standard deviations of that share.
-RULE_ERROR = 0.1
-OUTSIDE_ERROR = 0.08  # that tokens which no rule covers are the catch-all's
-CHANGES, CHANGES_ERROR = 0.02, 0.01  # of label, inside a phrase
-CHANGES_ERROR_WITH_CATCH_ALL = 0.3  # in running text, a field may start anywhere
-
-
-def _covered(rules: Rules, family: m.CRF) -> list[Array]:
-    """Each rule's tokens, by their numbers in the pool."""
-    found: list[list[int]] = [[] for _ in rules.all]
-    for first, last in pairwise(family.starts.tolist()):
-        for k, covered in rules.matches(family.tokens[first:last]):
-            found[k] += [first + t for t in covered]
-    return [np.unique(np.array(tokens, int)) for tokens in found]
-
-
-def _from_rules(
-    family: m.CRF, rules: Rules, masks: list[Array], number: dict[Any, int]
-) -> Iterator[m.Measurement]:
-    def guess(tokens: Array, field: Any, share: float, error: float) -> m.Measurement:
-        where = np.bincount(tokens, minlength=len(family.tokens)) > 0
-        shares, noise = {number[class_key(field)]: share}, m.Gaussian(error * len(tokens))
-        return m.labeled_predicate(family, where, shares, noise=noise)
-
-    rivals = Counter(rule.parts for rule in rules.all if rule.share == SHARE)
-    is_covered = np.zeros(len(family.tokens), bool)
-    ruled: dict[Any, Any] = {}  # the field of each token that a rule decides
-    for rule, tokens in zip(rules.all, masks, strict=True):
-        if len(tokens):
-            share = rule.share / rivals[rule.parts] if rule.share == SHARE else rule.share
-            measured = guess(tokens, rule.field, share, RULE_ERROR / rule.strength**0.5)
-            yield measured._replace(name=f"{rule.field}: {rule.entry}")
-            is_covered[tokens] |= rule.share > 0
-            ruled |= dict.fromkeys(tokens.tolist() if share > 0.5 else [], rule.field)
-        else:
-            warn(f"{rule.entry!r} matches no token")
-    inside = np.roll([_runs_on(token) for token in family.tokens], 1)
-    inside[family.starts[:-1][np.diff(family.starts) > 0]] = False
-    error = CHANGES_ERROR
-    if rules.outside is not None and not is_covered.all():
-        yield guess(np.flatnonzero(~is_covered), rules.outside, 1, OUTSIDE_ERROR)
-        error = CHANGES_ERROR_WITH_CATCH_ALL
+    inside = np.roll([_runs_on(word) for word in pool.words], 1)
+    inside[pool.starts[:-1][np.diff(pool.starts) > 0]] = False
     if rules.all and inside.any():
-        customary = _customary_changes(family, ruled, inside) if rules.outside is None else 0
-        share = min(CHANGES + customary / inside.sum(), 1)
-        yield m.label_changes(family, inside, share, m.Gaussian(error * inside.sum()))
+        share = min(CHANGES + _customary_changes(family, ruled, inside) / inside.sum(), 1)
+        noise = m.Gaussian(CHANGES_ERROR * inside.sum())
+        known.append(m.label_changes(family, inside, share, noise))
+    return family, known
 
 
 def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> int:
@@ -323,15 +300,149 @@ def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> i
     return starts.total()
 
 
-def _from_examples(
-    family: m.CRF, given: dict[int, list[Any]], rules: Rules, number: dict[Any, int]
-) -> Iterator[m.Measurement]:
-    for row, labels in given.items():
-        named = (rules.outside if label is None else label for label in labels)
-        known = {t: number[class_key(y)] for t, y in enumerate(named) if y is not None}
-        words = family.tokens[family.starts[row] : family.starts[row + 1]]
-        if any(word[0].isalnum() and t not in known for t, word in enumerate(words)):
-            problem = "text outside the examples' spans is taken as unlabelled"
-            warn(f"{problem}: if it is in no field, add a catch-all")
-        if known:
-            yield m.partial_label(family, row, known)
+def _check_fields(matches: list[Match], predicted: list[list[Any]]) -> None:
+    """Warns if the list seems to be one of names, which would each swallow the text around them."""
+    coverage = len({t for match in matches for t in match.tokens}) / sum(map(len, predicted))
+    length = np.mean([last - first for own in predicted for first, last, _ in spans.runs(own)])
+    if coverage < 0.15:
+        warn(f"the rules cover {coverage:.0%} of the text, yet all is in spans: {TO_FIND_NAMES}")
+    elif length > 6 * np.mean([len(match.tokens) for match in matches]):
+        warn(f"a span has {length:.0f} tokens, far more than a rule's match: {TO_FIND_NAMES}")
+
+
+def _carried(labels: list[Any]) -> list[Any]:
+    """The baseline for fields: each rule's label is carried forward to the next."""
+    fields = list(map(field_of, labels))
+    last = next((field for field in fields if field is not None), None)
+    return [last := last if field is None else field for field in fields]
+
+
+# Names in running text: most tokens are outside, and a name's first token has its own label
+
+LIST_WEIGHT = 4  # copies of the list's feature, so that the prior holds it less than a word's
+GUESS_WORTH = 10  # labelled tokens
+GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
+
+
+def _name_features(tokens: Sequence[tuple[str, Guess]], t: int) -> list[str]:
+    """Stored weights depend on these."""
+    word = _bare(tokens[t][0])
+    features = [f"starts={word[:3]}", f"ends={word[-3:]}", *[f"{tokens[t][1]}"] * LIST_WEIGHT]
+    for offset in -1, 0, 1:
+        token, guess = tokens[t + offset] if 0 <= t + offset < len(tokens) else ("", ())
+        features += [f"word{offset}={_bare(token)}", f"shape{offset}={shape_of(token.strip())}"]
+        features += [f"listed{offset}={looked_up(guess)}"] if offset else []
+    return features
+
+
+def _is_word(token: str) -> bool:
+    return unicodedata.category(token[0])[0] != "P" or token[0] in "#%@"
+
+
+def _ends_sentence(before: str, token: str) -> bool:
+    is_abbreviation = token[0] == "." and len(before) < 3 and before.istitle()
+    return bool(re.match(r"[.!?…؟।]\s|[¶。！？]", token)) and not is_abbreviation
+
+
+def _with_guesses(pool: Pool, matches: list[Match]) -> list[list[tuple[str, Guess]]]:
+    return pool.by_text(list(zip(pool.words, pool.guesses(matches), strict=True)))
+
+
+def _of_names(pool: Pool, rules: Rules, matches: list, labels: list, given: Given) -> Measured:
+    """A measurement for each set of tokens with the same guess, which any examples correct."""
+    family = m.CRF(_with_guesses(pool, matches), labels, _name_features)
+    known = [m.labeled_example(family, row, own) for row, own in given.items() if own]
+    truth = {pool.starts[row] + t: y for row, own in given.items() for t, y in enumerate(own)}
+    matches = [*matches, *rules.other_forms(pool, matches)]
+    matches += _like_listed(pool, [*map(looked_up, pool.guesses(matches))])
+    alike = defaultdict[tuple[Guess, Guess], set[int]](set)
+    for t, guess in enumerate(pool.guesses(matches)):
+        alike[guess, family.tokens[t][1]].add(t)  # names as written stay apart from guessed ones
+    error = GUESS_ERROR * (1 + len(truth) / HALF_TRUST)
+    for (guess, _), tokens in alike.items():
+        votes: Any = Counter(truth[t] for t in tokens if t in truth)
+        for label, share in *guess, (None, 1 - sum(share for _, share in guess)):
+            votes[label] += GUESS_WORTH * share
+        shares = {label: count / votes.total() for label, count in votes.items() if count}
+        # The names that were missed are about as many as those found, however long the text is.
+        noise: m.Noise = m.Gaussian(error * (len(tokens) if guess else len(matches) + 1))
+        if not given and len(shares) == 1:  # with nothing to correct it, the guess is the label
+            shares, noise = {label: 0 for label in labels if label not in shares}, m.EXACT
+        known.append(m.labeled_predicate(family, tokens, shares, noise=noise))
+    return family, known
+
+
+# Names that are not listed. A model that sees only the context learns where listed names stand.
+# An unlisted word is a name if, over all its uses, it stands there about as they do.
+
+MOST_USES = 5  # of a word, that teach in full; or a few common ones would teach everything
+CLEAR, LEAST_LIKENESS = 0.8, 0.35  # where 1 is the likeness of a usual listed name
+
+
+class _Unit(NamedTuple):
+    """What may be one name: a listed one, a run of capitalised words, or one other token."""
+
+    tokens: range = range(0)
+    name: str = ""
+    shape: str = ""
+    y: int = 0  # the number of its field, if it is listed
+
+
+def _like_listed(pool: Pool, listed: list[Any]) -> Iterator[Match]:
+    fields = list(dict.fromkeys([None, *map(field_of, listed)]))
+    if len(fields) < 2:
+        return
+    units = list(_units(pool, listed, fields))
+    bounds = pairwise(np.searchsorted([unit.tokens.start for unit in units], pool.starts))
+    # A sentence that is repeated, as in a form letter, is one use.
+    uses = sorted({use for first, last in bounds for use in _uses(units[first:last])})
+    y, names = np.array([use[0] for use in uses]), [use[1] for use in uses]
+    X = m.LogisticRegression([uses], fields, lambda uses, i: uses[i][2:]).X
+    likeness = _likeness(X, np.eye(len(fields))[y], [f"{use[:2]}" for use in uses])[:, 1:]
+    # A list that has most of the clear cases is nearly whole, so a new name must be clearer.
+    is_clear = likeness > CLEAR
+    coverage = (is_clear[y > 0].sum(axis=0) + 1) / (is_clear.sum(axis=0) + 2)
+    surplus = likeness - np.maximum(LEAST_LIKENESS, 0.9 * coverage)
+    new = np.flatnonzero((y == 0) & (surplus.max(axis=1) > 0))
+    rules = {names[i]: Rule(fields[1 + surplus[i].argmax()]) for i in new}
+    yield from (Match(unit.tokens, rules[unit.name]) for unit in units if unit.name in rules)
+
+
+def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
+    """Each name's mean p(field | context), by a model that never saw it, over the usual one."""
+    uses = text.selection(names, text.numbered(sorted(set(names))), len(names))
+    n_uses = (uses @ uses.sum(axis=0))[:, None]
+    targets, p = listed * np.minimum(1, MOST_USES / n_uses), np.zeros(listed.shape)
+    for is_held in uses.indices % 4 == np.arange(4)[:, None]:
+        term = gefl.likelihood_term(targets * ~is_held[:, None])
+        theta = gefl.train_or_warn(X, term, listed.shape[1], tol=1e-2)
+        p[is_held], _ = kernels.class_probabilities(gefl.scores_of(X[is_held], theta))
+    # Each 2 is a doubt of means that rest on a few uses.
+    usual = ((p * targets).sum(axis=0) + 2) / (targets.sum(axis=0) + 2)
+    return uses @ (uses.T @ p) / (n_uses + 2) / usual
+
+
+def _units(pool: Pool, listed: list[Any], fields: list[Any]) -> Iterator[_Unit]:
+    common = {_bare(word) for word in pool.words if word.islower()} | text.STOP_WORDS
+    words, labels, firsts = list(pool.words), [], set(pool.starts.tolist())
+    for t, (word, label) in enumerate(zip(pool.words, listed, strict=True)):
+        before = "¶" if t in firsts else words[t - 1]
+        if before[0] in '.!?"¶' and _bare(word) in common:  # a sentence's capital tells nothing
+            words[t] = word.lower()
+        y = fields.index(field_of(label)) or -words[t][0].isupper()  # -1 for other capitals
+        goes_on = not isinstance(label, Opening) if y > 0 else y < 0 and before[-1] == " "
+        labels.append(y if goes_on else Opening(y))
+    for first, last, y in spans.runs(labels):
+        name = " ".join(map(_bare, words[first:last]))
+        yield _Unit(range(first, last), name, shape_of(words[first].strip()), max(y, 0))
+
+
+def _uses(units: list[_Unit]) -> Iterator[tuple[Any, ...]]:
+    """Each unit that may be a name: its field, itself, and the features of its context."""
+    padded = [_Unit(), _Unit(), *units, _Unit(), _Unit()]
+    for t, (_, name, _, y) in enumerate(units):
+        if y or (name[:1].isalnum() and not (name in text.STOP_WORDS or text.UNSPACED.match(name))):
+            a, b, _, c, d = (unit.y or unit.name for unit in padded[t : t + 5])
+            shapes = (unit.shape for unit in padded[t + 1 : t + 4])
+            seen = a, b, c, d, (a, b), (b, c), (c, d), *shapes
+            yield y, name, *(f"{place}={what}" for place, what in enumerate(seen))

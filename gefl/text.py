@@ -448,12 +448,13 @@ def _in_footers(stream: Stream, footers: Matcher) -> Array:
     return covered & np.repeat(has_more, np.diff(stream.starts))
 
 
-# The four tokenizers. Stored weights depend on each, so none may change.
+# The five tokenizers. Stored weights depend on each, so none may change.
 #
 #     the paper's recipe                letter_tokens(text, digits=False)
 #     the default, in version 1 models  letter_tokens(text, digits=True)
 #     the default, from version 2       _tokens_of_pieces(stream)
-#     a tagger                          tagger_tokens(text)
+#     a tagger of fields                tagger_tokens(text)
+#     a tagger of names                 name_tokens(text)
 #
 # From version 3 of the tokens, a classifier reads a text `without_markup`, and uses `respell`.
 
@@ -468,7 +469,11 @@ def _letter(character: str, digit: str = " ") -> str:
 
 LETTERS, LETTERS_AND_ZEROS = _Table(_letter), _Table(partial(_letter, digit="0"))
 _UNSPACED = UNSPACED.pattern[2:-3]
-_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
+IN_TOKEN, IN_WORD = rf"[^\s{_UNSPACED}]", rf"[^\W_{_UNSPACED}]"  # a character of either
+_TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|{IN_TOKEN}+")
+# re's \w lacks combining marks, so this one searches a copy of the text with ANY for each.
+_NAME_TOKEN = re.compile(rf"(?!{ANY})({IN_WORD}+(?:(?<=n)['’]t\b)?|&#?\w+;|\S{ANY}*)\s?")
+_MARKS = _Table(lambda c: ANY if unicodedata.category(c) in ("Mn", "Mc", "Me", "Cf") else c)
 
 
 def letter_tokens(text: str, digits: bool = False) -> list[str]:
@@ -513,6 +518,14 @@ def tagger_tokens(text: str) -> Tokens:
     bounds = pairwise([*places, (0, 0)])
     words = [text[start:end] + "\n" * ("\n" in text[end:to]) for (start, end), (to, _) in bounds]
     return Tokens(words, places)
+
+
+def name_tokens(text: str) -> Tokens:
+    """Words and lone marks, each with any space after it. A blank line is ¶, and a tag nothing."""
+    text = _MARKUP.sub(lambda tag: " " * len(tag[0]), text.replace("\u200b", " "))
+    text = re.sub(r"\n(?=[^\S\n]*\n)", "¶", text)
+    found = list(_NAME_TOKEN.finditer(text.translate(_MARKS)))
+    return Tokens([text[one.start() : one.end()] for one in found], [one.span(1) for one in found])
 
 
 # Counting
