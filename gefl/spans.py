@@ -195,7 +195,8 @@ def _rule(field: Any, entry: str) -> Rule:
     if isinstance(parsed, re.Pattern):
         return Rule(field, entry)
     share = 0 if parsed.against else 1 if parsed.share is None else parsed.share
-    return Rule(field, entry, parsed.word, share, parsed.strength, parsed.exact)
+    is_exact = parsed.exact or not parsed.word[-1].isalnum()  # as c++ and proc. are
+    return Rule(field, entry, parsed.word, share, parsed.strength, is_exact)
 
 
 class Rules:

@@ -25,7 +25,6 @@ from .spans import Guess, Match, Opening, Pool, Rule, Rules, Span, field_of, loo
 __all__ = ["Span", "Tagger"]
 
 MAX_TOKENS = 2_000_000  # in training
-PRIOR_VARIANCE = 10
 TO_FIND_NAMES = "if some text is in no field, add a class with no entries, as --catch-all does"
 
 
@@ -57,7 +56,7 @@ class Tagger:
 
         measured = _of_names if finds_names else _of_fields
         family, known = measured(pool, rules, matches, _labels(fields, rules, finds_names), given)
-        fit = m.generalized_expectation(family, known, prior_variance=PRIOR_VARIANCE)
+        fit = m.generalized_expectation(family, known, prior_variance=10 if finds_names else 3)
         # Row 0 is the bias. F1 is best if a name is taken from odds of about 1 to 2.
         fit.theta[0, :-1] += [np.log(2) * isinstance(y, Opening) for y in family.labels]
         # The features are stored in alphabetical order, or they would spell out the texts.
@@ -258,17 +257,16 @@ def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Giv
         if inside_spans := {t: y for t, y in enumerate(own) if y is not None}:
             known.append(m.partial_label(family, row, inside_spans))
 
-    covered = defaultdict[Rule, set[int]](set)
-    for tokens, rule in *matches, *rules.other_forms(pool, matches):
+    matches = [*matches, *rules.other_forms(pool, matches)]
+    covered, guesses = defaultdict[Rule, set[int]](set), pool.guesses(matches)
+    for tokens, rule in matches:
         covered[rule].update(tokens)
-    rivals = Counter(rule.word or rule.entry for rule in covered if rule.share == 1)
-    ruled: dict[int, Any] = {}  # the field of each token that a rule decides
-    for rule in filter(covered.get, rules.all):
-        share = 1 / rivals[rule.word or rule.entry] if rule.share == 1 else rule.share
-        noise = m.Gaussian(RULE_ERROR / rule.strength**0.5 * len(covered[rule]))
-        measured = m.labeled_predicate(family, covered[rule], {rule.field: share}, noise=noise)
+    for rule, where in covered.items():
+        shares = [sum(p for y, p in guesses[t] if field_of(y) == rule.field) for t in where]
+        noise = m.Gaussian(RULE_ERROR / rule.strength**0.5 * len(where))
+        measured = m.labeled_predicate(family, where, {rule.field: np.mean(shares)}, noise=noise)
         known.append(measured._replace(name=f"{rule.field}: {rule.entry}"))
-        ruled |= dict.fromkeys(covered[rule] if share > 0.5 else [], rule.field)
+    ruled = {t: field_of(own[0][0]) for t, own in enumerate(guesses) if own and own[0][1] > 0.5}
 
     inside = np.roll([_runs_on(word) for word in pool.words], 1)
     inside[pool.starts[:-1][np.diff(pool.starts) > 0]] = False
@@ -319,7 +317,6 @@ def _carried(labels: list[Any]) -> list[Any]:
 
 # Names in running text: most tokens are outside, and a name's first token has its own label
 
-LIST_WEIGHT = 4  # copies of the list's feature, so that the prior holds it less than a word's
 GUESS_WORTH = 10  # labelled tokens
 GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
 
@@ -327,7 +324,7 @@ GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
 def _name_features(tokens: Sequence[tuple[str, Guess]], t: int) -> list[str]:
     """Stored weights depend on these."""
     word = _bare(tokens[t][0])
-    features = [f"starts={word[:3]}", f"ends={word[-3:]}", *[f"{tokens[t][1]}"] * LIST_WEIGHT]
+    features = [f"starts={word[:3]}", f"ends={word[-3:]}", f"{tokens[t][1]}"]
     for offset in -1, 0, 1:
         token, guess = tokens[t + offset] if 0 <= t + offset < len(tokens) else ("", ())
         features += [f"word{offset}={_bare(token)}", f"shape{offset}={shape_of(token.strip())}"]
@@ -376,7 +373,7 @@ def _of_names(pool: Pool, rules: Rules, matches: list, labels: list, given: Give
 # An unlisted word is a name if, over all its uses, it stands there about as they do.
 
 MOST_USES = 5  # of a word, that teach in full; or a few common ones would teach everything
-CLEAR, LEAST_LIKENESS = 0.8, 0.35  # where 1 is the likeness of a usual listed name
+CLEAR, LEAST_LIKENESS = 0.8, 0.45  # where 1 is the likeness of a usual listed name
 
 
 class _Unit(NamedTuple):
