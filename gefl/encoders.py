@@ -4,8 +4,8 @@ import hashlib
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ Encode = Callable[[list[str]], Any]
 Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
 BATCH = 256
+_FIND = "SELECT ?, vector FROM vectors WHERE key = ? AND length(vector) = ?"
 
 
 class Encoder:
@@ -34,6 +35,7 @@ class Encoder:
         if self.name and os.path.isdir(self.name):
             self.name = os.path.abspath(self.name)
         self.probe, self.verified, self.verbose = probe, False, verbose
+        self.has_cache = bool(self.name) and not os.environ.get("GEFL_NO_CACHE")
 
     def __call__(self, texts: Sequence[str]) -> Array:
         """A unit vector for each text."""
@@ -43,33 +45,33 @@ class Encoder:
         # In order of length, which saves padding, and makes the batches the same in any order.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
         vectors = np.empty((len(distinct), self.probe.shape[1]), np.float32)
-        progress = Progress(self.verbose)
-        with closing(_Cache(self.name, self.probe)) as cache:
-            missing = cache.fill(distinct, vectors)
-            for done in range(0, len(missing), BATCH):
-                progress.part("embedding", done, len(missing))
-                rows = missing[done : done + BATCH]
-                batch = [distinct[i] for i in rows]
-                self._verify()
-                vectors[rows] = self._encode(batch)
-                cache.add(batch, vectors[rows])
+        is_missing, progress = np.ones(len(distinct), bool), Progress(self.verbose)
+        wanted = ((i, _hash(text), vectors[i].nbytes) for i, text in enumerate(distinct))
+        for i, vector in self._run_on_cache(_FIND, wanted):
+            vectors[i], is_missing[i] = np.frombuffer(vector, "<f4"), False
+        missing = np.flatnonzero(is_missing)
+        for done in range(0, len(missing), BATCH):
+            progress.part("embedding", done, len(missing))
+            rows = missing[done : done + BATCH]
+            self._verify()
+            vectors[rows] = self._encode([distinct[i] for i in rows])
+            entries = ((_hash(distinct[i]), vectors[i].astype("<f4").tobytes()) for i in rows)
+            list(self._run_on_cache("INSERT OR REPLACE INTO vectors VALUES (?, ?)", entries))
         row = {text: i for i, text in enumerate(distinct)}
         return vectors[[row[text] for text in texts]]
 
     def of_classes(self, words: Any, classes: list[Any], catch_all: int | None) -> Array:
         """A vector for each class: its name's and words' mean, plus that of them as one text."""
-        described, listed = {}, entries_by_class(words, classes)
-        for y, (name, own) in enumerate(zip(classes, listed, strict=True)):
+        vectors = np.zeros((len(classes), self([]).shape[1]))
+        for y, (name, own) in enumerate(
+            zip(classes, entries_by_class(words, classes), strict=True)
+        ):
             is_telling = name in words and isinstance(name, str) and any(map(str.isalpha, name))
             phrases = [name.replace("_", " ")] if is_telling else []
             phrases += [e.written.replace("*", "") for e in map(parse_entry, own) if not e.against]
             if phrases and y != catch_all:
-                described[y] = [*dict.fromkeys(phrases), ", ".join(dict.fromkeys(phrases))]
-        found = self([text for texts in described.values() for text in texts])
-        vectors = np.zeros((len(classes), found.shape[1]))
-        for y, texts in described.items():
-            (*each, together), found = np.split(found, [len(texts)])
-            vectors[y] = unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
+                *each, together = self([*dict.fromkeys(phrases), ", ".join(dict.fromkeys(phrases))])
+                vectors[y] = unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
         return vectors
 
     def _verify(self) -> None:
@@ -95,75 +97,41 @@ class Encoder:
             raise ValueError("the encoder must give each text a finite vector, of one length")
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 
-
-def _load(name: str) -> Encode:
-    with _without_checkout():
-        library = import_extra("sentence_transformers", "encoder", "an encoder")
-        import_extra("transformers", "encoder", "an encoder").logging.disable_progress_bar()
-        try:
-            model = library.SentenceTransformer(name, trust_remote_code=False)
-        except Exception as error:  # the hub, the files and PyTorch each have their own kinds
-            cause = str(error).partition("\n")[0]
-            remedy = "give a sentence-transformers model's folder, or its name on the hub"
-            raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy) from None
-    return lambda texts: model.encode(texts, batch_size=64, show_progress_bar=False)
-
-
-@contextmanager
-def _without_checkout() -> Iterator[None]:
-    """In a checkout, our kernels.py and datasets.py would hide Hugging Face's packages."""
-    path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
-    sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
-    try:
-        yield
-    finally:
-        sys.path[:] = path
-
-
-class _Cache:
-    """Vectors by their text's hash, in one SQLite file for each encoder. It holds no text."""
-
-    def __init__(self, name: str | None, probe: Array) -> None:
-        self.database: sqlite3.Connection | None = None
-        if not name or os.environ.get("GEFL_NO_CACHE"):
+    def _run_on_cache(self, statement: str, arguments: Iterable[Any]) -> Iterator[Any]:
+        """The cache is an SQLite file for each encoder, with vectors by their text's hash alone."""
+        if not self.has_cache or self.probe is None:
             return
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
-        identity = _hash(f"{name} {np.round(probe[:, :16], 3).tolist()}").hex()
-        with self._optional():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.database = sqlite3.connect(home / f"{identity}.sqlite", timeout=60)
-            self.database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
-
-    @contextmanager
-    def _optional(self) -> Iterator[None]:
+        identity = _hash(f"{self.name} {np.round(self.probe[:, :16], 3).tolist()}").hex()
         try:
-            yield
-        except (OSError, ValueError, sqlite3.Error) as error:
-            self.close()
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with closing(sqlite3.connect(home / f"{identity}.sqlite", timeout=60)) as cache, cache:
+                cache.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+                for own in arguments:
+                    yield from cache.execute(statement, own)
+        except (OSError, sqlite3.Error) as error:
+            self.has_cache = False
             remedy = "delete gefl/vectors in your cache folder, or set GEFL_NO_CACHE=1"
             warn(f"the vectors' cache is not used ({error}): {remedy}")
 
-    def fill(self, texts: list[str], vectors: Array) -> list[int]:
-        """Fills `vectors` from the cache, and returns the rows that it could not fill."""
-        found = np.zeros(len(texts), bool)
-        if self.database:
-            with self._optional():
-                for i, text in enumerate(texts):
-                    query = "SELECT vector FROM vectors WHERE key = ?", [_hash(text)]
-                    for (vector,) in self.database.execute(*query):
-                        vectors[i], found[i] = np.frombuffer(vector, "<f4"), True
-        return np.flatnonzero(~found).tolist()
 
-    def add(self, texts: list[str], vectors: Array) -> None:
-        if self.database:
-            rows = zip(map(_hash, texts), map(bytes, vectors.astype("<f4")), strict=True)
-            with self._optional(), self.database:
-                self.database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
-
-    def close(self) -> None:
-        if self.database:
-            self.database.close()
-        self.database = None
+def _load(name: str) -> Encode:
+    # In a checkout, our kernels.py and datasets.py would hide Hugging Face's packages.
+    path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
+    sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
+    try:
+        library = import_extra("sentence_transformers", "encoder", "an encoder")
+        import_extra("transformers", "encoder", "an encoder").logging.disable_progress_bar()
+        model = library.SentenceTransformer(name, trust_remote_code=False)
+    except InputError:
+        raise
+    except Exception as error:  # the hub, the files and PyTorch each have their own kinds
+        cause = str(error).partition("\n")[0]
+        remedy = "give a sentence-transformers model's folder, or its name on the hub"
+        raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy) from None
+    finally:
+        sys.path[:] = path
+    return lambda texts: model.encode(texts, batch_size=64, show_progress_bar=False)
 
 
 def _hash(text: str) -> bytes:
