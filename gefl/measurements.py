@@ -541,36 +541,25 @@ def _minimize_in_beta(
 ) -> tuple[Array, float]:
     """The β within ±limit that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum.
 
-    Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x is every up, and
-    then the down of each β that has a tolerance. Where there is none, up may be negative.
+    Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x has both.
     """
     from scipy import optimize  # which is slow to load
 
     # One predicate covers three tokens and the next a thousand. Dividing out their curvature saves
     # most iterations.
     curvature = 0.1 * (soft.unweighted * soft.sigma).sum(axis=1) + soft.sd**2
-    unit = 1 / np.sqrt(curvature + 1e-9)
-    boxed = np.flatnonzero(soft.tolerance)
-    units = np.append(unit, unit[boxed])
-    price = np.append(soft.tolerance, soft.tolerance[boxed]) * units
-
-    def beta_of(x: Array) -> Array:
-        up = x[: len(unit)]
-        down = np.bincount(boxed, x[len(unit) :], len(unit))
-        return unit * (up - down)
+    units = np.array([[1], [-1]]) / np.sqrt(curvature + 1e-9)  # of up, and of down
+    price = (soft.tolerance * abs(units)).ravel()
 
     def objective(x: Array) -> tuple[float, Array]:
-        value, gradient = smooth(beta_of(x))
-        slope = np.append(gradient, -gradient[boxed]) * units
-        return value + kernels.dot(price, x), slope + price
+        value, gradient = smooth((units * x.reshape(2, -1)).sum(axis=0))
+        return value + kernels.dot(price, x), (units * gradient).ravel() + price
 
-    high = limit / units
-    low = np.where(price > 0, 0, -high)
-    x = np.clip(np.append(start, -start[boxed]) / units, low, high)
+    bounds = optimize.Bounds(0, limit / abs(units).ravel())
+    x = np.clip((start / units).ravel(), bounds.lb, bounds.ub)
     options = {"ftol": 1e-9, "gtol": 1e-4, "maxiter": 200}
-    how = {"method": "L-BFGS-B", "bounds": optimize.Bounds(low, high), "options": options}
-    result = optimize.minimize(objective, x, jac=True, **how)
-    return beta_of(result.x), result.fun
+    result = optimize.minimize(objective, x, jac=True, bounds=bounds, options=options)  # L-BFGS-B
+    return (units * result.x.reshape(2, -1)).sum(axis=0), result.fun
 
 
 # From measurements to the arrays that training needs. Training sees only the part of the pool that
