@@ -300,9 +300,8 @@ class Labeling:
     def __init__(self, docs: str, reading: dict, path: Path, log: Path, encoding: str, seed: int):
         self.path, self.log, self.encoding = path, log, encoding
         self.words = wordlists.read_words(path, encoding)
-        if files.is_workbook(path):
-            raise wordlists.cannot_add(path)
-        wordlists.with_word(files.read_text(path, encoding), "trial", [*self.words][0], path)
+        listed = "" if files.is_workbook(path) else files.read_text(path, encoding)
+        wordlists.with_word(listed, "trial", [*self.words][0], path)  # or refuse it now
         self._name_the_wordless()
         self.answers = read_log(log)[1] if log.exists() else []
         texts = (document.text for document in read_documents(docs, **reading))

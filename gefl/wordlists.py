@@ -156,21 +156,19 @@ def _from_lines(text: str) -> Pairs:
     lines = {number: line.strip() for number, line in _lines(text, warns=True)}
     headed = {number: match for number, line in lines.items() if (match := _class_line(line))}
     named = {class_key(match[1]) for match in headed.values()}
-    labelled = {}
-    for number, line in lines.items():
-        match = re.fullmatch(rf'{_FIRST_WORD}\s+([^:,"]+)', line)
-        if match and (2 * len(headed) <= len(lines) or {*class_key(match[2]).split()} <= named):
-            labelled[number] = match[1], match[2].split()
+    labelled: dict[int, tuple[str, list[str]]] = {}
     for number, line in lines.items():
         _refuse_other_formats(number, line)
+        match = re.fullmatch(rf'{_FIRST_WORD}\s+([^:,"]+)', line)
         if shares := _shares(line):
             if (total := sum(float(share) for _, share in shares[1])) > 1.02:
                 raise InputError(f"the shares sum to {total:g}", "make them sum to 1", place=number)
             yield from ((number, name, [f"{shares[0]}:{share}"]) for name, share in shares[1])
         elif number in headed:
             yield number, headed[number][1], headed[number][2]
-        elif number in labelled:
-            yield from ((number, name, [labelled[number][0]]) for name in labelled[number][1])
+        elif match and (2 * len(headed) <= len(lines) or {*class_key(match[2]).split()} <= named):
+            labelled[number] = match[1], match[2].split()
+            yield from ((number, name, [match[1]]) for name in match[2].split())
         else:
             forms = "write 'hockey: puck, goalie' or 'puck hockey' throughout"
             remedy = f"{forms}, and start a comment with #"
@@ -522,7 +520,7 @@ def one_entry(typed: str) -> str:
 
 def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     """A word list's text with one more word, in the list's own format. What was there stays."""
-    kind = _format(text, path)
+    kind = "workbook" if files.is_workbook(path) else _format(text, path)
     if kind == "json":
         merged: dict[str, list[str]] = {}
         for _, other, entries in [*_from_json(text), (0, name, [word])]:
@@ -540,16 +538,12 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
         by_class = any((match := _class_line(line)) and match[2] for _, line in _lines(text))
         line = f"{name}: {word}" if by_class or " " in name + word else f"{word} {name}"
     else:
-        raise cannot_add(path)
+        remedy = "copy its words to a text file, with lines such as 'hockey: puck, goalie'"
+        raise InputError("gefl label cannot add to this format", remedy, path)
     newline = "\r\n" if "\r\n" in text else "\n"
     if not text.endswith("\n"):
         text += newline
     return text + line + newline
-
-
-def cannot_add(path: PathLike) -> InputError:
-    remedy = "copy its words to a text file, with lines such as 'hockey: puck, goalie'"
-    return InputError("gefl label cannot add to this format", remedy, path)
 
 
 def without_word(text: str, word: str, name: str, path: PathLike = "") -> str:
