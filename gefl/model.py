@@ -243,15 +243,12 @@ class Learnt(NamedTuple):
             return scored
         places, scores = self.places(texts), scored.scores.copy()
         rows = (places >= 0) & self.checked[places]
-        cells = np.searchsorted(self.keys, self.keys), self.classes + 1  # column 0 is for none
-        shape = len(self.keys), scores.shape[1] + 1
-        labels = sparse.csr_array((np.ones(len(self.keys), bool), cells), shape)
-        given = labels[places[rows]].toarray()[:, 1:]
-        if scored.multi_label:
-            scores[rows] = np.where(given, CERTAIN, -CERTAIN)
-        else:
-            top = scores[rows].max(axis=1, keepdims=True)
-            scores[rows] = np.where(given, top + CERTAIN, scores[rows])
+        ends = np.searchsorted(self.keys, self.keys, "right")
+        for i, first in zip(np.flatnonzero(rows), places[rows], strict=True):
+            if scored.multi_label:
+                scores[i] = -CERTAIN
+            given = [y for y in self.classes[first : ends[first]] if y >= 0]
+            scores[i, given] = CERTAIN + (0 if scored.multi_label else scores[i].max())
         return scored._replace(scores=scores, checked=rows)
 
 
