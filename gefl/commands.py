@@ -18,7 +18,7 @@ from . import answers, checking, demo, documents, files, labeling, metrics, mode
 from .answers import NONE, Labels, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key, class_numbers, entries_by_class, from_names, parse_entry
-from .documents import Document, KeptColumns, in_batches, kept_names, read_documents
+from .documents import Document, in_batches, kept_cells, kept_names, read_documents
 from .files import InputError, Number, Progress, say, warn
 from .groups import Group, by_columns, column_and_unit, name_of, parts_of
 from .model import Model, Scored, Stored
@@ -155,7 +155,7 @@ def _training_report(fitted: Model) -> Iterator[str]:
 def predict(options: Options) -> None:
     stored = model.read(options.model)
     if stored.finds_spans:
-        return _predict_spans(_tagger(stored, options), options)
+        return _predict_spans(Tagger._of(stored), options)
     fitted = _classifier(stored, options).model_
     if options.table:
         raise ValueError("--table is for a model of spans, and this one labels whole documents")
@@ -184,12 +184,12 @@ def _table(options: Options, header: list[str], cells_of: Callable[..., list]) -
     """Batches with a row for each document: its id, its text's cells, and any columns kept."""
     batches = in_batches(_documents(options, required=False))
     first = next(batches, [])
-    kept = KeptColumns(first if options.keep_columns else [], header)
-    top = [header + kept.names]  # it waits for the first rows, in case those fail
+    kept = {key: key[0] for one in first if options.keep_columns for key in documents.cells_of(one)}
+    top = [header + kept_names([*kept.values()], header)]  # it waits, in case the first rows fail
     for batch in chain([first], batches):
         rows = cells_of([document.text for document in batch])
         if options.keep_columns:
-            rows = [row + kept.cells(one) for one, row in zip(batch, rows, strict=True)]
+            rows = [row + kept_cells(one, kept) for one, row in zip(batch, rows, strict=True)]
         yield top + [[document.id, *row] for document, row in zip(batch, rows, strict=True)]
         top = []
 
@@ -234,7 +234,7 @@ def _in_words(why: model.Explanation) -> str:
 def evaluate(options: Options) -> None:
     stored = model.read(options.model)
     if stored.finds_spans:
-        return _evaluate_spans(_tagger(stored, options), options)
+        return _evaluate_spans(Tagger._of(stored), options)
     fitted, found = _classifier(stored, options), _documents(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed, recalls)
@@ -416,11 +416,6 @@ def _refuse_other_options(options: Options) -> None:
             raise ValueError(f"--{name.replace('_', '-')} does not apply to spans: leave it out")
 
 
-def _tagger(stored: Stored, options: Options) -> Tagger:
-    _refuse_other_options(options)
-    return Tagger._of(stored)
-
-
 def _train_spans(options: Options) -> None:
     _refuse_other_options(options)
     if not options.words:
@@ -429,9 +424,7 @@ def _train_spans(options: Options) -> None:
     uses_labels = options.use_labels or options.label_column
     found = _to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
     rows = islice(found, MAX_TOKENS + 1)
-    pairs = [(row.text, _spans_of(row, options) if uses_labels else None) for row in rows]
-    if uses_labels and all(given is None for _, given in pairs):
-        raise _unlabeled(options)
+    pairs = _with_spans(rows, options) if uses_labels else [(row.text, None) for row in rows]
     say(f"Training on {len(pairs):,} documents.")
     checked = dict(pair for path in options.checked for pair in _examples(path, options))
     pairs = [(text, checked.pop(text, given)) for text, given in pairs] + [*checked.items()]
@@ -454,7 +447,7 @@ def _commonest(counts: dict[str, int], most: int = 50) -> str:
 def _spans_of(document: Document, options: Options) -> list[Span] | None:
     cell = _listed_spans(document.columns, options.label_column)
     with files.located(options.docs, f"the row with id {document.id}"):
-        return validated(document.text, _json(cell)) if cell.strip() else None
+        return _read_spans(document.text, cell) if cell.strip() else None
 
 
 def _listed_spans(columns: Iterable[tuple[str, str]], named: str | None = None) -> str:
@@ -479,26 +472,29 @@ def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
                 raise InputError("it has no spans", remedy, option=answers.LABEL_COLUMN)
             if (text := record.get("text", text_of.get(record.get("id", "")))) is None:
                 raise InputError("it has no text, and no id of a document", "give it one of them")
-            yield text, validated(text, _json(cell))
+            yield text, _read_spans(text, cell)
 
 
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise InputError("not valid JSON", "write spans as gefl predict does") from None
+def _read_spans(text: str, cell: str) -> list[Span]:
+    with suppress(json.JSONDecodeError, RecursionError):
+        return validated(text, json.loads(cell))
+    raise InputError("not valid JSON", "write spans as gefl predict does")
 
 
-def _unlabeled(options: Options) -> InputError:
-    example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
-    remedy = f"write each line as {example}, as gefl predict --keep-columns does"
-    return InputError("no text has spans", remedy, options.docs, option=answers.LABEL_COLUMN)
+def _with_spans(rows: Iterable[Document], options: Options) -> list[tuple[str, Any]]:
+    pairs = [(row.text, _spans_of(row, options)) for row in rows]
+    if all(given is None for _, given in pairs):
+        example = '{"text": "...", "spans": [{"start": 0, "end": 8, "label": "author"}]}'
+        remedy = f"write each line as {example}, as gefl predict --keep-columns does"
+        raise InputError("no text has spans", remedy, options.docs, option=answers.LABEL_COLUMN)
+    return pairs
 
 
 def _predict_spans(tagger: Tagger, options: Options) -> None:
     def cells(found: list[Span]) -> list[str]:
         return ["; ".join(s.text for s in found if s.label == field) for field in tagger.fields_]
 
+    _refuse_other_options(options)
     if options.table or (options.output or "").lower().endswith((".csv", ".xlsx")):
         header = ["id", *map(str, tagger.fields_)]
         batches = _table(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
@@ -513,13 +509,11 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
 
 
 def _evaluate_spans(tagger: Tagger, options: Options) -> None:
-    pairs = [(row.text, _spans_of(row, options)) for row in _documents(options)]
-    labeled = [(text, given) for text, given in pairs if given is not None]
-    if not labeled:
-        raise _unlabeled(options)
-    if missing := len(pairs) - len(labeled):
+    _refuse_other_options(options)
+    pairs = _with_spans(_documents(options), options)
+    if missing := sum(given is None for _, given in pairs):
         warn(f"{missing:,} of {len(pairs):,} documents have no spans and are left out")
-    ours, alone = tagger.evaluate(*zip(*labeled, strict=True))
+    ours, alone = tagger.evaluate(*zip(*pairs, strict=True))
     rows: list[Any] = [("field", "spans", "precision", "recall", "F1", "rules alone F1")]
     fields = {field: [field] for field in [*tagger.fields_, *ours.true]}
     for name, chosen in [*fields.items(), ("micro average", [])]:

@@ -369,19 +369,12 @@ def _check_lone_column(rows: list[Row], path: PathLike) -> None:
 Column = tuple[str, int]  # a name and its occurrence, since a spreadsheet may repeat a name
 
 
-class KeptColumns:
-    """The columns that the first documents have, under names that `header` lacks."""
-
-    def __init__(self, first: list[Document], header: list[str]) -> None:
-        self.columns = list(dict.fromkeys(column for one in first for column in cells_of(one)))
-        self.names = kept_names([name for name, _ in self.columns], header)
-
-    def cells(self, document: Document) -> list[str]:
-        cells = cells_of(document)
-        kept = [cells.pop(column, "") for column in self.columns]
-        for name, _ in cells:
-            warn(f"column {name!r} first appears too late to be kept")
-        return kept
+def kept_cells(document: Document, columns: Iterable[Column]) -> list[str]:
+    cells = cells_of(document)
+    kept = [cells.pop(column, "") for column in columns]
+    for name, _ in cells:
+        warn(f"column {name!r} first appears too late to be kept")
+    return kept
 
 
 def cells_of(document: Document) -> dict[Column, str]:
