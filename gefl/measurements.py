@@ -219,10 +219,10 @@ def learn(
     round gains less than `tol` of the objective. Given `rounds`, it may stop short of that without
     a warning: see the fit's `converged`.
     """
-    problem = _problem(family, measurements, unlabeled_weight, prior_variance)
-    part, hard, soft, weights = problem
-    theta = start.theta[part.columns] if start else part.supervised(hard)
-    beta = np.zeros(len(soft.tau))
+    problem = Problem(family, measurements, unlabeled_weight, prior_variance)
+    part, weights = problem.part, problem.weights
+    theta = start.theta[part.columns] if start else problem.supervised()
+    beta = np.zeros(len(problem.tau))
     if start and len(start.beta) <= len(beta):
         beta[: len(start.beta)] = start.beta
 
@@ -243,7 +243,7 @@ def learn(
 
     if not converged and rounds is None:
         warn(gefl.ConvergenceWarning(f"training did not converge in {last} rounds"))
-    soft.warn_of_unmet(q)
+    problem.warn_of_unmet(q)
     tilt = np.zeros((family.X.shape[0], family.width))
     tilt[part.tokens] = problem.tilt(beta)[: len(part.tokens)]
     return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
@@ -256,7 +256,7 @@ def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array
 
     Returns β, q's weighted marginals and the maximum.
     """
-    part, _, soft, weights = problem
+    part, weights = problem.part, problem.weights
 
     def infer_q(beta: Array) -> tuple[float, Array]:
         return part.family.infer(scores + problem.tilt(beta), weights)
@@ -264,15 +264,15 @@ def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array
     def smooth_part(beta: Array) -> tuple[float, Array]:
         """The dual's negative and its gradient, without |β| and the constant Z_p."""
         log_z_q, q = infer_q(beta)
-        value = log_z_q + kernels.dot(beta, soft.sd**2 * beta / 2 - soft.tau)
-        gradient = soft.unweighted @ q.ravel() - soft.tau + soft.sd**2 * beta
+        value = log_z_q + kernels.dot(beta, problem.sd**2 * beta / 2 - problem.tau)
+        gradient = problem.unweighted @ q.ravel() - problem.tau + problem.sd**2 * beta
         return value, gradient
 
     log_z_p, _ = part.family.infer(scores, weights)
     if not len(beta):
         log_z_q, q = infer_q(beta)
         return beta, q, log_z_p - log_z_q
-    beta, least = _minimize_in_beta(smooth_part, soft, beta, MAX_BETA * weights.min())
+    beta, least = _minimize_in_beta(smooth_part, problem, beta)
     _, q = infer_q(beta)
     return beta, q, log_z_p - least
 
@@ -284,21 +284,20 @@ def generalized_expectation(
     family: Family, measurements: Measurements, *, prior_variance: float = 1.0, max_iter: int = 1000
 ) -> Fit:
     """Minimises the labels' likelihood loss, plus the noise's penalty on p_θ's own E[σ]."""
-    problem = _problem(family, measurements, 1.0, prior_variance)
-    start = problem.part.supervised(problem.hard)
-    theta = problem.part.train(partial(_ge_term, problem), start, max_iter)
+    problem = Problem(family, measurements, 1.0, prior_variance)
+    theta = problem.part.train(partial(_ge_term, problem), problem.supervised(), max_iter)
     return _checked(problem, theta)
 
 
 def _ge_term(problem: Problem, scores: Array) -> tuple[float, Array]:
-    part, hard, soft, weights = problem
+    part, weights = problem.part, problem.weights
     log_z, p = part.family.infer(scores, weights)
-    log_z_labeled, p_labeled = part.family.infer(scores + hard.support, weights)
+    log_z_labeled, p_labeled = part.family.infer(scores + problem.support, weights)
     # p_θ cannot meet a measurement exactly, so a box is softened to one token.
-    variance = np.where(soft.sd > 0, soft.sd**2, 1)
-    excess = soft.excess(soft.sigma @ p.ravel())
+    variance = np.where(problem.sd > 0, problem.sd**2, 1)
+    excess = problem.excess(problem.sigma @ p.ravel())
     penalty = kernels.dot(excess, excess / variance) / 2
-    direction = (soft.sigma.T @ (excess / variance)).reshape(part.shape)
+    direction = (problem.sigma.T @ (excess / variance)).reshape(part.shape)
     derivative = p - p_labeled + part.family.covariance(scores, direction)
     return log_z - log_z_labeled + penalty, derivative
 
@@ -317,13 +316,13 @@ def constraint_driven(
     They are ranked by score less penalties. A rule that holds for a share s of its tokens costs
     log(s / (1 - s)) each time that it is broken.
     """
-    problem = _problem(family, measurements, unlabeled_weight, prior_variance)
-    part, hard, soft, weights = problem
-    covered = soft.sigma.sum(axis=1)
-    shares = np.clip((soft.tau + 0.5) / (covered + 1), 1e-3, 1 - 1e-3)
+    problem = Problem(family, measurements, unlabeled_weight, prior_variance)
+    part, weights = problem.part, problem.weights
+    covered = problem.sigma.sum(axis=1)
+    shares = np.clip((problem.tau + 0.5) / (covered + 1), 1e-3, 1 - 1e-3)
     log_odds = np.log(shares / (1 - shares))
-    penalties = hard.support + (soft.sigma.T @ log_odds).reshape(part.shape)
-    theta = part.supervised(hard)
+    penalties = problem.support + (problem.sigma.T @ log_odds).reshape(part.shape)
+    theta = problem.supervised()
     for done in range(1, rounds + 1):
         best = part.family.best(gefl.scores_of(part.X, theta) + penalties, n_best)
         counts = np.mean([part.family.counts(y, weights) for y in best], axis=0)
@@ -334,10 +333,9 @@ def constraint_driven(
 
 def _checked(problem: Problem, theta: Array) -> Fit:
     """A rival's Fit, with a warning of contradictions. Only a q tells those from a weak model."""
-    part, _, soft, _ = problem
-    _, q, _ = _project(problem, gefl.scores_of(part.X, theta), np.zeros(len(soft.tau)))
-    soft.warn_of_unmet(q)
-    return Fit(part.pool, part.theta_on_pool(theta))
+    _, q, _ = _project(problem, gefl.scores_of(problem.part.X, theta), np.zeros(len(problem.tau)))
+    problem.warn_of_unmet(q)
+    return Fit(problem.part.pool, problem.part.theta_on_pool(theta))
 
 
 # Bayesian experimental design
@@ -506,28 +504,6 @@ def _sigma(family: Family, cells: Sequence[Any]) -> Sparse:
     return sparse.csr_array((np.ones(len(flat)), flat, ends), shape)
 
 
-def _problem(
-    family: Family, measurements: Measurements, unlabeled_weight: float, prior_variance: float
-) -> Problem:
-    if not 0 < unlabeled_weight <= 1:
-        raise ValueError(f"unlabeled_weight must be above 0 and at most 1, not {unlabeled_weight}")
-    hard, soft = [], []
-    for m in measurements:
-        _check(family, m)
-        on_labels = (m.sigma.indices % family.width < len(family.labels)).all()
-        if not m.sigma.nnz:
-            warn(f"{m.name} covers no token and is ignored")
-        elif on_labels and not m.noise[0] and not m.tau.any() and m.sigma.min() >= 0:
-            # It counts exactly zero of some labels. With β = -∞, they leave q's support.
-            hard.append(m)
-        else:
-            soft.append(m)
-    part = Part(family, hard + soft, prior_variance)
-    labels = HardLabels(part, hard)
-    weights = np.where(labels.labeled, 1.0, unlabeled_weight)
-    return Problem(part, labels, SoftMeasurements(part, soft, weights), weights)
-
-
 def _check(family: Family, m: Measurement) -> None:
     if m.sigma.shape != (len(m.tau), len(family.tokens) * family.width):
         raise ValueError(f"{m.name} was made for another pool of examples")
@@ -536,10 +512,8 @@ def _check(family: Family, m: Measurement) -> None:
         raise ValueError(f"{m.name} needs a finite value and non-negative noise: Gaussian or Box")
 
 
-def _minimize_in_beta(
-    smooth: gefl.Term, soft: SoftMeasurements, start: Array, limit: float
-) -> tuple[Array, float]:
-    """The β within ±limit that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum.
+def _minimize_in_beta(smooth: gefl.Term, problem: Problem, start: Array) -> tuple[Array, float]:
+    """The β within ±MAX_BETA that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum.
 
     Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x has both.
     """
@@ -547,15 +521,15 @@ def _minimize_in_beta(
 
     # One predicate covers three tokens and the next a thousand. Dividing out their curvature saves
     # most iterations.
-    curvature = 0.1 * (soft.unweighted * soft.sigma).sum(axis=1) + soft.sd**2
+    curvature = 0.1 * (problem.unweighted * problem.sigma).sum(axis=1) + problem.sd**2
     units = np.array([[1], [-1]]) / np.sqrt(curvature + 1e-9)  # of up, and of down
-    price = (soft.tolerance * abs(units)).ravel()
+    price = (problem.tolerance * abs(units)).ravel()
 
     def objective(x: Array) -> tuple[float, Array]:
         value, gradient = smooth((units * x.reshape(2, -1)).sum(axis=0))
         return value + kernels.dot(price, x), (units * gradient).ravel() + price
 
-    bounds = optimize.Bounds(0, limit / abs(units).ravel())
+    bounds = optimize.Bounds(0, MAX_BETA * problem.weights.min() / abs(units).ravel())
     x = np.clip((start / units).ravel(), bounds.lb, bounds.ub)
     options = {"ftol": 1e-9, "gtol": 1e-4, "maxiter": 200}
     result = optimize.minimize(objective, x, jac=True, bounds=bounds, options=options)  # L-BFGS-B
@@ -624,18 +598,19 @@ class Part:
             warn(gefl.ConvergenceWarning(report.reason))
         return theta, report
 
-    def supervised(self, hard: HardLabels) -> Array:
-        """θ from the fully labelled examples alone, where every method starts."""
-        labeled_tokens = np.flatnonzero(np.repeat(hard.labeled, np.diff(self.family.starts)))
-        family, rows = self.family.around(labeled_tokens)
-        if not len(rows):
-            return np.zeros((len(self.columns), self.pool.width))
-        alone = copy.copy(self)
-        alone.family = family
-        alone.X = family.X[:, self.columns]
-        y = hard.support[rows, : len(family.labels)].argmax(axis=1)
-        weights = np.ones(len(family.starts) - 1)
-        return alone.train(alone.likelihood(family.counts(y, weights), weights), None)
+    def support(self, hard: Sequence[Measurement]) -> tuple[Array, Array]:
+        """-∞ where a label is ruled out; and true for an example with one left for each token."""
+        support = np.zeros(self.shape)
+        support.ravel()[self.stack(hard).indices] = -np.inf
+        of_labels = support[: len(self.tokens), : len(self.pool.labels)]
+        if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
+            tokens, width = self.tokens[clashes], self.pool.width
+            names = [m.name for m in hard if np.isin(m.sigma.indices // width, tokens).any()]
+            clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
+            warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
+            of_labels[clashes] = 0
+        undecided = np.flatnonzero(np.isfinite(of_labels).sum(axis=1) > 1)
+        return support, np.diff(np.searchsorted(undecided, self.family.starts)) == 0
 
     def theta_on_pool(self, theta: Array) -> Array:
         whole = np.zeros((self.pool.X.shape[1], self.pool.width))
@@ -643,66 +618,65 @@ class Part:
         return whole
 
 
-class HardLabels:
-    """The labels that q may use.
+class Problem:
+    """The measurements, on their part of the pool. `weights` are those of its examples.
 
-    `support` is a table of scores: -∞ where a label is ruled out, and 0 elsewhere. `labeled` marks
-    the examples that have one label left for each token.
+    A hard measurement counts exactly zero of some labels. With β = -∞, they leave q's `support`, a
+    table of scores. The soft ones need a β, and `tau`, `sd` and `tolerance` follow their `sigma`.
     """
 
-    def __init__(self, part: Part, measurements: Sequence[Measurement]) -> None:
-        self.support = np.zeros(part.shape)
-        self.support.ravel()[part.stack(measurements).indices] = -np.inf
-        of_labels = self.support[: len(part.tokens), : len(part.pool.labels)]
-        if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
-            tokens, width = part.tokens[clashes], part.pool.width
-            is_in = (np.isin(m.sigma.indices // width, tokens).any() for m in measurements)
-            names = [m.name for m in compress(measurements, is_in)]
-            clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
-            warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
-            of_labels[clashes] = 0
-        undecided = np.flatnonzero(np.isfinite(of_labels).sum(axis=1) > 1)
-        undecided_before = np.searchsorted(undecided, part.family.starts)
-        self.labeled = np.diff(undecided_before) == 0
-
-
-class SoftMeasurements:
-    """The measurements that need a β. `tau`, `sd` and `tolerance` follow the rows of `sigma`."""
-
-    def __init__(self, part: Part, measurements: Sequence[Measurement], weights: Array) -> None:
-        self.measurements = measurements
-        self.sigma = part.stack(measurements)
-        self.tau = np.concatenate([[], *(m.tau for m in measurements)])
+    def __init__(self, pool: Family, known: Measurements, weight: float, variance: float) -> None:
+        if not 0 < weight <= 1:
+            raise ValueError(f"unlabeled_weight must be above 0 and at most 1, not {weight}")
+        hard, self.soft = list[Measurement](), list[Measurement]()
+        for m in known:
+            _check(pool, m)
+            on_labels = (m.sigma.indices % pool.width < len(pool.labels)).all()
+            if not m.sigma.nnz:
+                warn(f"{m.name} covers no token and is ignored")
+            elif on_labels and not m.noise[0] and not m.tau.any() and m.sigma.min() >= 0:
+                hard.append(m)
+            else:
+                self.soft.append(m)
+        self.part = part = Part(pool, hard + self.soft, variance)
+        self.support, self.is_labeled = part.support(hard)
+        self.weights = np.where(self.is_labeled, 1.0, weight)
+        self.sigma = part.stack(self.soft)
+        self.tau = np.concatenate([[], *(m.tau for m in self.soft)])
         # A Gaussian has no tolerance, and a Box has no sd.
-        noises = [m.noise for m in measurements for _ in m.tau]
+        noises = [m.noise for m in self.soft for _ in m.tau]
         self.sd = np.array([getattr(noise, "sd", 0) for noise in noises], float)
         self.tolerance = np.array([getattr(noise, "tolerance", 0) for noise in noises], float)
         # Dividing by the examples' weights undoes those in `infer`'s marginals, and gives
         # q ∝ p · exp(⟨σ, β⟩ / weight).
-        token_weights = np.repeat(weights, np.diff(part.family.starts))
+        token_weights = np.repeat(self.weights, np.diff(part.family.starts))
         self.unweighted = self.sigma.copy()
-        self.unweighted.data /= token_weights[self.sigma.indices // part.pool.width]
+        self.unweighted.data /= token_weights[self.sigma.indices // pool.width]
+
+    def supervised(self) -> Array:
+        """θ from the fully labelled examples alone, where every method starts."""
+        part, is_labeled = copy.copy(self.part), self.is_labeled
+        labeled_tokens = np.flatnonzero(np.repeat(is_labeled, np.diff(part.family.starts)))
+        part.family, rows = part.family.around(labeled_tokens)
+        if not len(rows):
+            return np.zeros((len(part.columns), part.pool.width))
+        part.X = part.family.X[:, part.columns]
+        y = self.support[rows, : len(part.pool.labels)].argmax(axis=1)
+        weights = np.ones(len(part.family.starts) - 1)
+        return part.train(part.likelihood(part.family.counts(y, weights), weights), None)
+
+    def tilt(self, beta: Array) -> Array:
+        """q_β's scores less p's."""
+        return self.support + (self.unweighted.T @ beta).reshape(self.part.shape)
 
     def excess(self, expected: Array) -> Array:
         """How far an expectation of σ lies outside its box about τ."""
         return expected - np.clip(expected, self.tau - self.tolerance, self.tau + self.tolerance)
 
     def warn_of_unmet(self, q: Array) -> None:
-        covered = np.maximum(abs(self.sigma).sum(axis=1), 1)
-        allowed = 4 * self.sd + 0.01 * covered
+        allowed = 4 * self.sd + 0.01 * np.maximum(abs(self.sigma).sum(axis=1), 1)
         missed = abs(self.excess(self.unweighted @ q.ravel())) > allowed
         if missed.any():
-            owners = [m.name for m in self.measurements for _ in m.tau]
+            owners = [m.name for m in self.soft for _ in m.tau]
             names = "; ".join(dict.fromkeys(compress(owners, missed)))
             warn(f"contradictory or impossible measurements were not met: {names}")
-
-
-class Problem(NamedTuple):
-    part: Part
-    hard: HardLabels
-    soft: SoftMeasurements
-    weights: Array  # of the part's examples
-
-    def tilt(self, beta: Array) -> Array:
-        """q_β's scores less p's."""
-        return self.hard.support + (self.soft.unweighted.T @ beta).reshape(self.part.shape)

@@ -93,7 +93,7 @@ def test_full_labels_alone_are_supervised_training(kind):
 def test_ge_gradient_matches_enumeration(kind):
     family = kind(POOL, "abc", word)
     known = mixed(family, m.Gaussian(0.5))
-    problem = m._problem(family, known, 1.0, 1.0)
+    problem = m.Problem(family, known, 1.0, 1.0)
 
     def value(scores):
         labellings, tables, _, p = enumerated(family, scores)
