@@ -44,13 +44,8 @@ def field_of(label: Any) -> Any:
 
 
 def from_labels(text: str, tokens: Tokens, labels: Labels) -> list[Span]:
-    places = _places(tokens, labels)
+    places = ((tokens.places[a][0], tokens.places[b - 1][1], field) for a, b, field in runs(labels))
     return [Span(start, end, field, text[start:end]) for start, end, field in places]
-
-
-def _places(tokens: Tokens, labels: Labels) -> Iterator[tuple[int, int, Any]]:
-    for first, last, field in runs(labels):
-        yield tokens.places[first][0], tokens.places[last - 1][1], field
 
 
 def runs(labels: Labels) -> Iterator[tuple[int, int, Any]]:
@@ -65,9 +60,8 @@ def runs(labels: Labels) -> Iterator[tuple[int, int, Any]]:
 
 def validated(text: str, given: Any) -> list[Span]:
     """A person's spans, as mappings or as (start, end, label), in the text's order."""
-    if not isinstance(given, Iterable):
-        raise _not_spans(given)
-    found = sorted((_span(text, span) for span in given), key=lambda span: span.start)
+    listed = given if isinstance(given, Iterable) else [given]  # which `_span` then refuses
+    found = sorted((_span(text, span) for span in listed), key=lambda span: span.start)
     for one, other in pairwise(found):
         if other.start < one.end:
             raise InputError(f"spans {one.text!r:.40} and {other.text!r:.40} overlap", "cut one")
@@ -79,7 +73,8 @@ def _span(text: str, given: Any) -> Span:
     if isinstance(given, Mapping):
         fields = [given.get(name) for name in Span._fields if name != "text" or name in given]
     if len(fields) < 3 or not all(isinstance(offset, SupportsIndex) for offset in fields[:2]):
-        raise _not_spans(given)
+        remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
+        raise InputError(f"cannot read {given!r:.60}", remedy)
     start, end, label, *said = fields
     if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
         problem = f"the span {given!r:.80} has no one label, or lies outside its text"
@@ -88,11 +83,6 @@ def _span(text: str, given: Any) -> Span:
         problem = f"characters {start} to {end} are {text[start:end]!r:.40}, not {said[0]!r:.40}"
         raise InputError(problem, "correct the span's offsets")
     return Span(start, end, label, text[start:end])
-
-
-def _not_spans(given: Any) -> InputError:
-    remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
-    return InputError(f"cannot read {given!r:.60}", remedy)
 
 
 def to_labels(tokens: Tokens, found: list[Span], openings: bool = False) -> list[Any]:
@@ -120,7 +110,8 @@ class Scores:
         truth = to_labels(tokens, true_spans)
         self.tokens += len(truth)
         self.right += sum(a == field_of(b) for a, b in zip(truth, predicted, strict=True))
-        true, found = {span[:3] for span in true_spans}, set(_places(tokens, predicted))
+        true = {span[:3] for span in true_spans}
+        found = {span[:3] for span in from_labels("", tokens, predicted)}
         self.true.update(label for *_, label in true)
         self.predicted.update(label for *_, label in found)
         self.hits.update(label for *_, label in true & found)
