@@ -396,7 +396,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
         # A term's runs of letters are folded into its own weights, so predicting needs no more.
         of_terms, of_runs, rest = np.split(theta, [len(terms), words.spelt.shape[1]])
         theta = np.vstack([of_terms + kernels.product(words.runs, of_runs), rest])
-        unseen = Unseen(words.spellings, of_runs, list(compress(counted.terms, is_stop)))
+        unseen = Unseen(words.run_keys, words.run_idf, of_runs, [*compress(counted.terms, is_stop)])
         return Weights(numbered(terms), words.idf, center, theta, unseen, options.multi_label)
 
     return fit

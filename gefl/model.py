@@ -79,13 +79,14 @@ class Scored(NamedTuple):
 class Unseen(NamedTuple):
     """Weights for a word that training never met, from its runs of letters."""
 
-    spellings: views.Spellings
+    runs: Array  # their keys, in order
+    idf: Array
     theta: Array  # (runs, L)
     stop_words: list[str]
 
     def weights(self, words: list[str]) -> tuple[list[str], Array]:
         """The words of which a good part is known, and their weights."""
-        runs = self.spellings.of(words)
+        runs = views.weighted_unit_rows(views.run_matrix(words, self.runs), self.idf)
         lengths = np.fromiter(map(len, words), int, len(words))
         known = np.flatnonzero(np.diff(runs.indptr) >= np.maximum(lengths / 3, 2))
         return [words[j] for j in known], kernels.product(runs[known], self.theta)
@@ -355,8 +356,7 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
         header["footers"] = reader.footers
     if unseen := weights.unseen:
         header["unseen"] = {"stop_words": unseen.stop_words}
-        arrays["runs"], arrays["run_idf"] = unseen.spellings
-        arrays["run_theta"] = unseen.theta
+        arrays |= {"runs": unseen.runs, "run_idf": unseen.idf, "run_theta": unseen.theta}
     if model.encoder:
         header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
     if len((learnt := model.learnt).keys):
@@ -478,8 +478,8 @@ class Stored:
     def _weights(self) -> Weights:
         header, floats, unseen = self.header, self._floats, None
         if "unseen" in header:
-            spellings = views.Spellings(self.arrays["runs"].astype(np.int64), floats("run_idf"))
-            unseen = Unseen(spellings, floats("run_theta"), header["unseen"].get("stop_words", []))
+            runs = self.arrays["runs"].astype(np.int64), floats("run_idf"), floats("run_theta")
+            unseen = Unseen(*runs, header["unseen"].get("stop_words", []))
         vocabulary, several = numbered(header["vocabulary"]), "multi_label" in header
         idf = None if header["paper"] else floats("idf")
         return Weights(vocabulary, idf, floats("center"), floats("theta"), unseen, several)

@@ -4,8 +4,6 @@ A view maps soft labels q, which are documents by classes, to scores of the same
 a document out of its own evidence, or the document would only confirm the label that it has.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -28,13 +26,13 @@ class WordView:
         self.T = tf_idf(X, self.idf)
         spelt = terms if related else [" "] * len(terms)
         keys, counts = np.unique(_runs(spelt)[1], return_counts=True)
-        shared = keys[counts > 1]
-        has_run = _run_matrix(spelt, shared)
+        self.run_keys = keys[counts > 1]  # the runs that terms share, in order
+        has_run = run_matrix(spelt, self.run_keys)
         with_run = (has_run.T @ sizes).clip(max=X.shape[0])
-        self.spellings = Spellings(shared, inverse_frequency(with_run, X.shape[0]))
-        self.runs = weighted_unit_rows(has_run, self.spellings.idf)  # terms by runs
+        self.run_idf = inverse_frequency(with_run, X.shape[0])
+        self.runs = weighted_unit_rows(has_run, self.run_idf)  # terms by runs
         self.spelt = self.T  # tf-idf, with the runs of its terms beside it
-        if len(shared):
+        if len(self.run_keys):
             self.spelt = sparse.csr_array(sparse.hstack([self.T, self.T @ self.runs], "csr"))
         # A run that many terms have, such as an ending, relates them little.
         self._kin = has_run.copy()
@@ -130,17 +128,6 @@ def weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
 RUN = 4  # letters
 
 
-class Spellings(NamedTuple):
-    """The runs of letters that a collection's terms share."""
-
-    keys: Array  # in order
-    idf: Array
-
-    def of(self, words: list[str]) -> Sparse:
-        """Each word's runs, as a row of length 1."""
-        return weighted_unit_rows(_run_matrix(words, self.keys), self.idf)
-
-
 def _runs(words: list[str]) -> tuple[Array, Array]:
     """Each run of letters in each word, its ends included: the word's number, and the run's key."""
     spaced = [f" {letters(word)} " if word[:1] != " " else "" for word in words]
@@ -154,7 +141,7 @@ def _runs(words: list[str]) -> tuple[Array, Array]:
     return owners[:count][inside], keys[inside]
 
 
-def _run_matrix(words: list[str], keys: Array) -> Sparse:
+def run_matrix(words: list[str], keys: Array) -> Sparse:
     """A row for each word, with a 1 for each run of `keys` that it has."""
     owners, found = _runs(words)
     columns = np.searchsorted(keys, found)
