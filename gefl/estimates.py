@@ -1,17 +1,6 @@
 """What a random sample says of a collection, and the signs that a sample is not one.
 
-A class's share is survey sampling's regression estimate. For the n checked documents of N, t is 1
-if a document is of the class, and x is a model's probability of that, less its mean over all N:
-
-    β = (Σ (t - t̄)(x - x̄) + ¼) / (Σ (x - x̄)² + ¼), kept between 0 and 1
-    share = t̄ - β x̄
-    s² = Σ (t - t̄ - β (x - x̄))² / (n - 2)
-
-The interval is Wilson's, for a plain sample of the size that would be as precise:
-
-    n' = n / (1 - n/N) · (n · share · (1 - share) + 2) / (n s² + 2)
-
-The ¼ holds β near 1 where few rows tell it, and the 2 stands for errors that the sample missed.
+docs/checking.md and docs/groups.md explain the estimates, and their constants.
 """
 
 import math
@@ -30,11 +19,12 @@ __all__: list[str] = []
 Z = 1.959964  # for 95%
 
 
-# Shares
-
-
 def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Array:
-    """Rows of shares, lows and highs, by the formula above. `truth` and `x` are both (n, L)."""
+    """Rows of shares, lows and highs. Survey sampling's regression estimate is t̄ - β x̄.
+
+    `truth` is t, and `x` is a model's probability less its mean over all documents: both (n, L).
+    The interval is Wilson's, for a plain sample of the `size` that would be as precise.
+    """
     n = len(truth)
     t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)
     beta = _slopes(t, d)
@@ -51,6 +41,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
 
 
 def _slopes(t: Array, d: Array) -> Array:
+    """β. The ¼ holds it near 1 where few rows tell it."""
     return (((t * d).sum(axis=0) + 0.25) / ((d * d).sum(axis=0) + 0.25)).clip(0, 1)
 
 
@@ -76,12 +67,8 @@ def rightness(chosen: Array, truth: Array) -> Array:
     return np.where(chosen, truth, 1 - truth).min(axis=1)
 
 
-# Shares by group: small-area estimation
-#
-# One regression on the whole sample predicts each group's unchecked documents. The group's own n
-# checked rows have errors e, and these move its prediction by Σe / (n + k). So the prediction
-# counts as k rows. For the share, k is learnt from the groups' errors, starting from 30. For the
-# interval k is 2, so that it holds even in a group where the model goes wrong as in no other.
+# Shares by group. One regression on the whole sample predicts each group's unchecked documents. The
+# group's own n checked rows have errors e, and these move its prediction by Σe / (n + k).
 
 
 def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: Array) -> Array:
@@ -122,7 +109,7 @@ def _predicted(truth: Array, x: Array) -> Array:
 
 
 def _worth(errors: Array, drifts: Array, n: Array) -> float:
-    """How many rows the prediction counts as: the errors' variance within groups over between."""
+    """k for the share, from 30 at first: the errors' variance within groups over that between."""
     within = (errors**2).sum() / len(errors) + 1e-9
     between = (drifts**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
     evidence = len(errors) - (n**2).sum() / len(errors)

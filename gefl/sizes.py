@@ -78,18 +78,7 @@ def _sharp_shares(scores: Array) -> Array:
 #
 # A catch-all has no words, so EM cannot tell where it ends. It gets a quota of the documents that
 # have no listed word, the unmatched ones, and EM decides only which those are. The quota is the
-# larger of two estimates.
-#
-# A topic that the list leaves out is a cluster, which the catch-all holds in EM's first rounds.
-#
-# Scattered texts form no cluster, so those on topic are counted instead. The listed words are
-# hidden, and a model says how well each document fits a listed class. An unmatched document that is
-# on topic then fits as the matched ones do, and the others fit worse. If a share f of the matched
-# lie above some level, and a share g of the unmatched, then at most g / f of the unmatched are on
-# topic. This is the mixture estimate of positive-unlabelled learning.
-#
-# A collection's texts are alike in style, so that count cannot show that a few listed classes are
-# rare. There a prior decides: a class is seldom many times larger than the texts with its words.
+# larger of two estimates, which docs/few-words.md derives: of a cluster, and of scattered texts.
 
 LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
 BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
@@ -168,10 +157,7 @@ def _above(value: float, level: float) -> float:
 
 
 def mixture_share(fit: Array, unmatched: Array) -> float:
-    """The share of the unmatched documents that fit as the matched do: g / f, over LEVELS.
-
-    `unmatched` is from 0 to 1 for each document.
-    """
+    """g / f, where a share f of the matched documents fit above a level, and g of the others."""
     in_order = unmatched[np.argsort(fit, kind="stable")]
     matched_below, unmatched_below = np.cumsum(1 - in_order), np.cumsum(in_order)
     places = np.searchsorted(matched_below, LEVELS * matched_below[-1])
