@@ -328,7 +328,7 @@ def spread(
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
         if space:
             by_gaussians = settings.gaussians * space.gaussians(q.clip(max=1))
-            scores += by_gaussians + settings.neighbours * space.neighbours(q)
+            scores += by_gaussians + settings.neighbours * kernels.product(space.links, q)
         scores = sized(scores)
     return scores
 

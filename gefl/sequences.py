@@ -22,6 +22,7 @@ __all__ = ["CRF", "LogisticRegression", "token_features"]
 
 Examples = Iterable[Sequence[Any]]
 Features = Callable[[Any, int], Iterable[str]]
+_KINDS = ("A", str.isupper), ("a", str.isalpha), ("0", str.isdigit)
 
 
 def token_features(tokens: Sequence[str], t: int) -> list[str]:
@@ -42,18 +43,8 @@ def token_features(tokens: Sequence[str], t: int) -> list[str]:
 @lru_cache(100_000)
 def shape_of(token: str) -> str:
     """McCallum is AaAa, and 1993 is 0."""
-    shape = "".join(map(_kind, token))
-    return re.sub(r"(.)\1+", r"\1", shape)
-
-
-def _kind(character: str) -> str:
-    if character.isupper():
-        return "A"
-    if character.isalpha():
-        return "a"
-    if character.isdigit():
-        return "0"
-    return character
+    kinds = (next((kind for kind, fits in _KINDS if fits(c)), c) for c in token)
+    return re.sub(r"(.)\1+", r"\1", "".join(kinds))
 
 
 class LogisticRegression:

@@ -206,13 +206,9 @@ class VectorView:
         distances -= width * (q**2).sum(axis=0) / np.maximum(sizes, 1) ** 2
         return -distances / 2
 
-    def neighbours(self, q: Array) -> Array:
-        """The mean label of each text's nearest neighbours."""
-        return kernels.product(self.links, q)
-
 
 def _links(points: Array) -> Sparse:
-    """A row for each text, which averages the texts nearest to it and those it is nearest to."""
+    """A row for each text, which averages its neighbours: those nearest to it, and the reverse."""
     n, pool = len(points), points[:POOL]
     count = min(NEIGHBOURS, len(pool) // 10)
     nearest = np.zeros((n, count), np.int32)
