@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -262,9 +262,9 @@ def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Giv
     for tokens, rule in matches:
         covered[rule].update(tokens)
     for rule, where in covered.items():
-        shares = [sum(p for y, p in guesses[t] if field_of(y) == rule.field) for t in where]
+        count = sum(p for t in where for y, p in guesses[t] if field_of(y) == rule.field)
         noise = m.Gaussian(RULE_ERROR / rule.strength**0.5 * len(where))
-        measured = m.labeled_predicate(family, where, {rule.field: np.mean(shares)}, noise=noise)
+        measured = m.labeled_predicate(family, where, counts={rule.field: count}, noise=noise)
         known.append(measured._replace(name=f"{rule.field}: {rule.entry}"))
     ruled = {t: field_of(own[0][0]) for t, own in enumerate(guesses) if own and own[0][1] > 0.5}
 
@@ -376,23 +376,14 @@ MOST_USES = 5  # of a word, that teach in full; or a few common ones would teach
 CLEAR, LEAST_LIKENESS = 0.8, 0.45  # where 1 is the likeness of a usual listed name
 
 
-class _Unit(NamedTuple):
-    """What may be one name: a listed one, a run of capitalised words, or one other token."""
-
-    tokens: range = range(0)
-    name: str = ""
-    shape: str = ""
-    y: int = 0  # the number of its field, if it is listed
-
-
 def _like_listed(pool: Pool, listed: list[Any]) -> Iterator[Match]:
     fields = list(dict.fromkeys([None, *map(field_of, listed)]))
     if len(fields) < 2:
         return
-    units = list(_units(pool, listed, fields))
-    bounds = pairwise(np.searchsorted([unit.tokens.start for unit in units], pool.starts))
-    # A sentence that is repeated, as in a form letter, is one use.
-    uses = sorted({use for first, last in bounds for use in _uses(units[first:last])})
+    common = {_bare(word) for word in pool.words if word.islower()} | text.STOP_WORDS
+    texts = zip(pool.starts, pool.by_text(pool.words), pool.by_text(listed), strict=False)
+    places = [place for own in texts for place in _uses(*own, fields, common)]
+    uses = sorted({use for _, use in places})  # a repeated sentence, as in a form letter, is one
     y, names = np.array([use[0] for use in uses]), [use[1] for use in uses]
     X = m.LogisticRegression([uses], fields, lambda uses, i: uses[i][2:]).X
     likeness = _likeness(X, np.eye(len(fields))[y], [f"{use[:2]}" for use in uses])[:, 1:]
@@ -402,7 +393,7 @@ def _like_listed(pool: Pool, listed: list[Any]) -> Iterator[Match]:
     surplus = likeness - np.maximum(LEAST_LIKENESS, 0.9 * coverage)
     new = np.flatnonzero((y == 0) & (surplus.max(axis=1) > 0))
     rules = {names[i]: Rule(fields[1 + surplus[i].argmax()]) for i in new}
-    yield from (Match(unit.tokens, rules[unit.name]) for unit in units if unit.name in rules)
+    yield from (Match(tokens, rules[use[1]]) for tokens, use in places if use[1] in rules)
 
 
 def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
@@ -419,27 +410,24 @@ def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
     return uses @ (uses.T @ p) / (n_uses + 2) / usual
 
 
-def _units(pool: Pool, listed: list[Any], fields: list[Any]) -> Iterator[_Unit]:
-    common = {_bare(word) for word in pool.words if word.islower()} | text.STOP_WORDS
-    words, labels, firsts = list(pool.words), [], set(pool.starts.tolist())
-    for t, (word, label) in enumerate(zip(pool.words, listed, strict=True)):
-        before = "¶" if t in firsts else words[t - 1]
-        if before[0] in '.!?"¶' and _bare(word) in common:  # a sentence's capital tells nothing
-            words[t] = word.lower()
+def _uses(start: int, words: list[str], listed: list, fields: list, common: set) -> Iterator[Any]:
+    """What may be a name in a text: a listed one, a run of capitalised words, or one other word.
+
+    Each has its tokens, and its use: its field's number or 0, itself, and its context's features.
+    """
+    labels = []
+    for t, (before, label) in enumerate(zip(["¶", *words], listed, strict=False)):
+        if before[0] in '.!?"¶' and _bare(words[t]) in common:  # that capital tells nothing
+            words[t] = words[t].lower()
         y = fields.index(field_of(label)) or -words[t][0].isupper()  # -1 for other capitals
         goes_on = not isinstance(label, Opening) if y > 0 else y < 0 and before[-1] == " "
         labels.append(y if goes_on else Opening(y))
-    for first, last, y in spans.runs(labels):
-        name = " ".join(map(_bare, words[first:last]))
-        yield _Unit(range(first, last), name, shape_of(words[first].strip()), max(y, 0))
-
-
-def _uses(units: list[_Unit]) -> Iterator[tuple[Any, ...]]:
-    """Each unit that may be a name: its field, itself, and the features of its context."""
-    padded = [_Unit(), _Unit(), *units, _Unit(), _Unit()]
-    for t, (_, name, _, y) in enumerate(units):
+    units = [(a, b, max(y, 0), " ".join(map(_bare, words[a:b]))) for a, b, y in spans.runs(labels)]
+    around = ["", "", *(y or name for *_, y, name in units), "", ""]
+    shapes = ["", *(shape_of(words[first].strip()) for first, *_ in units), ""]
+    for t, (first, last, y, name) in enumerate(units):
         if y or (name[:1].isalnum() and not (name in text.STOP_WORDS or text.UNSPACED.match(name))):
-            a, b, _, c, d = (unit.y or unit.name for unit in padded[t : t + 5])
-            shapes = (unit.shape for unit in padded[t + 1 : t + 4])
-            seen = a, b, c, d, (a, b), (b, c), (c, d), *shapes
-            yield y, name, *(f"{place}={what}" for place, what in enumerate(seen))
+            a, b, _, c, d = around[t : t + 5]
+            context = a, b, c, d, (a, b), (b, c), (c, d), *shapes[t : t + 3]
+            features = (f"{place}={what}" for place, what in enumerate(context))
+            yield range(start + first, start + last), (y, name, *features)
