@@ -107,6 +107,9 @@ class Tagger:
                 # Only examples may overrule the list. The context chooses among its fields.
                 is_allowed = any(share and y == labels[t] for y, share in guess)
                 labels[t] = labels[t] if is_allowed else looked_up(guess)
+            is_beside = t and field_of(labels[t - 1]) == field_of(labels[t])
+            if is_beside and word.strip().isdigit() != tokens[t - 1][0].strip().isdigit():
+                labels[t] = field_of(labels[t])  # a number is part of its neighbour: June 5
         tidied: list[Any] = [None] * len(labels)
         for first, last, field in spans.runs(labels):
             if kept := [t for t in range(first, last) if tokens[t][1] or _is_word(tokens[t][0])]:
@@ -407,7 +410,8 @@ def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
         p[is_held], _ = kernels.class_probabilities(gefl.scores_of(X[is_held], theta))
     # Each 2 is a doubt of means that rest on a few uses.
     usual = ((p * targets).sum(axis=0) + 2) / (targets.sum(axis=0) + 2)
-    return uses @ (uses.T @ p) / (n_uses + 2) / usual
+    by_chance = (p * listed[:, :1]).sum(axis=0) / (listed[:, 0].sum() + 1)  # of the other words
+    return uses @ (uses.T @ p) / (n_uses + 2) / np.maximum(usual, 3 * by_chance)
 
 
 def _uses(start: int, words: list[str], listed: list, fields: list, common: set) -> Iterator[Any]:

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gefl import datasets, spans, wordlists
-from gefl.tagger import Rules, Tagger
+from gefl.spans import Pool, Rules
+from gefl.tagger import Tagger
 from gefl.text import tagger_tokens
 
 RULES = "order: /A\\d{3,4}/\ncity: boston, paris, berlin, new york\ndate: jan*, june, /\\d\\d?/\n"
@@ -53,11 +54,18 @@ def test_scores_by_hand():
     assert scores.of("a") == (1 / 2, 1, 2 / 3)
 
 
+def matched(entries, text):
+    """The tokens that each of one field's rules covers."""
+    pool = Pool([text], for_names=False)
+    found = sorted(Rules({"a": entries}).matches(pool), key=lambda match: match.tokens.start)
+    return [(rule.entry, " ".join(pool.words[t] for t in tokens)) for tokens, rule in found]
+
+
 def test_what_rules_match():
-    told = Rules({"a": r"/[A-Z]\.,/, proc., new york, trans*, 北京"})
-    tokens = tagger_tokens('J., j., J. (Proc), "New York," Transactions: 在北京。').words
-    found = [(k, list(covered)) for k, covered in told.matches(tokens)]
-    assert found == [(0, [0]), (1, [3]), (2, [4, 5]), (3, [6]), (4, [8, 9])]
+    entries = [r"/[A-Z]\.,/", "proc", "new york", "trans*", "北京"]
+    found = matched(entries, 'J., j., J. (Proc), "New York," Transactions: 在北京。')
+    covered = ["J.,", "(Proc),", '"New York,"', "Transactions:", "北 京。"]
+    assert found == list(zip(entries, covered, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -82,13 +90,8 @@ def test_half_a_regular_expression_is_refused(entry):
 
 
 def test_brackets_and_symbols_are_kept():
-    told = Rules({"a": r"/\d[-/,]\d/，/b/, C++, 5%"})
-    assert [k for k, _ in told.matches(["1/2", "b", "C", "C#", "(c++)", "$5", "5%."])] == [
-        0,
-        1,
-        2,
-        3,
-    ]
+    found = matched(r"/\d[-/,]\d/，/b/, C++, 5%", "1/2 b C C# (c++) $5 5%.")
+    assert [tokens for _, tokens in found] == ["1/2", "b", "(c++)", "5%."]
 
 
 def test_the_commands_find_fields_that_no_rule_names(command):
