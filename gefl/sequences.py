@@ -181,12 +181,11 @@ class CRF(LogisticRegression):
     def _potentials(self, scores: Array) -> tuple[Array, Array, Array]:
         """exp(scores), shifted against overflow, and what that takes from log Z at each token."""
         nodes, edges = self._parts(scores)
-        shifts = nodes[:, :-1].max(axis=1)
-        shifted = nodes - shifts[:, None]
-        shifted[:, -1] = nodes[:, -1]
+        shifted, shifts = kernels.class_probabilities(nodes)
+        shifted[:, -1] = np.exp(nodes[:, -1])
         shifts += edges.max()
         shifts[self.starts[:-1][np.diff(self.starts) > 0]] -= edges.max()  # no edge leads to them
-        return np.exp(shifted, out=shifted), np.exp(edges - edges.max()), shifts
+        return shifted, np.exp(edges - edges.max()), shifts
 
     def infer(self, scores: Array, weights: Array) -> tuple[float, Array]:
         nodes, edges, shifts = self._potentials(scores)
