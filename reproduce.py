@@ -406,7 +406,7 @@ def _logged_figure1(run: Run, log: str) -> None:
 # The slides: learning from measurements
 
 PRIOR_VARIANCE, UNLABELED_WEIGHT = 10.0, 0.1
-GE_ITERATIONS = 200  # they bring the objective within 2% of where the next 400 leave it
+GE_ITERATIONS = 100  # converging takes about 600, and moves a mean accuracy by .005 at most
 CORA = {"cora-10": 10, "cora-25": 25, "cora-100": 100}  # the numbers of labelled references
 CITATION_METHODS = ["supervised", "ge", "codl", "measurements"]
 SPAN_ROWS = {  # whether it has the rules, and how many labelled references

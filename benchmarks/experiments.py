@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -135,7 +136,8 @@ class Run:
         if not sys.stderr.isatty():  # a log gets one line, where a terminal gets a counter
             print(f"  [{what}: {len(seeds)} splits]", file=sys.stderr, flush=True)
         self.progress(f"{what}: 0 of {len(seeds)} splits")
-        with ThreadPool(min(gefl.kernels.THREADS, len(seeds))) as pool:
+        rounds = max(len(seeds) // gefl.kernels.THREADS, 1)  # so that no core idles in the last
+        with ThreadPool(math.ceil(len(seeds) / rounds)) as pool:
             for result in pool.imap(trial, seeds):
                 results.append(result)
                 self.progress(f"{what}: {len(results)} of {len(seeds)} splits")
