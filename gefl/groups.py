@@ -28,9 +28,6 @@ MOST_GROUPS = 1000
 UNKNOWN = "(unknown)"  # the group of blank values, and of those that are no date
 
 
-# A group's shares, and how two groups differ
-
-
 class Estimate(NamedTuple):
     share: float
     low: float

@@ -238,8 +238,8 @@ def learn(
         if converged or done == last:
             break
         # The step in θ: the p_θ nearest to q. While q still moves, part of the way will do.
-        theta, report = part.improve(part.likelihood(q, weights), theta, 1000 if stalled else 15)
-        theta_is_best = report.converged
+        term = part.likelihood(q, weights)
+        theta, theta_is_best = part.train(term, theta, 1000 if stalled else 15, is_step=True)
 
     if not converged and rounds is None:
         warn(gefl.ConvergenceWarning(f"training did not converge in {last} rounds"))
@@ -285,7 +285,7 @@ def generalized_expectation(
 ) -> Fit:
     """Minimises the labels' likelihood loss, plus the noise's penalty on p_θ's own E[σ]."""
     problem = Problem(family, measurements, 1.0, prior_variance)
-    theta = problem.part.train(partial(_ge_term, problem), problem.supervised(), max_iter)
+    theta, _ = problem.part.train(partial(_ge_term, problem), problem.supervised(), max_iter)
     return _checked(problem, theta)
 
 
@@ -327,7 +327,7 @@ def constraint_driven(
         best = part.family.best(gefl.scores_of(part.X, theta) + penalties, n_best)
         counts = np.mean([part.family.counts(y, weights) for y in best], axis=0)
         term = part.likelihood(counts, weights)
-        theta = part.train(term, theta) if done == rounds else part.improve(term, theta, 15)[0]
+        theta, _ = part.train(term, theta, 15 if done < rounds else 1000, is_step=done < rounds)
     return _checked(problem, theta)
 
 
@@ -577,14 +577,8 @@ class Part:
 
         return term
 
-    def train(self, term: gefl.Term, start: Array | None, max_iter: int = 1000) -> Array:
-        theta, report = self.improve(term, start, max_iter)
-        if not report.converged and report.iterations == max_iter:
-            warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
-        return theta
-
-    def improve(self, term: gefl.Term, start: Any, max_iter: int) -> tuple[Array, gefl.Convergence]:
-        """One step of an alternation, for which running out of iterations is no failure."""
+    def train(self, term: gefl.Term, start: Any, max_iter: int = 1000, is_step: Any = False) -> Any:
+        """θ, and whether it converged. A step of an alternation may run out of iterations."""
 
         def allowed(scores: Array) -> tuple[float, Array]:
             value, derivative = term(scores)
@@ -594,9 +588,9 @@ class Part:
 
         options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
         theta, report = gefl.train(self.X, allowed, self.pool.width, bias=False, **options)
-        if not report.converged and report.iterations < max_iter:
-            warn(gefl.ConvergenceWarning(report.reason))
-        return theta, report
+        if not report.converged and not (is_step and report.iterations == max_iter):
+            warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
+        return theta, report.converged
 
     def support(self, hard: Sequence[Measurement]) -> tuple[Array, Array]:
         """-∞ where a label is ruled out; and true for an example with one left for each token."""
@@ -663,7 +657,7 @@ class Problem:
         part.X = part.family.X[:, part.columns]
         y = self.support[rows, : len(part.pool.labels)].argmax(axis=1)
         weights = np.ones(len(part.family.starts) - 1)
-        return part.train(part.likelihood(part.family.counts(y, weights), weights), None)
+        return part.train(part.likelihood(part.family.counts(y, weights), weights), None)[0]
 
     def tilt(self, beta: Array) -> Array:
         """q_β's scores less p's."""

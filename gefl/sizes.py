@@ -12,9 +12,6 @@ from .constraints import class_key, class_numbers
 __all__: list[str] = []
 
 
-# Sizes that are stated, or sampled
-
-
 def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
     """The proportions in the order of `classes`. A class that is left out gets the rest."""
     if proportions is None:
