@@ -102,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
     add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
     add("--multi-label", action="store_true", help="give a document several classes, or none")
-    add("--spans", action="store_true", help="find fields inside each text; WORDS has the rules")
+    add("--spans", action="store_true", help="find fields in each text; with --catch-all, names")
     add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
     add("--folds", type=_natural, default=5, metavar="N", help="to score --checked; 0 saves time")
     add("--use-labels", action="store_true", help="learn from the documents' labels too")

@@ -490,7 +490,8 @@ class Stored:
         self._check_header(_TAGGER)
         header, finds_names = self.header, "names" in self.header["needs"]
         V, n_fields = self._count("features"), self._count("fields")
-        L = 2 * n_fields - 1 if finds_names else n_fields
+        outside = next((name for name, rules in header["matches"] if not rules), None)
+        L = 2 * n_fields - (outside in header["fields"]) if finds_names else n_fields
         self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
         said = header["fields"], dict(header["matches"]), header["features"]
         return SpanModel(*said, self._floats("theta"), self.arrays["learnt"], finds_names)

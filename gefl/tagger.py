@@ -50,12 +50,13 @@ class Tagger:
             respelt = _respelt(listed, fields, rules.outside)
             given[row] = spans.to_labels(pool.tokens[row], respelt, finds_names)
         matches = rules.matches(pool)
-        if not given and not matches:
+        forms = list(rules.other_forms(pool, matches))
+        if not given and not matches + forms:
             raise InputError("no rule matches a token", "check their spelling, and the text column")
-        counts = _counted(rules, matches)
+        counts = _counted(rules, matches + forms)
 
         measured = _of_names if finds_names else _of_fields
-        family, known = measured(pool, rules, matches, _labels(fields, rules, finds_names), given)
+        family, known = measured(pool, matches, forms, _labels(fields, rules, finds_names), given)
         fit = m.generalized_expectation(family, known, prior_variance=10 if finds_names else 3)
         # Row 0 is the bias. F1 is best if a name is taken from odds of about 1 to 2.
         fit.theta[0, :-1] += [np.log(2) * isinstance(y, Opening) for y in family.labels]
@@ -67,7 +68,7 @@ class Tagger:
         if finds_names:
             self.unlisted_ = self._unlisted(pool, matches)
         elif not given:
-            _check_fields(matches, self._tagged(pool))
+            _check_fields(matches + forms, self._tagged(pool))
         return self
 
     def _adopt(self, fitted: SpanModel, rules: Rules | None = None) -> "Tagger":
@@ -103,7 +104,7 @@ class Tagger:
         for t, (word, guess) in enumerate(tokens):
             if not guess and _ends_sentence(tokens[t - 1][0], word):
                 labels[t] = None
-            elif guess and not (len(self._model.learnt) and f"{guess}" in known):
+            elif guess and not (len(self._model.learnt) and _case(tokens, t) in known):
                 # Only examples may overrule the list. The context chooses among its fields.
                 is_allowed = any(share and y == labels[t] for y, share in guess)
                 labels[t] = labels[t] if is_allowed else looked_up(guess)
@@ -251,7 +252,7 @@ def _bare(token: str) -> str:
     return word.strip("".join(marks)) or word
 
 
-def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Given) -> Measured:
+def _of_fields(pool: Pool, matches: list, forms: list, labels: list, given: Given) -> Measured:
     family, known = m.CRF(pool.by_text(pool.words), labels, _features), []
     for row, own in given.items():
         words = pool.tokens[row].words
@@ -260,9 +261,8 @@ def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Giv
         if inside_spans := {t: y for t, y in enumerate(own) if y is not None}:
             known.append(m.partial_label(family, row, inside_spans))
 
-    matches = [*matches, *rules.other_forms(pool, matches)]
-    covered, guesses = defaultdict[Rule, set[int]](set), pool.guesses(matches)
-    for tokens, rule in matches:
+    covered, guesses = defaultdict[Rule, set[int]](set), pool.guesses(matches + forms)
+    for tokens, rule in matches + forms:
         covered[rule].update(tokens)
     for rule, where in covered.items():
         count = sum(p for t in where for y, p in guesses[t] if field_of(y) == rule.field)
@@ -273,7 +273,7 @@ def _of_fields(pool: Pool, rules: Rules, matches: list, labels: list, given: Giv
 
     inside = np.roll([_runs_on(word) for word in pool.words], 1)
     inside[pool.starts[:-1][np.diff(pool.starts) > 0]] = False
-    if rules.all and inside.any():
+    if covered and inside.any():
         share = min(CHANGES + _customary_changes(family, ruled, inside) / inside.sum(), 1)
         noise = m.Gaussian(CHANGES_ERROR * inside.sum())
         known.append(m.label_changes(family, inside, share, noise))
@@ -327,12 +327,18 @@ GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
 def _name_features(tokens: Sequence[tuple[str, Guess]], t: int) -> list[str]:
     """Stored weights depend on these."""
     word = _bare(tokens[t][0])
-    features = [f"starts={word[:3]}", f"ends={word[-3:]}", f"{tokens[t][1]}"]
+    features = [f"starts={word[:3]}", f"ends={word[-3:]}", f"{tokens[t][1]}", _case(tokens, t)]
     for offset in -1, 0, 1:
         token, guess = tokens[t + offset] if 0 <= t + offset < len(tokens) else ("", ())
         features += [f"word{offset}={_bare(token)}", f"shape{offset}={shape_of(token.strip())}"]
         features += [f"listed{offset}={looked_up(guess)}"] if offset else []
     return features
+
+
+def _case(tokens: Sequence[tuple[str, Guess]], t: int) -> str:
+    """What the list says of a listed token, and of the one before."""
+    before = tokens[t - 1][1] if t else ()
+    return f"{tokens[t][1]} after {field_of(looked_up(before))}" if tokens[t][1] else "unlisted"
 
 
 def _is_word(token: str) -> bool:
@@ -348,16 +354,15 @@ def _with_guesses(pool: Pool, matches: list[Match]) -> list[list[tuple[str, Gues
     return pool.by_text(list(zip(pool.words, pool.guesses(matches), strict=True)))
 
 
-def _of_names(pool: Pool, rules: Rules, matches: list, labels: list, given: Given) -> Measured:
+def _of_names(pool: Pool, matches: list, forms: list, labels: list, given: Given) -> Measured:
     """A measurement for each set of tokens with the same guess, which any examples correct."""
     family = m.CRF(_with_guesses(pool, matches), labels, _name_features)
     known = [m.labeled_example(family, row, own) for row, own in given.items() if own]
     truth = {pool.starts[row] + t: y for row, own in given.items() for t, y in enumerate(own)}
-    matches = [*matches, *rules.other_forms(pool, matches)]
-    matches += _like_listed(pool, [*map(looked_up, pool.guesses(matches))])
-    alike = defaultdict[tuple[Guess, Guess], set[int]](set)
+    matches = [*matches, *forms, *_like_listed(pool, pool.guesses(matches + forms))]
+    alike = defaultdict[tuple[Guess, str], set[int]](set)
     for t, guess in enumerate(pool.guesses(matches)):
-        alike[guess, family.tokens[t][1]].add(t)  # names as written stay apart from guessed ones
+        alike[guess, _case(family.tokens, t)].add(t)  # listed names stay apart from guessed ones
     error = GUESS_ERROR * (1 + len(truth) / HALF_TRUST)
     for (guess, _), tokens in alike.items():
         votes: Any = Counter(truth[t] for t in tokens if t in truth)
@@ -368,7 +373,8 @@ def _of_names(pool: Pool, rules: Rules, matches: list, labels: list, given: Give
         noise: m.Noise = m.Gaussian(error * (len(tokens) if guess else len(matches) + 1))
         if not given and len(shares) == 1:  # with nothing to correct it, the guess is the label
             shares, noise = {label: 0 for label in labels if label not in shares}, m.EXACT
-        known.append(m.labeled_predicate(family, tokens, shares, noise=noise))
+        if unlabeled := tokens - truth.keys():
+            known.append(m.labeled_predicate(family, unlabeled, shares, noise=noise))
     return family, known
 
 
@@ -379,7 +385,8 @@ MOST_USES = 5  # of a word, that teach in full; or a few common ones would teach
 CLEAR, LEAST_LIKENESS = 0.8, 0.45  # where 1 is the likeness of a usual listed name
 
 
-def _like_listed(pool: Pool, listed: list[Any]) -> Iterator[Match]:
+def _like_listed(pool: Pool, guesses: list[Guess]) -> Iterator[Match]:
+    listed = list(map(looked_up, guesses))
     fields = list(dict.fromkeys([None, *map(field_of, listed)]))
     if len(fields) < 2:
         return

@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gefl import datasets, spans, wordlists
-from gefl.benchmarks import tasks
+from gefl import spans
 from gefl.classifier import TextClassifier
 from gefl.spans import Opening, Pool, Rules
 from gefl.tagger import Tagger
@@ -64,6 +63,7 @@ def write_lines(path, records):
         ("oslo", "<b>Oslo</b> &amp; <a href='oslo'>it</a>", ["Oslo"]),
         (r"/[\w.]+@[\w.]+/", "Write to a.b@example.org.", ["a.b@example.org"]),
         (r"/[A-Z]\d \d[A-Z]{2}/", "At N1 9GU, not XN1 9GU.", ["N1 9GU"]),
+        (r"june, /\d\d?/", "On June 5, or 6 June.", ["June 5", "6 June"]),
         ("apple, -apple pie", "An apple, and an apple pie.", ["apple"]),
     ],
 )
@@ -161,6 +161,15 @@ def test_examples_overrule_the_list():
     assert list(map(len, tagger.predict(["The rose is z.", "Then z rose again."]))) == [1, 0]
 
 
+def test_listed_names_stay_apart_unless_examples_join_them():
+    texts, truth = trips(40)
+    words, pair = {"city": LISTED, "other": []}, "We flew to Oslo Lima again."
+    assert len(Tagger(words).fit(texts, truth).predict([pair])[0]) == 2
+    pairs = [f"They live in {a} {b} now." for a in LISTED[:4] for b in LISTED[:4]]
+    joined = [[(13, len(text) - 5, "city")] for text in pairs]
+    assert len(Tagger(words).fit(texts + pairs, truth + joined).predict([pair])[0]) == 1
+
+
 def test_a_rule_that_takes_too_long_is_named(monkeypatch):
     run = subprocess.check_output
     monkeypatch.setattr(subprocess, "check_output", lambda *a, **k: run(*a, **k | {"timeout": 0.5}))
@@ -173,12 +182,3 @@ def test_a_list_of_fifty_thousand_names():
     made_up = ["".join(chance.choices(string.ascii_lowercase, k=9)) for _ in range(50_000)]
     texts = [f"We met {name.title()} today." for name in made_up[::1000]]
     assert names(made_up, *texts) == [name.title() for name in made_up[::1000]]
-
-
-def test_ingredients_are_found_better_than_by_looking_them_up(corpora):
-    texts, labels = tasks.mentions("ingredients", corpora)
-    words = wordlists.read_words(datasets.WORD_LISTS / "ingredients.txt", patterns=True)
-    for n_examples, least in (0, 0.5), (100, 0.62):
-        tagger = Tagger(words).fit(texts, labels[:n_examples] + [None] * (len(texts) - n_examples))
-        ours, alone = tagger.evaluate(texts[100:], labels[100:])
-        assert ours.of()[2] > least and alone.of()[2] == pytest.approx(0.389, abs=0.001)

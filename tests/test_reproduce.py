@@ -191,3 +191,8 @@ def test_shares_by_group_and_what_the_words_missed(run, corpora):
     assert means(records, "found")["nhs-feedback", "themes"] >= 0.5
     right = means(records, "right")
     assert right["nhs-feedback", "clear"] > right["nhs-feedback", "every"]
+
+
+def test_names_are_found_better_than_by_looking_them_up(run, corpora):
+    f1 = {method: mean for (_, method), mean in means(run("names --quick"), "span-f1").items()}
+    assert f1["lookup"] + 0.1 < f1["list"] < f1["list+100"]

@@ -11,11 +11,12 @@ import pytest
 
 from gefl import checking, report
 from gefl.classifier import TextClassifier
+from gefl.spans import Pool
 from gefl.tagger import Tagger
-from gefl.text import tagger_tokens
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = ["plain", "paper", "footers", "checked", "several", "encoder"]
+TAGGERS = ["tagger-v2", "tagger-v2-names"]
 
 
 def recorded(name):
@@ -80,8 +81,9 @@ def test_an_earlier_model_keeps_its_hashes_and_its_sample_speaks_alone():
     assert found.classes["golf"].share == pytest.approx(2 / 3)
 
 
-def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
-    stored, first = recorded("tagger-v2"), Tagger.load(FIXTURES / "tagger-v2.npz")
+@pytest.mark.parametrize("name", TAGGERS)
+def test_a_version_2_tagger_finds_the_spans_that_it_did(name, tmp_path):
+    stored, first = recorded(name), Tagger.load(FIXTURES / f"{name}.npz")
     first.save(tmp_path / "again")
     for tagger in first, Tagger.load(tmp_path / "again"):
         found = [list(map(list, spans)) for spans in tagger.predict(list(stored["spans"]))]
@@ -91,11 +93,15 @@ def test_a_version_2_tagger_finds_the_spans_that_it_did(tmp_path):
             tagger.evaluate([stored["learnt"]], [[]])
 
 
-def test_a_version_2_tagger_has_a_weight_for_each_feature_of_a_text_that_it_learnt_from():
-    stored = json.loads(np.load(FIXTURES / "tagger-v2.npz")["header"].tobytes())["features"]
-    family = Tagger.load(FIXTURES / "tagger-v2.npz")._fit.family
-    tokens = tagger_tokens(recorded("tagger-v2")["learnt"]).words
-    assert {name for t in range(len(tokens)) for name in family.features(tokens, t)} <= set(stored)
+@pytest.mark.parametrize("name", TAGGERS)
+def test_a_version_2_tagger_has_a_weight_for_each_feature_of_a_text_that_it_learnt_from(name):
+    stored = json.loads(np.load(FIXTURES / f"{name}.npz")["header"].tobytes())["features"]
+    tagger, learnt = Tagger.load(FIXTURES / f"{name}.npz"), recorded(name)["learnt"]
+    pool = Pool([learnt], for_names := name.endswith("names"))
+    guesses = pool.guesses(tagger._rules.matches(pool))
+    tokens = list(zip(pool.words, guesses, strict=True)) if for_names else pool.words
+    features = tagger._fit.family.features
+    assert {one for t in range(len(tokens)) for one in features(tokens, t)} <= set(stored)
 
 
 def test_other_files_get_a_clear_message(sports, words, tmp_path):
@@ -125,7 +131,7 @@ def test_a_version_1_model_can_be_saved_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["model-v2-footers", "model-v2-checked", "model-v2-sample", "tagger-v2"]
+    "name", ["model-v2-footers", "model-v2-checked", "model-v2-sample", *TAGGERS]
 )
 def test_any_damage_to_a_field_or_an_array_gets_a_message_or_does_no_harm(name, tmp_path):
     arrays, kind = (
