@@ -217,7 +217,7 @@ def train(
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
     of_classes = encoder.of_classes(words, constraints.classes, catch_all) if encoder else None
-    corpus = _Corpus(texts, reader, counted, presence, vectors, of_classes, options, settings, say)
+    corpus = _Corpus(texts, counted, presence, vectors, of_classes, options, settings, say)
 
     # 3. The words alone show whether a sample is a random one. Shares will rest on them too.
     learner = _by_paper if options.paper else _by_default
@@ -330,7 +330,6 @@ class _Corpus(NamedTuple):
     """The documents in every form, and the options. All the fits of one call share them."""
 
     texts: list[str]
-    reader: Reader
     counted: Counted
     presence: Presence
     vectors: Array
@@ -353,7 +352,7 @@ def _by_paper(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]
 
 def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:
     """The same for the default recipe, on the documents and terms that are worth training on."""
-    _, _, counted, presence, of_texts, of_classes, options, settings, say = corpus
+    _, counted, presence, of_texts, of_classes, options, settings, say = corpus
     if counted.reading.blank.any():
         of_texts = of_texts[~counted.reading.blank]
     checksums = [zlib.crc32(term.encode(errors="replace")) for term in counted.terms]
@@ -576,7 +575,7 @@ def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> Non
 def _summary(corpus: _Corpus, listed: Constraints, weights: Weights, scored: Scored) -> Summary:
     """The training report."""
     chosen, forms = scored.chosen()[~scored.blank], corpus.presence.forms
-    own = {*corpus.reader.names, *map(text.respell, listed.words)}.union(*forms.values())
+    own = {*map(text.respell, listed.words)}.union(corpus.counted.reading.names, *forms.values())
     matches = dict(zip(listed.words, scored.present.sum(axis=0).tolist(), strict=True))
     sizes = dict(zip(listed.classes, chosen.sum(axis=0).tolist(), strict=True))
     learnt = _new_words(scored.inputs[~scored.blank], chosen, weights, own)

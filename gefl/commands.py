@@ -203,10 +203,8 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
     chosen = scored.chosen()
     labels = _joined(fitted.classes, chosen & sure)
     top = scored.confidence() if fitted.multi_label else p[chosen]
-    confidences = [Number(f"{confidence:.4f}") for confidence in top.tolist()]
-    for i in np.flatnonzero(~has_grounds):
-        confidences[i] = Number("0")
-    rows = list(map(list, zip(labels, confidences, strict=True)))
+    found = zip(labels, top.tolist(), has_grounds.tolist(), strict=True)
+    rows = [[label, Number(f"{value:.4f}" if known else "0")] for label, value, known in found]
     if options.probabilities:
         for row, shares in zip(rows, p.tolist(), strict=True):
             row += [Number(f"{share:.4f}") for share in shares]

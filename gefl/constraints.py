@@ -76,10 +76,8 @@ def constraints_of(
         # A stated share is a vote for its class only if it is above this.
         favoured = min(reference[k].max() / 2, 1 / len(classes))
         for y, entry in entries.items():
-            if entry.against:
-                votes[k, y] = -entry.strength
-            elif entry.share is None or entry.share > favoured:
-                votes[k, y] = entry.strength
+            if entry.against or entry.share is None or entry.share > favoured:
+                votes[k, y] = -entry.strength if entry.against else entry.strength
     exact = {word for word, entries in by_word.items() if any(e.exact for e in entries.values())}
     in_order = [number[class_key(name)] for name in listed]
     other = catch_all_among(in_order, votes)

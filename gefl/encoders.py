@@ -63,9 +63,8 @@ class Encoder:
     def of_classes(self, words: Any, classes: list[Any], catch_all: int | None) -> Array:
         """A vector for each class: its name's and words' mean, plus that of them as one text."""
         vectors = np.zeros((len(classes), self([]).shape[1]))
-        for y, (name, own) in enumerate(
-            zip(classes, entries_by_class(words, classes), strict=True)
-        ):
+        listed = entries_by_class(words, classes)
+        for y, (name, own) in enumerate(zip(classes, listed, strict=True)):
             is_telling = name in words and isinstance(name, str) and any(map(str.isalpha, name))
             phrases = [name.replace("_", " ")] if is_telling else []
             phrases += [e.written.replace("*", "") for e in map(parse_entry, own) if not e.against]
@@ -77,8 +76,7 @@ class Encoder:
     def _verify(self) -> None:
         if self.verified:
             return
-        if self.function is None:
-            self.function = _load(str(self.name))
+        self.function = self.function or _load(str(self.name))
         found = self._encode(PROBES)
         if self.probe is None:
             self.probe = found

@@ -82,6 +82,7 @@ def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: A
     errors, expected = truth - expected[: len(x)], expected[len(x) :]
     drifts = members @ errors
 
+    # The interval's k is 2, so that it holds even where the model goes wrong as in no other group.
     centre = (expected + drifts / (n + 2)).clip(0, 1)
     squares = members @ errors**2 - drifts**2 / (n + 2)
     gain = (n * centre * (1 - centre) + 2) / (squares + 2)
@@ -96,7 +97,7 @@ def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: A
 
 
 def _predicted(truth: Array, x: Array) -> Array:
-    """The regression above, and then ridge regression, which learns what is taken for what.
+    """As in `regression`, and then by ridge regression, which learns what is taken for what.
 
     The first rows of `x` are the checked ones.
     """

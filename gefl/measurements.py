@@ -116,9 +116,7 @@ def labeled_predicate(
         raise ValueError("give either shares or counts, as {label: number}")
     tokens = _select(family, where)
     sigma = _sigma(family, [tokens * family.width + _number(family, label) for label in values])
-    tau = np.array(list(values.values()), float)
-    if shares is not None:
-        tau *= len(tokens)
+    tau = np.array(list(values.values()), float) * (1 if shares is None else len(tokens))
     what = repr(where) if isinstance(where, str) else f"{len(tokens)} tokens"
     told = ", ".join(f"{label}: {value:.4g}" for label, value in list(values.items())[:3])
     return Measurement(f"{what} as {told}", sigma, tau, noise or _default_noise(tokens))
@@ -258,23 +256,18 @@ def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array
     """
     part, weights = problem.part, problem.weights
 
-    def infer_q(beta: Array) -> tuple[float, Array]:
-        return part.family.infer(scores + problem.tilt(beta), weights)
-
     def smooth_part(beta: Array) -> tuple[float, Array]:
         """The dual's negative and its gradient, without |β| and the constant Z_p."""
-        log_z_q, q = infer_q(beta)
+        log_z_q, q = part.family.infer(scores + problem.tilt(beta), weights)
         value = log_z_q + kernels.dot(beta, problem.sd**2 * beta / 2 - problem.tau)
         gradient = problem.unweighted @ q.ravel() - problem.tau + problem.sd**2 * beta
         return value, gradient
 
     log_z_p, _ = part.family.infer(scores, weights)
-    if not len(beta):
-        log_z_q, q = infer_q(beta)
-        return beta, q, log_z_p - log_z_q
-    beta, least = _minimize_in_beta(smooth_part, problem, beta)
-    _, q = infer_q(beta)
-    return beta, q, log_z_p - least
+    if len(beta):
+        beta, least = _minimize_in_beta(smooth_part, problem, beta)
+    log_z_q, q = part.family.infer(scores + problem.tilt(beta), weights)
+    return beta, q, log_z_p - (least if len(beta) else log_z_q)
 
 
 # The two rivals. They take the same measurements, and start from the labelled examples.
@@ -364,11 +357,9 @@ def ask_predicate(family: Family, where: Any, cost: float = 0.0) -> Question:
 
     def answer(y: Array) -> Measurement:
         counts = np.bincount(y, minlength=len(family.labels))
-        labels = np.arange(len(counts))
-        noise = _default_noise(tokens)
-        if counts.max() == len(y):  # ruling out the other labels says the same, and needs no β
-            labels = np.flatnonzero(counts == 0)
-            noise = EXACT
+        is_pure = counts.max() == len(y)  # ruling out the others says the same, and needs no β
+        labels = np.flatnonzero(counts == 0) if is_pure else np.arange(len(counts))
+        noise = EXACT if is_pure else _default_noise(tokens)
         sigma = _sigma(family, [tokens * family.width + label for label in labels])
         tau = counts[labels].astype(float)
         return Measurement(f"the labels of {where!r:.40}", sigma, tau, noise)
@@ -412,9 +403,8 @@ def _posterior_precision(fit: Fit, prior_variance: float) -> Array:
     """For each weight, 1 / prior_variance + Σ x² p (1 - p) over the tokens measured so far."""
     _, p = fit.family.infer(fit.scores(), np.ones(len(fit.family.starts) - 1))
     p = p.clip(0, 1)
-    variance = p * (1 - p)
-    measured = np.broadcast_to(fit.tilt, p.shape).any(axis=1)
-    variance[~measured] = 0
+    measured = np.broadcast_to(fit.tilt, p.shape).any(axis=1, keepdims=True)
+    variance = p * (1 - p) * measured
     return 1 / prior_variance + kernels.transposed_product(fit.family.X**2, variance)
 
 

@@ -105,10 +105,9 @@ class Weights(NamedTuple):
     def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
         """The texts' counts or tf-idf; the new words among its columns; and their weights."""
         X, idf = reading.matrix(self.vocabulary), self.idf
-        new_words: list[str] = []
-        new_weights = self.theta[:0]
         if idf is None:
-            return X, new_words, new_weights
+            return X, [], self.theta[:0]
+        new_words, new_weights = list[str](), self.theta[:0]
         if self.unseen and len(self.unseen.theta):
             unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
             new_words, new_weights = self.unseen.weights(sorted(unknown))

@@ -542,9 +542,8 @@ def _by_mentions(job: Job) -> tuple[Array, list[Array]]:
 
 def _near_unmentioned(vectors: Vectors | None, mentioned: Array) -> Array:
     """For a class that is hardly mentioned, 1 for the texts nearest to its words' meaning."""
-    if not vectors or vectors.closeness is None:
+    if not vectors or (close := vectors.closeness) is None:
         return np.zeros(mentioned.shape)
-    close = vectors.closeness
     is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
     return (is_near & ((mentioned > 0.5).sum(axis=0) < 3)).astype(float)
 

@@ -70,8 +70,7 @@ class LogisticRegression:
         X = gefl.as_sparse(X)
         examples = [[row] for row in range(X.shape[0])]
         family = LogisticRegression(examples, labels, lambda tokens, t: [])
-        with_bias = sparse.hstack([X, family.token_X], "csr", float)
-        family.token_X = sparse.csr_array(with_bias)
+        family.token_X = sparse.csr_array(sparse.hstack([X, family.token_X], "csr", float))
         family.vocabulary = None
         return family
 

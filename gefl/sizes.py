@@ -1,7 +1,6 @@
 """How large the classes are: as a user states it, and for a catch-all, as the texts suggest."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +76,7 @@ def _sharp_shares(scores: Array) -> Array:
 # have no listed word, the unmatched ones, and EM decides only which those are. The quota is the
 # larger of two estimates, which docs/few-words.md derives: of a cluster, and of scattered texts.
 
-LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f
+LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f, with f and g as in `mixture_share`
 BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
 MOST_ON_TOPIC = 0.94  # of the unmatched, or a user who names a catch-all would find it empty
 LEAST_COVERAGE = 0.1  # with fewer matched, they are the classes' very centres, and fit too well
@@ -87,8 +86,7 @@ LEAST_RECALL = {1: 0.3, 2: 0.11, 3: 0.1, 4: 0.06, 7: 0.015}
 PARTLY = 0.35  # of the documents that have another form or part of a phrase, this many are on topic
 
 
-@dataclass(frozen=True)
-class CatchAll:
+class CatchAll(NamedTuple):
     """A class with no words, and how many of the unmatched documents it is to take."""
 
     column: int
@@ -108,14 +106,14 @@ class CatchAll:
         n_unmatched = self.unmatched.sum()
         n_matched = len(self.hit) - n_unmatched
         n_on_topic = min(0.88 * n_unmatched, 0.7 * n_matched * self.n_listed**2)
-        return replace(self, quota=n_unmatched - n_on_topic, may_exceed=self.n_listed > 1)
+        return self._replace(quota=n_unmatched - n_on_topic, may_exceed=self.n_listed > 1)
 
     def estimated(self, scores: Array, fit: Array) -> "CatchAll":
         """With its quota, from the first rounds' scores and from how well each document fits."""
         n_held = self.unmatched[scores.argmax(axis=1) == self.column].sum()
         is_cluster = self.may_exceed and n_held > self.quota + 2  # more than it was given
         quota = max(self._scattered(fit), n_held if is_cluster else 0)
-        return replace(self, quota=quota, may_exceed=False)
+        return self._replace(quota=quota, may_exceed=False)
 
     def _scattered(self, fit: Array) -> float:
         """How many of the unmatched documents are not on topic."""

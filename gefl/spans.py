@@ -120,12 +120,11 @@ class Scores:
     def accuracy(self) -> float:
         return self.right / max(self.tokens, 1)
 
-    def of(self, *fields: Any) -> tuple[float, float, float]:
+    def of(self, *fields: Any) -> tuple[float, ...]:
         """Precision, recall and F1: of these fields together, or else of all."""
         counts = self.hits, self.predicted, self.true
         hits, predicted, true = (sum(n[field] for field in fields or n) for n in counts)
-        precision, recall, f1 = map(float, metrics.from_counts(hits, predicted, true))
-        return precision, recall, f1
+        return tuple(map(float, metrics.from_counts(hits, predicted, true)))
 
 
 # Rules: the classifier's words, phrases and wildcards, and /regular expressions/

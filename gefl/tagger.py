@@ -188,8 +188,7 @@ def _fields(rules: Rules, examples: Iterable[list[Span]]) -> list[Any]:
         warn(f"the examples add fields that the rules lack: {extra}")
     if class_key(rules.outside) in map(class_key, named):
         problem = f"{rules.outside!r} has no rules, so it is the catch-all, and gives no spans"
-        remedy = "if it is a field, give it a rule, or leave it to the examples alone"
-        warn(f"{problem}: {remedy}")
+        warn(f"{problem}: if it is a field, give it a rule, or leave it to the examples alone")
     return classes_of([*rules.words, *named])
 
 

@@ -42,12 +42,9 @@ def strings(texts: Iterable[Any]) -> Iterator[str]:
         remedy = "put a single text in a list, and pick a table's text column"
         raise ValueError(f"texts must be a list or one column of strings: {remedy}")
     for i, text in enumerate(texts):
-        if isinstance(text, str):
-            yield text
-        elif gefl.is_missing(text):
-            yield ""
-        else:
+        if not isinstance(text, str) and not gefl.is_missing(text):
             raise ValueError(f"text {i} is {text!r:.40}, not a string: convert or decode it")
+        yield text if isinstance(text, str) else ""
 
 
 def within_limits(texts: Iterable[Any], n_classes: int = 1) -> Iterator[str]:
@@ -145,12 +142,9 @@ def _spellings(character: str) -> str:
 def normalize(text: str, acronyms: re.Pattern[str] | None = None) -> str:
     """The spelling in which texts are cut and matched. What `acronyms` finds keeps its capitals."""
     text = unicodedata.normalize("NFKC", _decoded(text))
-    if acronyms:
-        parts = acronyms.split(text)
-        parts[::2] = map(str.casefold, parts[::2])
-        text = "".join(parts)
-    else:
-        text = text.casefold()
+    parts = acronyms.split(text) if acronyms else [text]
+    parts[::2] = map(str.casefold, parts[::2])
+    text = "".join(parts)
     if text.isascii():
         return text
     return text.replace("i\u0307", "i").translate(_spellings)  # İ folds to i and a dot
@@ -315,9 +309,7 @@ class Matcher:
         self.spell = partial(spell, acronyms=self.acronyms)  # for the texts too
         if spell is respell:
             words = [word.replace("*n't", _ANY_NEGATED) for word in words]
-        spelt = list(map(self.spell, words))
-        if not literal:
-            spelt = [word.replace("*", ANY) for word in spelt]
+        spelt = [self.spell(word).replace("*", "*" if literal else ANY) for word in words]
         ids, starts, pieces = cut(spelt, digits_apart)
         number: dict[str, int] = {}
         phrases = []

@@ -193,8 +193,7 @@ def _warn_of_slips(labelled: dict[int, tuple[str, list[str]]], named: set[str]) 
         for name in names:
             if len(names) > 1 and uses[class_key(name)] == 1 and class_key(name) not in named:
                 lone = f"line {number} makes {name!r} a class, which no other line mentions"
-                remedy = "put a phrase in double quotes, and start a title with #"
-                warn(f"{lone}; {remedy}")
+                warn(f"{lone}; put a phrase in double quotes, and start a title with #")
         first, labels = seen.setdefault(class_key(word), (number, set(map(class_key, names))))
         if labels != set(map(class_key, names)):
             twice = f"{word!r} is listed twice in conflict, on lines {first} and {number}"
