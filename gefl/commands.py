@@ -184,8 +184,8 @@ def _table(options: Options, header: list[str], cells_of: Callable[..., list]) -
     """Batches with a row for each document: its id, its text's cells, and any columns kept."""
     batches = in_batches(_documents(options, required=False))
     first = next(batches, [])
-    kept = {key: key[0] for one in first if options.keep_columns for key in documents.cells_of(one)}
-    top = [header + kept_names([*kept.values()], header)]  # it waits, in case the first rows fail
+    kept = dict.fromkeys(chain(*map(documents.cells_of, first if options.keep_columns else [])))
+    top = [header + kept_names([name for name, _ in kept], header)]  # it waits for the first rows
     for batch in chain([first], batches):
         rows = cells_of([document.text for document in batch])
         if options.keep_columns:
@@ -426,10 +426,10 @@ def _train_spans(options: Options) -> None:
     say(f"Training on {len(pairs):,} documents.")
     checked = dict(pair for path in options.checked for pair in _examples(path, options))
     pairs = [(text, checked.pop(text, given)) for text, given in pairs] + [*checked.items()]
-    tagger = Tagger(words).fit(*zip(*pairs, strict=True))
+    tagger = Tagger(words).fit([text for text, _ in pairs], [given for _, given in pairs])
     tagger.save(options.output)
     for field, matches in tagger.matches_.items():
-        say(f"{field}: tokens matched: {_commonest(matches) or 'it has no rules'}")
+        say(f"{field}: tokens matched: {_commonest(matches)}" if matches else f"{field}: no rules")
     for field, names in tagger.unlisted_.items():
         say(f"{field}: names found that are not in the list: {_commonest(names) or 'none'}")
     labeled = sum(given is not None for _, given in pairs)

@@ -154,7 +154,7 @@ def parse_rule(entry: str) -> Entry | re.Pattern[str]:
     """An entry of a Tagger's list, which may also be a regular expression."""
     if not _is_pattern(entry):
         if isinstance(entry, str) and re.search(r"^-?/.|./$", entry):
-            remedy = "write it between slashes, with brackets closed, no mark, no space after ,"
+            remedy = r"write /.../ alone, with its brackets closed; (?i) for any case; ,\s for ', '"
             raise InputError(f"{entry!r:.60} is no whole regular expression", remedy)
         return parse_entry(entry)
     try:

@@ -477,7 +477,7 @@ def _number(family: Family, label: Any) -> int:
 def _select(family: Family, where: Any) -> Array:
     if isinstance(where, str):
         return np.flatnonzero(family.words == where.lower())
-    if isinstance(where, set):
+    if isinstance(where, set) and all(t in range(len(family.tokens)) for t in where):
         return np.array(sorted(where), int)
     mask = [where(token) for token in family.tokens] if callable(where) else where
     n_tokens = len(family.tokens)

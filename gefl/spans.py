@@ -71,7 +71,7 @@ def validated(text: str, given: Any) -> list[Span]:
 def _span(text: str, given: Any) -> Span:
     fields = list(given) if isinstance(given, Iterable) else []
     if isinstance(given, Mapping):
-        fields = [given.get(name) for name in Span._fields if name != "text" or name in given]
+        fields = [given.get(name, given.get(f"{name}_offset")) for name in Span._fields]
     if len(fields) < 3 or not all(isinstance(offset, SupportsIndex) for offset in fields[:2]):
         remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
         raise InputError(f"cannot read {given!r:.60}", remedy)
@@ -79,7 +79,7 @@ def _span(text: str, given: Any) -> Span:
     if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
         problem = f"the span {given!r:.80} has no one label, or lies outside its text"
         raise InputError(problem, "correct it")
-    if said and said[0] != text[start:end]:
+    if said and said[0] is not None and said[0] != text[start:end]:
         problem = f"characters {start} to {end} are {text[start:end]!r:.40}, not {said[0]!r:.40}"
         raise InputError(problem, "correct the span's offsets")
     return Span(start, end, label, text[start:end])
@@ -197,9 +197,10 @@ class Rules:
         self.outside = next((name for name, own in self.words.items() if not own), None)
         if sum(map(len, self.words.values())) > MAX_RULES:
             raise InputError(f"the limit is {MAX_RULES:,} rules", "keep the most telling")
-        spelling = {class_key(name): name for name in reversed(self.words)}
+        spelling = {class_key(name): np.array(name).item() for name in reversed(self.words)}
         listed = ((spelling[class_key(y)], entry) for y, own in self.words.items() for entry in own)
         self.all = [_rule(*pair) for pair in dict.fromkeys(listed)]
+        self.open_fields = {rule.field for rule in self.all if not rule.exact}  # to unlisted names
         self.matcher = Matcher([rule.word for rule in self.all])
 
     def matches(self, pool: Pool) -> list[Match]:
@@ -218,13 +219,14 @@ class Rules:
         for tokens, rule in self._of_words(pool, in_any_form=True):
             written = pool.text_of(tokens)
             is_close = written[0].isupper() and -1 <= len(written) - len(rule.word) <= 3
-            is_same = (is_close or not rule.entry[0].isupper()) and not _OF_A_PLACE.match(written)
+            is_derived = _OF_A_PLACE.match(written) and written.lower() != f"{rule.word}s"
+            is_same = (is_close or not rule.entry[0].isupper()) and not is_derived
             if is_same and not rule.exact and tokens not in taken:
                 yield Match(tokens, rule)
 
     def _of_words(self, pool: Pool, in_any_form: bool = False) -> list[Match]:
         ids, of_tokens, pieces = cut(map(cache(self.matcher.spell), pool.words))
-        if in_any_form:  # a piece then stands for each listed part that it is a form of, too
+        if in_any_form:  # a piece fits each part that is spelt in it, between spaces
             parts = [part for part in self.matcher.parts if part.isalpha()]
             lexicon = Lexicon(list(pieces), sparse.identity(len(pieces), format="csr")[ids])
             for part, forms in zip(parts, lexicon.forms(parts), strict=True):
@@ -253,26 +255,34 @@ def looked_up(guess: Guess) -> Any:
 
 
 # A regular expression can take for ever, and only another process can be stopped on every system.
+# The marks around a match are left out, unless the rule needs them or a bracket would be left open.
+_AROUND = ".,;:!?()[]<>\"'“”‘’«»。、"
 _SEARCH = """import json, re, sys
-pattern, part, tail, texts = json.load(sys.stdin)
-search = re.compile(pattern).finditer
-parts = ((row, p.start(), p[0]) for row, text in enumerate(texts) for p in re.finditer(part, text))
-found = ((row, at + m.start(), m[0]) for row, at, stretch in parts for m in search(stretch))
-print([[row, start, start + len(match.rstrip(tail))] for row, start, match in found])"""
+pattern, part, marks, texts = json.load(sys.stdin)
+rule = re.compile(pattern)
+for row, text in enumerate(texts):
+    for stretch in re.finditer(part, re.sub(r"[\\xa0\\u202f]", " ", text)):
+        for match in rule.finditer(stretch[0]):
+            bare = match[0].strip(marks)
+            name = bare if rule.fullmatch(bare) and bare.count("(") == bare.count(")") else match[0]
+            start = stretch.start() + match.start() + match[0].index(name)
+            print(row, start, start + len(name))"""
 
 
 def _searched(entry: str, texts: list[str], for_names: bool) -> list[list[int]]:
     """Each match's text, start and end. It is of whole tokens, or for names of whole words."""
     parts: Any = re.fullmatch(r"(?s)/((?:\(\?[a-z]+\))*)\^?(.*?)(?:(?<!\\)\$)?/", entry)
     flags, body = parts.groups()
-    edge = rf"(?!(?<={IN_TOKEN}){IN_TOKEN})"
+    edge, marks = rf"(?!(?<={IN_TOKEN}){IN_TOKEN})", ""
     if for_names:  # 3.14 is one word
-        edge = rf"(?!(?<={IN_WORD}){IN_WORD}|(?<=\d)[.,]\d|(?<=\d[.,])\d)"
-    part = ".+" if re.search(r" |\\s", body) else r"\S+"  # so that .* stays within a token
-    job = json.dumps([f"{flags}{edge}(?:{body}){edge}", part, ".,;:!?" * for_names, texts])
-    command, seconds = [sys.executable, "-I", "-S", "-c", _SEARCH], 3 + len(job) / 500_000
+        edge, marks = rf"(?!(?<={IN_WORD}){IN_WORD}|(?<=\d)[.,]\d|(?<=\d[.,])\d)", _AROUND
+    has_space = re.search(r" |\\s", re.sub(r"\[\^.*?\]", "", body))  # or .* stays within a token
+    body += "\n" * ("x" in flags)  # which ends any comment
+    job = [f"{flags}{edge}(?:{body}){edge}", ".+" if has_space else r"\S{1,1000}", marks, texts]
+    command, seconds = [sys.executable, "-I", "-S", "-c", _SEARCH], 3 + sum(map(len, texts)) / 5e5
     try:
-        return json.loads(subprocess.check_output(command, input=job.encode(), timeout=seconds))
+        found = subprocess.check_output(command, input=json.dumps(job).encode(), timeout=seconds)
+        return np.array(found.split(), int).reshape(-1, 3).tolist()
     except subprocess.TimeoutExpired:
-        remedy = r"write it with no repeat inside a repeat: [\w.]+ and not (\w+\.?)+"
+        remedy = r"put no repeat inside another, and bound each: [\w.]{1,60} and not (\w+\.?)+"
         raise InputError(f"the rule {entry:.200} takes too long to match", remedy) from None

@@ -100,28 +100,35 @@ class Tagger:
 
     def _tidied(self, tokens: list[tuple[str, Guess]], labels: list[Any]) -> list[Any]:
         """One text's labels, with each name inside its sentence and free of punctuation."""
-        known = self._fit.family.vocabulary
+        words, known = [word for word, _ in tokens], self._fit.family.vocabulary
+        is_taught = len(self._model.learnt) > 0
         for t, (word, guess) in enumerate(tokens):
-            if not guess and _ends_sentence(tokens[t - 1][0], word):
-                labels[t] = None
-            elif guess and not (len(self._model.learnt) and _case(tokens, t) in known):
-                # Only examples may overrule the list. The context chooses among its fields.
-                is_allowed = any(share and y == labels[t] for y, share in guess)
-                labels[t] = labels[t] if is_allowed else looked_up(guess)
-            is_beside = t and field_of(labels[t - 1]) == field_of(labels[t])
-            if is_beside and word.strip().isdigit() != tokens[t - 1][0].strip().isdigit():
-                labels[t] = field_of(labels[t])  # a number is part of its neighbour: June 5
+            allowed = [y for y, share in guess if share]
+            if not guess:
+                may_be_new = is_taught or field_of(labels[t]) in self._rules.open_fields
+                if not may_be_new or _ends_sentence(words[t - 1], word):
+                    labels[t] = None
+            elif labels[t] not in allowed:  # only examples may overrule the list, and never a veto
+                may_differ = is_taught and allowed and _case(tokens, t) in known
+                labels[t] = labels[t] if may_differ else looked_up(guess)
         tidied: list[Any] = [None] * len(labels)
+        start = 0
         for first, last, field in spans.runs(labels):
-            if kept := [t for t in range(first, last) if tokens[t][1] or _is_word(tokens[t][0])]:
-                tidied[kept[0] : kept[-1] + 1] = [Opening(field)] + [field] * (kept[-1] - kept[0])
+            if kept := [t for t in range(first, last) if tokens[t][1] or _is_word(words[t])]:
+                first, last = kept[0], kept[-1] + 1
+                is_beside = field_of(tidied[first - 1]) == field and words[first - 1][-1] == " "
+                if not is_beside or _is_number(words[start:first]) == _is_number(words[first:last]):
+                    start = first  # or else a bare number joins its neighbour, as in June 5
+                tidied[start:last] = [Opening(field)] + [field] * (last - start - 1)
         return tidied
 
     def _unlisted(self, pool: Pool, matches: list[Match]) -> dict[Any, dict[str, int]]:
         listed, found = {match.tokens for match in matches}, defaultdict[Any, Counter](Counter)
+        spelling: dict[str, str] = {}
         for first, last, field in spans.runs([*chain(*self._tagged(pool, matches))]):
             if range(first, last) not in listed:
-                found[field][pool.text_of(range(first, last))] += 1
+                name = pool.text_of(range(first, last))
+                found[field][spelling.setdefault(name.casefold(), name)] += 1
         return {field: dict(found[field].most_common()) for field in self.fields_}
 
     def evaluate(self, texts: Iterable[Any], labels: Iterable[Any]) -> list[spans.Scores]:
@@ -319,7 +326,7 @@ def _carried(labels: list[Any]) -> list[Any]:
 
 # Names in running text: most tokens are outside, and a name's first token has its own label
 
-GUESS_WORTH = 10  # labelled tokens
+GUESS_WORTH, OUTSIDE_WORTH = 10, 1000  # in labelled tokens: that one is a name, or that it is none
 GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
 
 
@@ -344,6 +351,10 @@ def _is_word(token: str) -> bool:
     return unicodedata.category(token[0])[0] != "P" or token[0] in "#%@"
 
 
+def _is_number(words: list[str]) -> bool:
+    return len(words) == 1 and words[0].strip().isdigit()
+
+
 def _ends_sentence(before: str, token: str) -> bool:
     is_abbreviation = token[0] == "." and len(before) < 3 and before.istitle()
     return bool(re.match(r"[.!?…؟।]\s|[¶。！？]", token)) and not is_abbreviation
@@ -358,7 +369,10 @@ def _of_names(pool: Pool, matches: list, forms: list, labels: list, given: Given
     family = m.CRF(_with_guesses(pool, matches), labels, _name_features)
     known = [m.labeled_example(family, row, own) for row, own in given.items() if own]
     truth = {pool.starts[row] + t: y for row, own in given.items() for t, y in enumerate(own)}
-    matches = [*matches, *forms, *_like_listed(pool, pool.guesses(matches + forms))]
+    of_listed = [truth[own[0]] for own, rule in matches if own[0] in truth and rule.share]
+    if of_listed.count(None) > len(of_listed) / 2 + 2:
+        warn("the examples leave most listed names unmarked: leave out texts that nobody labelled")
+    matches = [*matches, *forms, *_like_listed(pool, matches + forms)]
     alike = defaultdict[tuple[Guess, str], set[int]](set)
     for t, guess in enumerate(pool.guesses(matches)):
         alike[guess, _case(family.tokens, t)].add(t)  # listed names stay apart from guessed ones
@@ -366,14 +380,15 @@ def _of_names(pool: Pool, matches: list, forms: list, labels: list, given: Given
     for (guess, _), tokens in alike.items():
         votes: Any = Counter(truth[t] for t in tokens if t in truth)
         for label, share in *guess, (None, 1 - sum(share for _, share in guess)):
-            votes[label] += GUESS_WORTH * share
+            votes[label] += share * (GUESS_WORTH if guess else OUTSIDE_WORTH)
         shares = {label: count / votes.total() for label, count in votes.items() if count}
         # The names that were missed are about as many as those found, however long the text is.
         noise: m.Noise = m.Gaussian(error * (len(tokens) if guess else len(matches) + 1))
         if not given and len(shares) == 1:  # with nothing to correct it, the guess is the label
             shares, noise = {label: 0 for label in labels if label not in shares}, m.EXACT
         if unlabeled := tokens - truth.keys():
-            known.append(m.labeled_predicate(family, unlabeled, shares, noise=noise))
+            measured = m.labeled_predicate(family, unlabeled, shares, noise=noise)
+            known.append(measured._replace(name="what the list and the examples say of names"))
     return family, known
 
 
@@ -384,10 +399,11 @@ MOST_USES = 5  # of a word, that teach in full; or a few common ones would teach
 CLEAR, LEAST_LIKENESS = 0.8, 0.45  # where 1 is the likeness of a usual listed name
 
 
-def _like_listed(pool: Pool, guesses: list[Guess]) -> Iterator[Match]:
-    listed = list(map(looked_up, guesses))
+def _like_listed(pool: Pool, matches: list[Match]) -> Iterator[Match]:
+    listed = list(map(looked_up, pool.guesses(matches)))
+    open_fields = {rule.field for _, rule in matches if not rule.exact}
     fields = list(dict.fromkeys([None, *map(field_of, listed)]))
-    if len(fields) < 2:
+    if not open_fields.intersection(fields):
         return
     common = {_bare(word) for word in pool.words if word.islower()} | text.STOP_WORDS
     texts = zip(pool.starts, pool.by_text(pool.words), pool.by_text(listed), strict=False)
@@ -399,7 +415,9 @@ def _like_listed(pool: Pool, guesses: list[Guess]) -> Iterator[Match]:
     # A list that has most of the clear cases is nearly whole, so a new name must be clearer.
     is_clear = likeness > CLEAR
     coverage = (is_clear[y > 0].sum(axis=0) + 1) / (is_clear.sum(axis=0) + 2)
-    surplus = likeness - np.maximum(LEAST_LIKENESS, 0.9 * coverage)
+    surplus = likeness * [field in open_fields for field in fields[1:]] - np.maximum(
+        LEAST_LIKENESS, 0.9 * coverage
+    )
     new = np.flatnonzero((y == 0) & (surplus.max(axis=1) > 0))
     rules = {names[i]: Rule(fields[1 + surplus[i].argmax()]) for i in new}
     yield from (Match(tokens, rules[use[1]]) for tokens, use in places if use[1] in rules)
@@ -429,7 +447,7 @@ def _uses(start: int, words: list[str], listed: list, fields: list, common: set)
     for t, (before, label) in enumerate(zip(["¶", *words], listed, strict=False)):
         if before[0] in '.!?"¶' and _bare(words[t]) in common:  # that capital tells nothing
             words[t] = words[t].lower()
-        y = fields.index(field_of(label)) or -words[t][0].isupper()  # -1 for other capitals
+        y = -1 if label is None and words[t][0].isupper() else fields.index(field_of(label))
         goes_on = not isinstance(label, Opening) if y > 0 else y < 0 and before[-1] == " "
         labels.append(y if goes_on else Opening(y))
     units = [(a, b, max(y, 0), " ".join(map(_bare, words[a:b]))) for a, b, y in spans.runs(labels)]

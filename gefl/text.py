@@ -466,6 +466,7 @@ _TOKEN = re.compile(rf"[{_UNSPACED}][^\w\s]*|{IN_TOKEN}+")
 # re's \w lacks combining marks, so this one searches a copy of the text with ANY for each.
 _NAME_TOKEN = re.compile(rf"(?!{ANY})({IN_WORD}+(?:(?<=n)['’]t\b)?|&#?\w+;|\S{ANY}*)\s?")
 _MARKS = _Table(lambda c: ANY if unicodedata.category(c) in ("Mn", "Mc", "Me", "Cf") else c)
+_BLOCK = re.compile(r"</?(br|div|h\d|li|p|t[dhr])\b", re.IGNORECASE)
 
 
 def letter_tokens(text: str, digits: bool = False) -> list[str]:
@@ -513,10 +514,11 @@ def tagger_tokens(text: str) -> Tokens:
 
 
 def name_tokens(text: str) -> Tokens:
-    """Words and lone marks, each with any space after it. A blank line is ¶, and a tag nothing."""
-    text = _MARKUP.sub(lambda tag: " " * len(tag[0]), text.replace("\u200b", " "))
-    text = re.sub(r"\n(?=[^\S\n]*\n)", "¶", text)
-    found = list(_NAME_TOKEN.finditer(text.translate(_MARKS)))
+    """Words and lone marks, each with any space after it. A paragraph ends in ¶; a tag is space."""
+    text = _MARKUP.sub(lambda tag: ("¶" if _BLOCK.match(tag[0]) else "").ljust(len(tag[0])), text)
+    text = re.sub(r"\n(?=[^\S\n]*\n)", "¶", re.sub("[\u200b\u200e\u200f]", " ", text))
+    plain = _ENTITY.sub(lambda e: "e" * len(e[0]) if html.unescape(e[0]).isalpha() else e[0], text)
+    found = list(_NAME_TOKEN.finditer(plain.replace("\u02bc", "'").translate(_MARKS)))
     return Tokens([text[one.start() : one.end()] for one in found], [one.span(1) for one in found])
 
 

@@ -6,6 +6,7 @@ import string
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,6 +65,15 @@ def write_lines(path, records):
         (r"/[\w.]+@[\w.]+/", "Write to a.b@example.org.", ["a.b@example.org"]),
         (r"/[A-Z]\d \d[A-Z]{2}/", "At N1 9GU, not XN1 9GU.", ["N1 9GU"]),
         (r"june, /\d\d?/", "On June 5, or 6 June.", ["June 5", "6 June"]),
+        ("pixel 8, ipad", "Pixel 8 iPad Pixel 8", ["Pixel 8", "iPad", "Pixel 8"]),
+        (r"/\$\d/", "It is $5 $6", ["$5", "$6"]),
+        (r"/\S+@\S+/", "Ask (a@b.org), or <c@d.org>.", ["a@b.org", "c@d.org"]),
+        (r"/[A-Z]\.[A-Z]\./, /\(?\d+\)? \d+/", "U.S. at (020) 1.", ["U.S.", "(020) 1"]),
+        (r"/(?x)\d+#digits/, /[^\s]+@.*/", "Send 12 to a@b now", ["12", "a@b"]),
+        (r"/\d €/", "For 8\xa0€.", ["8\xa0€"]),
+        ("olive oil", "<li>olive</li><li>oil</li> or olive oil", ["olive oil"]),
+        ("café, oslo", "A caf&eacute; at l\u02bcOslo\u200f.", ["caf&eacute;", "Oslo"]),
+        ("bean, rome", "Beans, peas, a pea, and a bean, by Romans.", ["Beans", "bean"]),
         ("apple, -apple pie", "An apple, and an apple pie.", ["apple"]),
     ],
 )
@@ -110,6 +120,14 @@ def test_names_that_stand_where_listed_ones_do_are_found_and_reported(command):
     reported = ", ".join(f"{name} {count}" for count, name in counts[::-1])
     assert f"city: names found that are not in the list: {reported}\n" in said
     assert Tagger.load("m.npz").predict(texts) == truth
+
+
+def test_a_list_of_quoted_names_or_of_regular_expressions_is_only_looked_up():
+    texts, _ = trips()
+    for entries in [f'"{name}"' for name in LISTED], [f"/{'|'.join(LISTED)}/"]:
+        tagger = Tagger({"city": entries, "other": []}).fit(texts)
+        found = tagger.predict([*texts, "We flew to Tromsø again."])
+        assert {span.text for own in found for span in own} == set(LISTED)
 
 
 def test_a_list_of_names_without_a_catch_all_gets_a_warning(command):
@@ -159,6 +177,33 @@ def test_examples_overrule_the_list():
     labels = [[(4, text.index(" is"), "flower")] if " is" in text else [] for text in texts]
     tagger = Tagger({"flower": "rose, tulip", "other": []}).fit(texts, labels)
     assert list(map(len, tagger.predict(["The rose is z.", "Then z rose again."]))) == [1, 0]
+
+
+def test_examples_never_overrule_a_veto():
+    texts, truth = trips(60)
+    tagger = Tagger({"city": [*LISTED, "-Bergen"], "other": []}).fit(texts, truth)
+    found = {span.text for own in tagger.predict(texts) for span in own}
+    assert found == {*LISTED, "La Paz"}
+
+
+@pytest.mark.filterwarnings("ignore:contradictory")
+def test_texts_that_nobody_labelled_are_noticed_among_the_examples():
+    texts, truth = trips(60)
+    with pytest.warns(UserWarning, match="leave most listed names unmarked"):
+        Tagger({"city": LISTED, "other": []}).fit(texts, truth[:10] + [[]] * 50)
+
+
+def test_a_field_named_by_numpy_has_the_same_features():
+    texts, truth = trips(20)
+    kinds = "city", np.str_("city")
+    one, other = (Tagger({name: LISTED, "other": []}).fit(texts, truth) for name in kinds)
+    assert one._model.features == other._model.features
+
+
+def test_blank_texts_get_a_message(command):
+    Path("docs.csv").write_text('text\n" "\n')
+    Path("words.txt").write_text("city: oslo\nother:")
+    assert "no rule matches" in command("train docs.csv --words words.txt --spans -o m.npz", 1).err
 
 
 def test_listed_names_stay_apart_unless_examples_join_them():
