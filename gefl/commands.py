@@ -352,11 +352,11 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
     if not options.by:
-        return {"model": fitted, "texts": _texts(options), "checked": checked}
+        return dict(model=fitted, texts=(row.text for row in _documents(options)), checked=checked)
     rows, again = tee(row for row in _documents(options) if row.text.strip())
     texts = (answers.Filed.of(row.text, id=row.id) for row in rows)
     groups = by_columns(again, options.by, options.day_first, options.docs)
-    return {"model": fitted, "texts": texts, "checked": checked, "groups": groups}
+    return dict(model=fitted, texts=texts, checked=checked, groups=groups)
 
 
 # Labelling words
@@ -364,7 +364,7 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
 
 def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
-    adviser = labeling.Adviser(_texts(options), options.seed)
+    adviser = labeling.Adviser((row.text for row in _documents(options)), options.seed)
     if options.themes:
         themes = adviser.themes(words, labeling.THEMES if options.count is None else options.count)
         rows = [(theme.documents, ", ".join(theme.words), theme.example) for theme in themes]
@@ -542,10 +542,6 @@ def _documents(options: Options, required: bool = True, filled: bool = False) ->
     if first and uses_labels and files.column_key(label_column or "label") == "label":
         checking.warn_of_own_output(first[0], options.docs)
     return progress.of(chain(first, found))
-
-
-def _texts(options: Options) -> Iterator[str]:
-    return (document.text for document in _documents(options))
 
 
 def _read_checked(options: Options, labels: Labels) -> list[tuple[str, Any]]:

@@ -29,8 +29,8 @@ _FIND = "SELECT ?, vector FROM vectors WHERE key = ? AND length(vector) = ?"
 class Encoder:
     """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed."""
 
-    def __init__(self, source: Source, probe: Array | None = None, verbose: bool = False) -> None:
-        self.function = source if callable(source) else None
+    def __init__(self, source: Source, probe: Any = None, verbose: bool = False) -> None:
+        self.function: Any = source if callable(source) else None
         self.name = None if callable(source) else os.fspath(source)
         if self.name and os.path.isdir(self.name):
             self.name = os.path.abspath(self.name)
@@ -41,7 +41,6 @@ class Encoder:
         """A unit vector for each text."""
         if self.probe is None or not self.name or os.path.isdir(self.name):
             self._verify()  # a model from the hub is spared loading while the cache has every text
-        assert self.probe is not None
         # In order of length, which saves padding, and makes the batches the same in any order.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
         vectors = np.empty((len(distinct), self.probe.shape[1]), np.float32)
@@ -86,7 +85,6 @@ class Encoder:
         self.verified = True
 
     def _encode(self, texts: list[str]) -> Array:
-        assert self.function
         readable = [text.encode(errors="replace").decode() for text in texts]
         vectors = np.asarray(self.function(readable), np.float32)
         like = vectors if self.probe is None or texts is PROBES else self.probe
@@ -97,7 +95,7 @@ class Encoder:
 
     def _run_on_cache(self, statement: str, arguments: Iterable[Any]) -> Iterator[Any]:
         """The cache is an SQLite file for each encoder, with vectors by their text's hash alone."""
-        if not self.has_cache or self.probe is None:
+        if not self.has_cache:
             return
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
         identity = _hash(f"{self.name} {np.round(self.probe[:, :16], 3).tolist()}").hex()

@@ -1,7 +1,4 @@
-"""What a random sample says of a collection, and the signs that a sample is not one.
-
-docs/checking.md and docs/groups.md explain the estimates, and their constants.
-"""
+"""What a random sample says of a collection, and the signs that a sample is not one."""
 
 import math
 from typing import Any
@@ -23,7 +20,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     """Rows of shares, lows and highs. Survey sampling's regression estimate is t̄ - β x̄.
 
     `truth` is t, and `x` is a model's probability less its mean over all documents: both (n, L).
-    The interval is Wilson's, for a plain sample of the `size` that would be as precise.
+    The interval is Wilson's, for a plain sample as precise. docs/checking.md has the formulas.
     """
     n = len(truth)
     t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)

@@ -325,7 +325,7 @@ _OPTIONAL |= {"forms": {str: [str]}, "documents": int}  # which version 1 lacks
 class SpanModel(NamedTuple):
     """All that a Tagger knows once it is fitted."""
 
-    fields: list[Any]  # the CRF's labels, the catch-all among them
+    fields: list[Any]  # the catch-all among them
     matches: dict[Any, dict[str, int]]  # for each field, its rules and the tokens that they cover
     features: list[str]
     theta: Array  # as a CRF of sequences.py has it

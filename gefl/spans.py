@@ -172,7 +172,7 @@ class Rule(NamedTuple):
     word: str = ""  # empty for a regular expression
     share: float = 1  # of its matches that are taken to be in its field
     strength: float = 1
-    exact: bool = True
+    exact: bool = True  # a field whose rules all are so is not open to unlisted names
 
 
 class Match(NamedTuple):
@@ -200,7 +200,7 @@ class Rules:
         spelling = {class_key(name): np.array(name).item() for name in reversed(self.words)}
         listed = ((spelling[class_key(y)], entry) for y, own in self.words.items() for entry in own)
         self.all = [_rule(*pair) for pair in dict.fromkeys(listed)]
-        self.open_fields = {rule.field for rule in self.all if not rule.exact}  # to unlisted names
+        self.open_fields = {rule.field for rule in self.all if rule.share and not rule.exact}
         self.matcher = Matcher([rule.word for rule in self.all])
 
     def matches(self, pool: Pool) -> list[Match]:

@@ -383,7 +383,7 @@ def _of_names(pool: Pool, matches: list, forms: list, labels: list, given: Given
             votes[label] += share * (GUESS_WORTH if guess else OUTSIDE_WORTH)
         shares = {label: count / votes.total() for label, count in votes.items() if count}
         # The names that were missed are about as many as those found, however long the text is.
-        noise: m.Noise = m.Gaussian(error * (len(tokens) if guess else len(matches) + 1))
+        noise: m.Noise = m.Gaussian(error * max(len(tokens if guess else matches), 5))
         if not given and len(shares) == 1:  # with nothing to correct it, the guess is the label
             shares, noise = {label: 0 for label in labels if label not in shares}, m.EXACT
         if unlabeled := tokens - truth.keys():
@@ -401,7 +401,7 @@ CLEAR, LEAST_LIKENESS = 0.8, 0.45  # where 1 is the likeness of a usual listed n
 
 def _like_listed(pool: Pool, matches: list[Match]) -> Iterator[Match]:
     listed = list(map(looked_up, pool.guesses(matches)))
-    open_fields = {rule.field for _, rule in matches if not rule.exact}
+    open_fields = {rule.field for _, rule in matches if rule.share and not rule.exact}
     fields = list(dict.fromkeys([None, *map(field_of, listed)]))
     if not open_fields.intersection(fields):
         return
@@ -415,9 +415,8 @@ def _like_listed(pool: Pool, matches: list[Match]) -> Iterator[Match]:
     # A list that has most of the clear cases is nearly whole, so a new name must be clearer.
     is_clear = likeness > CLEAR
     coverage = (is_clear[y > 0].sum(axis=0) + 1) / (is_clear.sum(axis=0) + 2)
-    surplus = likeness * [field in open_fields for field in fields[1:]] - np.maximum(
-        LEAST_LIKENESS, 0.9 * coverage
-    )
+    likeness *= [field in open_fields for field in fields[1:]]
+    surplus = likeness - np.maximum(LEAST_LIKENESS, 0.9 * coverage)
     new = np.flatnonzero((y == 0) & (surplus.max(axis=1) > 0))
     rules = {names[i]: Rule(fields[1 + surplus[i].argmax()]) for i in new}
     yield from (Match(tokens, rules[use[1]]) for tokens, use in places if use[1] in rules)
