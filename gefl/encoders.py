@@ -94,7 +94,7 @@ class Encoder:
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 
     def _run_on_cache(self, statement: str, arguments: Iterable[Any]) -> Iterator[Any]:
-        """The cache is an SQLite file for each encoder, with vectors by their text's hash alone."""
+        """Runs SQL on this encoder's file of vectors, once for each argument. It holds no text."""
         if not self.has_cache:
             return
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")

@@ -20,7 +20,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     """Rows of shares, lows and highs. Survey sampling's regression estimate is t̄ - β x̄.
 
     `truth` is t, and `x` is a model's probability less its mean over all documents: both (n, L).
-    The interval is Wilson's, for a plain sample as precise. docs/checking.md has the formulas.
+    The interval is Wilson's, for an equally precise plain sample. See docs/checking.md.
     """
     n = len(truth)
     t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)
@@ -38,7 +38,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
 
 
 def _slopes(t: Array, d: Array) -> Array:
-    """β. The ¼ holds it near 1 where few rows tell it."""
+    """Each class's slope β of the truth on the model. The ¼ holds it near 1 if rows are few."""
     return (((t * d).sum(axis=0) + 0.25) / ((d * d).sum(axis=0) + 0.25)).clip(0, 1)
 
 
@@ -107,7 +107,7 @@ def _predicted(truth: Array, x: Array) -> Array:
 
 
 def _worth(errors: Array, drifts: Array, n: Array) -> float:
-    """k for the share, from 30 at first: the errors' variance within groups over that between."""
+    """How many checked rows the prediction counts as, k. It is 30 until the errors show more."""
     within = (errors**2).sum() / len(errors) + 1e-9
     between = (drifts**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
     evidence = len(errors) - (n**2).sum() / len(errors)

@@ -583,7 +583,7 @@ class Part:
         return theta, report.converged
 
     def support(self, hard: Sequence[Measurement]) -> tuple[Array, Array]:
-        """-∞ where a label is ruled out; and true for an example with one left for each token."""
+        """Scores of -∞ for the labels that `hard` rules out; and which examples it labels fully."""
         support = np.zeros(self.shape)
         support.ravel()[self.stack(hard).indices] = -np.inf
         of_labels = support[: len(self.tokens), : len(self.pool.labels)]

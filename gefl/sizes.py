@@ -76,8 +76,8 @@ def _sharp_shares(scores: Array) -> Array:
 # have no listed word, the unmatched ones, and EM decides only which those are. The quota is the
 # larger of two estimates, which docs/few-words.md derives: of a cluster, and of scattered texts.
 
-LEVELS = np.array([0.2, 0.35, 0.5])  # 1 - f, with f and g as in `mixture_share`
-BY_CHANCE = 0.7  # g / f if none is on topic, among many classes: any text is near one of them
+LEVELS = np.array([0.2, 0.35, 0.5])  # shares of the matched documents that fit below each level
+BY_CHANCE = 0.7  # `mixture_share` if none is on topic: any text is near one of many classes
 MOST_ON_TOPIC = 0.94  # of the unmatched, or a user who names a catch-all would find it empty
 LEAST_COVERAGE = 0.1  # with fewer matched, they are the classes' very centres, and fit too well
 # The least share of their classes' texts that the words plausibly match, by the number of classes.
@@ -152,7 +152,7 @@ def _above(value: float, level: float) -> float:
 
 
 def mixture_share(fit: Array, unmatched: Array) -> float:
-    """g / f, where a share f of the matched documents fit above a level, and g of the others."""
+    """The share of the unmatched documents that fit as well as the matched ones do."""
     in_order = unmatched[np.argsort(fit, kind="stable")]
     matched_below, unmatched_below = np.cumsum(1 - in_order), np.cumsum(in_order)
     places = np.searchsorted(matched_below, LEVELS * matched_below[-1])

@@ -153,7 +153,7 @@ class Pool:
         return [items[first:last] for first, last in pairwise(self.starts)]
 
     def guesses(self, matches: list["Match"]) -> list[Guess]:
-        """What the matches say of each token. Where they overlap, the longest wins."""
+        """Each token's likely labels, by the rules that match it. The longest match wins."""
         rivals = defaultdict[range, list[Rule]](list)
         for tokens, rule in matches:
             rivals[tokens].append(rule)
@@ -172,7 +172,7 @@ class Rule(NamedTuple):
     word: str = ""  # empty for a regular expression
     share: float = 1  # of its matches that are taken to be in its field
     strength: float = 1
-    exact: bool = True  # a field whose rules all are so is not open to unlisted names
+    exact: bool = True  # it takes no other forms. A field of only such rules gets no new names
 
 
 class Match(NamedTuple):
@@ -214,7 +214,7 @@ class Rules:
         return found
 
     def other_forms(self, pool: Pool, matches: list[Match]) -> Iterator[Match]:
-        """Further matches, in the forms that a classifier takes. A proper name stays one."""
+        """Matches of words in other forms: tomatoes for tomato, but not Roman for Rome."""
         taken = {match.tokens for match in matches}
         for tokens, rule in self._of_words(pool, in_any_form=True):
             written = pool.text_of(tokens)
@@ -270,7 +270,7 @@ for row, text in enumerate(texts):
 
 
 def _searched(entry: str, texts: list[str], for_names: bool) -> list[list[int]]:
-    """Each match's text, start and end. It is of whole tokens, or for names of whole words."""
+    """A regular expression's matches of whole tokens or words, as (text's row, start, end)."""
     parts: Any = re.fullmatch(r"(?s)/((?:\(\?[a-z]+\))*)\^?(.*?)(?:(?<!\\)\$)?/", entry)
     flags, body = parts.groups()
     edge, marks = rf"(?!(?<={IN_TOKEN}){IN_TOKEN})", ""

@@ -326,7 +326,7 @@ def _carried(labels: list[Any]) -> list[Any]:
 
 # Names in running text: most tokens are outside, and a name's first token has its own label
 
-GUESS_WORTH, OUTSIDE_WORTH = 10, 1000  # in labelled tokens: that one is a name, or that it is none
+GUESS_WORTH, OUTSIDE_WORTH = 10, 1000  # labelled tokens that a name's guess, or none, counts as
 GUESS_ERROR, HALF_TRUST = 0.05, 1000  # so many labelled tokens double the error
 
 
@@ -342,7 +342,7 @@ def _name_features(tokens: Sequence[tuple[str, Guess]], t: int) -> list[str]:
 
 
 def _case(tokens: Sequence[tuple[str, Guess]], t: int) -> str:
-    """What the list says of a listed token, and of the one before."""
+    """A feature for the list's guess at a token, with any listed field just before it."""
     before = tokens[t - 1][1] if t else ()
     return f"{tokens[t][1]} after {field_of(looked_up(before))}" if tokens[t][1] else "unlisted"
 
@@ -423,11 +423,11 @@ def _like_listed(pool: Pool, matches: list[Match]) -> Iterator[Match]:
 
 
 def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
-    """Each name's mean p(field | context), by a model that never saw it, over the usual one."""
+    """How well each use's word fits each field by its contexts alone; 1 for a listed name."""
     uses = text.selection(names, text.numbered(sorted(set(names))), len(names))
     n_uses = (uses @ uses.sum(axis=0))[:, None]
     targets, p = listed * np.minimum(1, MOST_USES / n_uses), np.zeros(listed.shape)
-    for is_held in uses.indices % 4 == np.arange(4)[:, None]:
+    for is_held in uses.indices % 4 == np.arange(4)[:, None]:  # no model scores its own words
         term = gefl.likelihood_term(targets * ~is_held[:, None])
         theta = gefl.train_or_warn(X, term, listed.shape[1], tol=1e-2)
         p[is_held], _ = kernels.class_probabilities(gefl.scores_of(X[is_held], theta))
