@@ -46,7 +46,9 @@ def _words_alone(task: Task, seed: int) -> list[float]:
 @cache
 def loaded(name: str) -> Encoder:
     """The encoder, which is loaded once for all the fits."""
-    return Encoder(name, verbose=True)
+    encoder = Encoder(name)
+    encoder.verbose = True
+    return encoder
 
 
 def vectors_of(task: Task, encoder: Encoder) -> Array:

@@ -195,7 +195,8 @@ def train(
         raise ValueError("several labels go with neither the paper's recipe nor proportions")
     words, encoder, say = word_list(options.words), options.encoder, Progress(options.verbose)
     if encoder is not None and not isinstance(encoder, Encoder):
-        encoder = Encoder(encoder, verbose=options.verbose)
+        encoder = Encoder(encoder)
+        encoder.verbose = options.verbose
     texts = list(say.of(within_limits(texts, len(words))))
 
     # 1. Words become constraints, and labels become numbers.
@@ -217,6 +218,8 @@ def train(
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
     of_classes = encoder.of_classes(words, constraints.classes, catch_all) if encoder else None
+    if encoder:
+        encoder.warn_of_cuts(reader.plain(texts))
     corpus = _Corpus(texts, counted, presence, vectors, of_classes, options, settings, say)
 
     # 3. The words alone show whether a sample is a random one. Shares will rest on them too.

@@ -1,11 +1,16 @@
 """Sentence encoders: from a name or a function to vectors, with progress and a cache on disk."""
 
 import hashlib
+import json
 import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,39 +27,45 @@ __all__: list[str] = []
 Encode = Callable[[list[str]], Any]
 Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
-BATCH = 256
-_FIND = "SELECT ?, vector FROM vectors WHERE key = ? AND length(vector) = ?"
+DRIFT = 0.06  # the squared distance that a probe may move. Rounding to int8 moves it by 0.02
+BATCH, MAX_CACHE = 256, 2e9  # texts; bytes
 
 
 class Encoder:
-    """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed."""
+    """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed.
 
-    def __init__(self, source: Source, probe: Any = None, verbose: bool = False) -> None:
+    A model reads the first `length` tokens of a text. One from the hub has a `revision`.
+    """
+
+    def __init__(self, source: Source, probe: Any = None, length: int = 0, revision: str = ""):
         self.function: Any = source if callable(source) else None
-        self.name = None if callable(source) else os.fspath(source)
-        if self.name and os.path.isdir(self.name):
-            self.name = os.path.abspath(self.name)
-        self.probe, self.verified, self.verbose = probe, False, verbose
+        name = "" if callable(source) else os.fspath(source)
+        self.name = os.path.abspath(name) if os.path.isdir(name) else name or None
+        self.probe, self.length, self.revision = probe, length, revision
+        self.verified = self.verbose = False
         self.has_cache = bool(self.name) and not os.environ.get("GEFL_NO_CACHE")
 
     def __call__(self, texts: Sequence[str]) -> Array:
         """A unit vector for each text."""
-        if self.probe is None or not self.name or os.path.isdir(self.name):
+        if not self.revision:
             self._verify()  # a model from the hub is spared loading while the cache has every text
         # In order of length, which saves padding, and makes the batches the same in any order.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
-        vectors = np.empty((len(distinct), self.probe.shape[1]), np.float32)
-        is_missing, progress = np.ones(len(distinct), bool), Progress(self.verbose)
-        wanted = ((i, _hash(text), vectors[i].nbytes) for i, text in enumerate(distinct))
-        for i, vector in self._run_on_cache(_FIND, wanted):
-            vectors[i], is_missing[i] = np.frombuffer(vector, "<f4"), False
-        missing = np.flatnonzero(is_missing)
+        identity = f"{self.name} {self.revision} {self.length} {self.probe[:, :16].round(3)}"
+        keys = [_hash(identity + text) for text in distinct]
+        vectors = np.zeros((len(distinct), self.probe.shape[1]), "<f4")
+        find = "SELECT ?, CAST(vector AS BLOB) FROM vectors WHERE key = ? AND length(vector) = ?"
+        wanted = ((i, key, vectors[i].nbytes) for i, key in enumerate(keys))
+        for i, vector in self._run_on_cache(find, wanted):
+            vectors[i] = np.frombuffer(vector, "<f4", vectors.shape[1])
+        is_whole = np.isclose(np.einsum("ij,ij->i", vectors, vectors), 1, 1e-4)  # if not damaged
+        missing, progress = np.flatnonzero(~is_whole), Progress(self.verbose)
         for done in range(0, len(missing), BATCH):
             progress.part("embedding", done, len(missing))
             rows = missing[done : done + BATCH]
             self._verify()
             vectors[rows] = self._encode([distinct[i] for i in rows])
-            entries = ((_hash(distinct[i]), vectors[i].astype("<f4").tobytes()) for i in rows)
+            entries = ((keys[i], vectors[i].tobytes()) for i in rows)
             list(self._run_on_cache("INSERT OR REPLACE INTO vectors VALUES (?, ?)", entries))
         row = {text: i for i, text in enumerate(distinct)}
         return vectors[[row[text] for text in texts]]
@@ -72,14 +83,22 @@ class Encoder:
                 vectors[y] = unit_rows(np.sum(each, axis=0, keepdims=True))[0] + together
         return vectors
 
+    def warn_of_cuts(self, texts: Iterable[str]) -> None:
+        """Tries a text that a fifth are longer than. It is cut if another word changes nothing."""
+        by_length = sorted(texts, key=len)
+        long = by_length[len(by_length) * 4 // 5]
+        if self.length and np.allclose(*self([long, f"{long} zebra"]), atol=1e-6):
+            cut = f"the encoder reads only a text's first {self.length} tokens, and many are longer"
+            warn(f"{cut}; their words all count, but put what matters first, or use no encoder")
+
     def _verify(self) -> None:
         if self.verified:
             return
-        self.function = self.function or _load(str(self.name))
+        if self.name:
+            self.function, self.length, self.revision = _load(self.name, self.length, self.revision)
         found = self._encode(PROBES)
-        if self.probe is None:
-            self.probe = found
-        elif found.shape != self.probe.shape or abs(found - self.probe).max() > 0.01:
+        self.probe = found if self.probe is None else self.probe
+        if found.shape != self.probe.shape or (((found - self.probe) ** 2).sum(1) > DRIFT).any():
             problem = "now gives other vectors than in training: restore it, or train again"
             raise ValueError(f"the encoder {self.name or 'function'} {problem}")
         self.verified = True
@@ -94,15 +113,16 @@ class Encoder:
         return vectors / (np.sqrt((vectors**2).sum(axis=1, keepdims=True)) + 1e-12)
 
     def _run_on_cache(self, statement: str, arguments: Iterable[Any]) -> Iterator[Any]:
-        """Runs SQL on this encoder's file of vectors, once for each argument. It holds no text."""
+        """Runs SQL on the file of vectors, once for each argument. The file holds no text."""
         if not self.has_cache:
             return
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gefl", "vectors")
-        identity = _hash(f"{self.name} {np.round(self.probe[:, :16], 3).tolist()}").hex()
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with closing(sqlite3.connect(home / f"{identity}.sqlite", timeout=60)) as cache, cache:
+            with closing(sqlite3.connect(home / "all.sqlite", timeout=60)) as cache, cache:
                 cache.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+                if (home / "all.sqlite").stat().st_size > MAX_CACHE:
+                    cache.executescript("DELETE FROM vectors; VACUUM")
                 for own in arguments:
                     yield from cache.execute(statement, own)
         except (OSError, sqlite3.Error) as error:
@@ -111,24 +131,108 @@ class Encoder:
             warn(f"the vectors' cache is not used ({error}): {remedy}")
 
 
-def _load(name: str) -> Encode:
+def _hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+# Models, from a folder or the Hugging Face hub. ONNX Runtime or PyTorch runs them.
+
+EXPORTS = "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"
+SETTINGS = "config tokenizer_config sentence_bert_config 1_Pooling/config"  # in JSON; the last wins
+POOLINGS: Any = {"mean": partial(np.mean, axis=0), "max": partial(np.max, axis=0)}
+POOLINGS |= {"cls": lambda states: states[0], "lasttoken": lambda states: states[-1]}
+
+
+def _load(name: str, length: int, revision: str) -> tuple[Encode, int, str]:
+    """A model, with its length and revision. The hub is asked only if the disk will not do."""
+    is_folder = os.path.isdir(name)
+    repos = [name] if is_folder or "/" in name else [f"sentence-transformers/{name}", name]
+    for offline, repo in product([True] if is_folder else [True, False], repos):
+        try:
+            folder = _fetched(repo, "*.json", offline, revision)
+            revision = "" if is_folder else folder.name
+            return *_by_either(repo, folder, length, revision, offline), revision
+        except Exception as error:  # the hub, the files and the runtimes each have their own kinds
+            if isinstance(error, InputError) and (is_folder or not offline):
+                raise
+            cause = str(error).partition("\n")[0]
+    remedy = "give the folder of a sentence-transformers model or ONNX export, or its hub name"
+    raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy)
+
+
+def _fetched(name: str, wanted: str, offline: bool, revision: str = "") -> Path:
+    """A model's folder. The `wanted` files of one on the hub are downloaded, unless `offline`."""
+    if os.path.isdir(name):
+        return Path(name)
+    download = import_extra("huggingface_hub", "onnx", "an encoder").snapshot_download
+    where = {"revision": revision or None, "cache_dir": os.getenv("SENTENCE_TRANSFORMERS_HOME")}
+    return Path(download(name, allow_patterns=wanted, local_files_only=offline, **where))
+
+
+def _by_either(name: str, folder: Path, length: int, revision: str, offline: bool) -> Any:
+    """PyTorch runs a model if it can, and ONNX Runtime otherwise."""
+    files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+    if not offline:
+        files = sys.modules["huggingface_hub"].list_repo_files(name, revision=revision)
+    has_weights = any(file.endswith((".safetensors", "pytorch_model.bin")) for file in files)
+    export = next((file for file in EXPORTS if file in files), None)
+    if not export or (has_weights and find_spec("sentence_transformers")):
+        return _by_torch(name, length, revision=revision or None, local_files_only=offline)
+    original = _fetched(name, f"{export}*", offline, revision)
+    if revision and "modules.json" not in files:  # the settings are with the exported model
+        with suppress(OSError, ValueError, KeyError):
+            original = _fetched(_settings(folder)["_name_or_path"], "*.json", offline)
+    return _by_onnx(folder, export, original, length)
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    paths = filter(Path.exists, (folder / f"{name}.json" for name in SETTINGS.split()))
+    return {key: value for path in paths for key, value in json.loads(path.read_bytes()).items()}
+
+
+def _by_onnx(folder: Path, export: str, original: Path, length: int) -> tuple[Encode, int]:
+    """Each text runs alone. In a batch, int8's rounding would depend on the other texts."""
+    runtime = import_extra("onnxruntime", "onnx", "an ONNX export")
+    told = _settings(original)
+    modes = [key.split("_")[2] for key in told if key.startswith("pooling_mode_") and told[key]]
+    pool = POOLINGS.get("+".join(modes) or str(told.get("pooling_mode", "mean")))
+    if not pool or any(original.glob("*_Dense")):
+        remedy = 'run pip install ".[encoder]", and name the model that was exported'
+        raise InputError("this export lacks the model's last layers", remedy)
+    longest = min(told.get("model_max_length", 512), told.get("max_position_embeddings", 512))
+    length = length or told.get("max_seq_length") or longest
+    tokenizers = import_extra("tokenizers", "onnx", "an ONNX export")
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(length)
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1  # our threads share out the texts
+    session = runtime.InferenceSession(folder / export, options, ["CPUExecutionProvider"])
+
+    def vector(text: str) -> Array:
+        ids = np.array([tokenizer.encode(text[: 100 * length]).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": ids**0, "token_type_ids": 0 * ids}
+        states = session.run(None, {one.name: inputs[one.name] for one in session.get_inputs()})
+        return pool(states[0][0])
+
+    def encode(texts: list[str]) -> list[Array]:
+        with ThreadPoolExecutor(kernels.THREADS) as threads:
+            return list(threads.map(vector, texts))
+
+    return encode, length
+
+
+def _by_torch(name: str, length: int, **where: Any) -> tuple[Encode, int]:
     # In a checkout, our kernels.py and datasets.py would hide Hugging Face's packages.
     path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
     sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
     try:
-        library = import_extra("sentence_transformers", "encoder", "an encoder")
-        import_extra("transformers", "encoder", "an encoder").logging.disable_progress_bar()
-        model = library.SentenceTransformer(name, trust_remote_code=False)
-    except InputError:
-        raise
-    except Exception as error:  # the hub, the files and PyTorch each have their own kinds
-        cause = str(error).partition("\n")[0]
-        remedy = "give a sentence-transformers model's folder, or its name on the hub"
-        raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy) from None
+        library = import_extra("sentence_transformers", "encoder", "a model with no ONNX export")
+        sys.modules["transformers"].logging.disable_progress_bar()
+        model = library.SentenceTransformer(name, trust_remote_code=False, **where)
     finally:
         sys.path[:] = path
-    return lambda texts: model.encode(texts, batch_size=64, show_progress_bar=False)
-
-
-def _hash(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+    if length:
+        model.max_seq_length = length
+    encode = partial(model.encode, batch_size=64, show_progress_bar=False)
+    return encode, model.max_seq_length if isinstance(model.max_seq_length, int) else 0

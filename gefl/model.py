@@ -319,7 +319,7 @@ _CLASSIFIER = {"paper": int | None, "tokens": int, "tokenizer": bool, "vocabular
 _GIVEN = {"words": [(_NAME, [str])], "proportions": [(_NAME, object)], "options": dict}
 _SUMMARY = {"matches": {str: int}, "sizes": [(_NAME, int)], "new_words": [[str]]}
 _OPTIONAL = {"footers": [str], "unseen": {str: [str]}, "encoder": str | None, "learnt": int}
-_OPTIONAL |= {"forms": {str: [str]}, "documents": int}  # which version 1 lacks
+_OPTIONAL |= {"forms": {str: [str]}, "documents": int, "length": int, "revision": str}
 
 
 class SpanModel(NamedTuple):
@@ -358,6 +358,7 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
         arrays |= {"runs": unseen.runs, "run_idf": unseen.idf, "run_theta": unseen.theta}
     if model.encoder:
         header["encoder"], arrays["probe"] = model.encoder.name, model.encoder.probe
+        header["length"], header["revision"] = model.encoder.length, model.encoder.revision
     if len((learnt := model.learnt).keys):
         header["learnt"], arrays["learnt"] = len(learnt.keys), np.array(learnt[:3], np.int64)
         header |= {"exact": True} if learnt.exact_keys else {}
@@ -447,6 +448,8 @@ class Stored:
                 fitted = f"was fitted {'with' if had[what] else 'without'} your own {what}"
                 remedy = f"give TextClassifier.load the same {what} as fit had"
                 raise InputError(f"{self.path} {fitted}", remedy)
+        is_same = source == header.get("encoder")  # one that has moved has no revision
+        as_trained = header.get("length", 0), header.get("revision", "") if is_same else ""
         sizes, matches = dict(header["sizes"]), header["matches"]
         footers = header.get("footers", [])
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
@@ -460,7 +463,7 @@ class Stored:
             classes=list(sizes),
             votes=self._floats("votes"),
             reader=Reader(matches, header["paper"], tokenizer, header["tokens"], footers),
-            encoder=None if source is None else Encoder(source, self.arrays["probe"]),
+            encoder=None if source is None else Encoder(source, self.arrays["probe"], *as_trained),
             weights=self._weights(),
             learnt=self._learnt(len(sizes)) if header.get("learnt") else NOTHING_LEARNT,
             summary=Summary(matches, forms, sizes, header["new_words"], documents),
