@@ -448,6 +448,17 @@ class Estimator:
         tags.input_tags.sparse = True
         return tags
 
+    def get_metadata_routing(self) -> Any:
+        """Asks a pipeline to pass on `labels` and the like, with no call of set_fit_request."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(type(self).__name__)
+        for method in "fit", "score", "predict", "predict_proba", "decision_function":
+            for name in inspect.signature(getattr(self, method)).parameters:
+                if name in ("labels", "checked", "features", "sample_weight"):
+                    getattr(request, method).add_request(param=name, alias=True)
+        return request
+
     def _remember_columns(self, X: Any) -> None:
         vars(self).pop("feature_names_in_", None)
         if names := _column_names(X):
@@ -506,9 +517,10 @@ class GEClassifier(Estimator):
             raise ValueError(
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
-        known = known_labels(labels, n)
         features = {k: [v] if np.isscalar(v) else v for k, v in self.labeled_features.items()}
-        number = self._number_classes(features, known)
+        named = set(() if self.classes is None else self.classes).union(*features.values())
+        known = known_labels(labels, n, named)
+        number = self._number_classes(named | set(known.values()))
         check_memory(X.shape, len(number))
 
         reference = np.zeros((len(features), len(number)))
@@ -546,10 +558,7 @@ class GEClassifier(Estimator):
         check_memory((X.shape[0], 0), len(self.classes_))
         return self._flattened(scores_of(X, self.coef_.T) + self.intercept_)
 
-    def _number_classes(self, features: dict[int, Any], known: dict[int, Any]) -> dict[Any, int]:
-        names = set(known.values()).union(*features.values())
-        if self.classes is not None:
-            names.update(self.classes)
+    def _number_classes(self, names: set[Any]) -> dict[Any, int]:
         if not all(isinstance(name, str) for name in names) and not all(map(_is_whole, names)):
             raise ValueError(
                 "classes must be all strings or all whole numbers; write a distribution as "
@@ -716,8 +725,11 @@ def _check_occurrences(present: Sparse, columns: list[int], required: bool) -> N
         warnings.warn(message, stacklevel=3)
 
 
-def known_labels(labels: Iterable[Any] | None, n_documents: int) -> dict[int, Any]:
-    """{row: class} from one label a document. None, NaN and pandas' NA are gaps."""
+def known_labels(labels: Any, n_documents: int, classes: Iterable[Any] = ()) -> dict[int, Any]:
+    """{row: class} from one label a document. None, NaN and pandas' NA are gaps.
+
+    So is scikit-learn's -1, unless it is among the `classes`, or is the only rival of a lone one.
+    """
     if labels is None:
         return {}
     remedy = "give one for each document, and None where it is unknown"
@@ -730,7 +742,10 @@ def known_labels(labels: Iterable[Any] | None, n_documents: int) -> dict[int, An
     for row, label in known.items():
         if isinstance(label, float) and label.is_integer():  # gaps make pandas' integers floats
             known[row] = int(label)
-    return known
+    names = set(map(str, classes))
+    if "-1" in names or (len(names) == 1 and len(names.union(map(str, known.values()))) == 2):
+        return known
+    return {row: label for row, label in known.items() if str(label) != "-1"}
 
 
 def is_missing(value: Any) -> bool:

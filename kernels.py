@@ -35,9 +35,20 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options.setdefault("fastmath", {"reassoc", "contract"})
     options.update(nogil=True, error_model="numpy")
     try:
-        return numba.njit(cache=True, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:
         return numba.njit(**options)(function)
+    if on_disk := getattr(compiled, "_cache", None):
+        on_disk.load_overload = partial(_load_or_forget, on_disk, on_disk.load_overload)
+    return compiled
+
+
+def _load_or_forget(on_disk: Any, load: Callable[..., Any], *signature: Any) -> Any:
+    """A kernel from Numba's cache. One that is damaged there is compiled again."""
+    try:
+        return load(*signature)
+    except Exception:  # pickle and LLVM have many ways to refuse it
+        return on_disk.flush()
 
 
 # Section 3: the model and the GE term

@@ -9,11 +9,12 @@ from setuptools.command.build_py import build_py
 # Hugging Face's `kernels` has a setuptools plug-in, which must not find our kernels.py instead.
 sys.path = [folder for folder in sys.path if Path(folder).resolve() != Path.cwd().resolve()]
 
-# The file in the checkout: its place in the installed package.
+# A place in the installed package: its file in the checkout.
 INSTALLED = {
-    Path("gefl.py"): Path("__init__.py"),
+    Path("__init__.py"): Path("gefl.py"),
+    Path("__main__.py"): Path("gefl/cli.py"),
     **{Path(name): Path(name) for name in ("kernels.py", "datasets.py", "reproduce.py")},
-    **{path: Path(path.name) for path in [*Path("gefl").glob("*.py"), Path("gefl/report.html")]},
+    **{Path(path.name): path for path in [*Path("gefl").glob("*.py"), Path("gefl/report.html")]},
     **{path: path for path in [*Path("benchmarks").glob("*.py"), *Path("words").iterdir()]},
 }
 
@@ -22,18 +23,13 @@ class BuildPackage(build_py):
     def run(self) -> None:
         if self.editable_mode:  # in the checkout, gefl.py acts as the package
             return
-        for source, place in INSTALLED.items():
+        for place, source in INSTALLED.items():
             target = Path(self.build_lib, "gefl", place)
             self.mkpath(str(target.parent))
             self.copy_file(str(source), str(target))
 
     def get_source_files(self) -> list[str]:
-        return list(map(str, INSTALLED))
+        return list(map(str, INSTALLED.values()))
 
 
-if sys.platform == "win32":  # only an entry point gets an .exe
-    setup(
-        cmdclass={"build_py": BuildPackage}, entry_points={"console_scripts": "gefl=gefl.cli:main"}
-    )
-else:
-    setup(cmdclass={"build_py": BuildPackage}, scripts=["gefl/gefl"])
+setup(cmdclass={"build_py": BuildPackage})

@@ -128,7 +128,7 @@ def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[i
     """The names of the classes of each row that has a label."""
     if several and labels is not None:
         labels = _listed(labels, classes_of(list(words), several))
-    known, number = gefl.known_labels(labels, n_texts), class_numbers(words)
+    known, number = gefl.known_labels(labels, n_texts, words), class_numbers(words)
     filled = {row: label for row, label in known.items() if is_filled(label)}
     named = {row: names_in(label, number, several) for row, label in filled.items()}
     return {row: names for row, names in named.items() if names or several}
@@ -147,6 +147,8 @@ def _listed(labels: Any, classes: list[Any]) -> Any:
         labels = list(labels)
         rows = (row if isinstance(row, list | np.ndarray) else [] for row in labels)
         if not labels or not all(len(row) == len(classes) and {*row} <= {0, 1} for row in rows):
+            return labels
+        if classes == [0, 1] and all(list(row) == classes for row in labels):  # names, not marks
             return labels
     table = np.asarray(labels, float).reshape(len(labels), -1)
     if table.shape[1] != len(classes):

@@ -238,7 +238,8 @@ def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) ->
     """The row's label, unless that says only that it has none. R writes `NA` for a blank."""
     key = class_key(row.label or "")
     is_tally = key.isdecimal() and class_key(row.text) in {*labels.number, "total", "sum"}
-    is_empty = key in missing or (key == "[]" and not labels.multi_label)
+    is_error = re.fullmatch(r"#(n/a|(div/0|null|num|ref|value|spill|calc)!|name\?)", key)  # Excel's
+    is_empty = key in missing or is_error or (key == "[]" and not labels.multi_label)
     if key not in labels.number and (is_empty or is_tally):
         return None
     verdict = dict(row.columns).get("answer")  # of a file from Prodigy
@@ -503,9 +504,9 @@ Rows = Iterator[tuple[Any, ...]]
 class Evaluation:
     """Counts of right and wrong labels. Row 0 of a count is the model's, and 1 the keywords'."""
 
-    def __init__(self, model: Model, documents: Documents, source: str, seed: int, recalls: Array):
+    def __init__(self, model: Model, documents: Documents, source: str, recalls: Array) -> None:
         """`recalls` has the recall that is wanted of each class, or 0."""
-        self.model, self.source, self.seed = model, source, seed
+        self.model, self.source = model, source
         self.recalls, self.wanted = recalls, np.flatnonzero(recalls)
         self.of_wanted: list[Array] = []  # each batch's probabilities and truth, for those classes
         self.labels = Labels(model.classes, model.multi_label)
@@ -535,7 +536,7 @@ class Evaluation:
             with files.located(self.source, _place(document)):
                 row[list(self.labels.numbers(label))] = True
         truth = truth[fresh]
-        guesses = np.array([scored.chosen(), model.voted(scored.present, self.seed)])
+        guesses = np.array([scored.chosen(), model.voted(scored.present)])
         guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, MOST_FOUND)])
         self.true += truth.sum(axis=0)
         self.predicted += guesses.sum(axis=1)

@@ -32,7 +32,7 @@ class TextClassifier(gefl.Estimator):
 
     The first class with no words is the catch-all. `paper` selects the paper's recipe.
     `proportions` maps classes to their shares of the documents. `tokenizer` maps a text to tokens.
-    `encoder` is a sentence-transformers model's name or folder, or a function: texts to vectors.
+    `encoder` is a sentence encoder's name on the hub or folder, or a function: texts to vectors.
     With `multi_label`, each class is decided on its own, and `predict` has a column for each.
     `folds` is for cross-validating a checked sample; 0 saves that time.
     Fitting sets `classes_`, `matches_` (documents for each word), `forms_` (the other forms taken
@@ -90,11 +90,12 @@ class TextClassifier(gefl.Estimator):
         scores = self._score(texts, features).scores
         return scores if self.model_.multi_label else self._flattened(scores)
 
-    def predict_proba(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
-        return self._score(X, features).probabilities()
+    def predict_proba(self, X: Any = None, features: Any = None, texts: Any = None) -> Array:  # type: ignore[override]
+        return self._score(X if texts is None else texts, features).probabilities()
 
-    def predict(self, X: Iterable[Any], features: Any = None) -> Array:  # type: ignore[override]
-        return self._labels(self._score(X, features).chosen())
+    def predict(self, X: Any = None, features: Any = None, texts: Any = None) -> Array:  # type: ignore[override]
+        """Each text's label. `X` is scikit-learn's name for `texts`."""
+        return self._labels(self._score(X if texts is None else texts, features).chosen())
 
     def _labels(self, chosen: Array) -> Array:
         if self.model_.multi_label:
@@ -109,7 +110,7 @@ class TextClassifier(gefl.Estimator):
     def keyword_vote(self, texts: Iterable[Any]) -> Array:
         """The baseline: each text's class by the user's words alone, or else the catch-all."""
         present = self._fitted().reader.read(within_limits(texts)).written > 0
-        return self._labels(self.model_.voted(present, self.seed))
+        return self._labels(self.model_.voted(present))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
         """An Explanation for one text, or a list of them for several.
@@ -130,8 +131,8 @@ class TextClassifier(gefl.Estimator):
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, whole or not at all."""
-        options = {"seed": self.seed, "flat_decision": self.flat_decision}
-        model.write(path, model.classifier_contents(self._fitted(), **options))
+        contents = model.classifier_contents(self._fitted(), flat_decision=self.flat_decision)
+        model.write(path, contents)
 
     @classmethod
     def load(
@@ -149,7 +150,7 @@ class TextClassifier(gefl.Estimator):
         restored = cls(fitted.words, paper=fitted.reader.paper, multi_label=fitted.multi_label)
         restored.proportions, restored.tokenizer = fitted.proportions, tokenizer
         restored.encoder = encoder or (fitted.encoder and fitted.encoder.name)
-        restored.seed = stored.header["options"].get("seed")
+        restored.seed = fitted.seed
         restored.flat_decision = stored.header["options"].get("flat_decision", False)
         return restored._adopt(fitted)
 
@@ -205,6 +206,8 @@ def train(
     checks = answers.settled(checked, [*words, *more_classes], options.multi_label)
     constraints = constraints_of(words, checks.classes, options.multi_label)
     examples = _examples(texts, named, checks, constraints.classes, options.multi_label)
+    if encoder:
+        texts, examples = _to_embed(texts, examples)
 
     # 2. Texts become counts, and the constraints find their documents.
     say(f"counting the words of {len(texts):,} documents")
@@ -257,7 +260,7 @@ def train(
     proportions = None if options.proportions is None else dict(options.proportions)
     said = words, proportions, constraints.classes, constraints.votes
     profile = scored.profile() if profile is None else profile
-    return Model(*said, reader, encoder, weights, learnt, summary, by_words, profile)
+    return Model(*said, reader, encoder, weights, learnt, summary, by_words, profile, options.seed)
 
 
 class _Examples(NamedTuple):
@@ -310,6 +313,14 @@ def _by_text(checks: Checks, truth: Array, several: bool) -> dict[int, tuple[int
         warn(f"{conflict}; their commonest label is used, or in a tie, none")
     pairs = zip(keys.tolist(), won, strict=True)
     return {key: tuple(np.flatnonzero(own)) for key, own in pairs if not (own % 1).any()}
+
+
+def _to_embed(texts: list[str], examples: _Examples) -> tuple[list[str], _Examples]:
+    """The labelled texts, and as many others as the recipe takes, drawn by their keys."""
+    keys = examples.keys if len(examples.keys) else answers.text_keys(texts)
+    is_drawn = np.isin(keys, np.unique(keys)[:MOST_WITH_VECTORS]) | examples.targets.any(axis=1)
+    kept = examples._replace(targets=examples.targets[is_drawn], keys=keys[is_drawn])
+    return list(compress(texts, is_drawn)), kept
 
 
 def _count(
@@ -471,6 +482,7 @@ def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> 
     parts = hashes[X.indices] * X.data.astype(np.uint64)
     keys = np.diff(np.append(np.uint64(0), np.cumsum(parts))[X.indptr])
     keys += np.where(targets.any(axis=1), targets.argmax(axis=1) + 1, 0).astype(np.uint64)
+    keys += (targets < 0) @ _scrambled(np.arange(targets.shape[1], dtype=np.uint64))  # of several
     if vectors.shape[1]:
         keys += np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.uint64)
     return np.unique(_scrambled(keys), return_index=True)[1]

@@ -1,13 +1,14 @@
 """The `gefl` command: its arguments, and how errors and warnings reach the user."""
 
 import argparse
-import contextlib
+import csv
 import errno
 import gc
-import os
+import io
 import signal
 import sys
 import warnings
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,28 +24,38 @@ Add = Any  # a parser's add_argument
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs a command, and returns its exit status. The process's settings are left as they were."""
     options = _parser().parse_args(argv)
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    # A batch of rows has no cycles, and searching it for them takes a third longer.
-    gc.set_threshold(200_000)
-    with contextlib.suppress(ValueError):  # only the main thread may set a handler
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that partial files are removed
+    with suppress(OSError), warnings.catch_warnings(), ExitStack() as afterwards:
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda what, *_, **__: say(f"warning: {_shown(what, options)}")
+        afterwards.callback(csv.field_size_limit, csv.field_size_limit())
+        afterwards.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)  # rows have no cycles, and searching them takes a third longer
+        with suppress(ValueError):  # only the main thread may set a handler
+            usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # removes partial files
+            afterwards.callback(signal.signal, signal.SIGTERM, usual)
+        if isinstance(out := sys.stdout, io.TextIOWrapper):
+            afterwards.callback(out.reconfigure, encoding=out.encoding, errors=out.errors)
+            out.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return _run(options)
+    return 1  # standard output could not be flushed
+
+
+def _run(options: argparse.Namespace) -> int:
+    output = vars(options).get("output")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda what, *_, **__: say(f"warning: {_shown(what, options)}")
-            commands.check_output(options)
-            options.run(options)
-        if vars(options).get("output"):
-            files.mark_unedited(options.output)
-        sys.stdout.flush()
+        commands.check_output(options)
+        options.run(options)
+        if output:
+            files.mark_unedited(output)
+        print(end="", flush=True)
     except OSError as error:
         # A closed pipe, as after `| head`, is EINVAL on Windows.
-        to_screen = not error.filename and not vars(options).get("output")
-        if error.errno != errno.EPIPE and not (error.errno == errno.EINVAL and to_screen):
+        if output or error.filename or error.errno not in (errno.EPIPE, errno.EINVAL):
             say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
             return 1
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would complain
+        files.silence(sys.stdout)
     except (ValueError, MemoryError) as error:
         say(f"error: {_shown(error, options)}")
         return 1
@@ -96,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "learn a model from documents and a word list"
     add = command("train", commands.train, about, _labeled, _words, _checked)
     add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
-    add("--encoder", metavar="NAME", help="a sentence-transformers model, by name or folder")
+    add("--encoder", metavar="NAME", help="a hub name or folder, as Xenova/all-MiniLM-L6-v2")
     add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
     add("--paper", action="store_true", help="use exactly the paper's recipe")
     add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
@@ -178,7 +189,8 @@ def _by(add: Add) -> None:
 
 
 def _table(add: Add) -> None:
-    add("-o", "--output", metavar="FILE", help=".csv or .xlsx (default: standard output)")
+    add("-o", "--output", metavar="FILE", help=".csv, .xlsx, .jsonl or .parquet (default: print)")
+    add("--verbatim", action="store_true", help="write texts untouched: not for a spreadsheet")
 
 
 def _documents(add: Add) -> None:
@@ -203,7 +215,7 @@ def _words(add: Add, required: bool = False) -> None:
 
 
 def _proportions(text: str) -> dict[str, float]:
-    with contextlib.suppress(ValueError):
+    with suppress(ValueError):
         pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
         shares = {name.strip(): _share(share) for name, share in pairs}
         if len(shares) == len(pairs) > 0:
@@ -224,7 +236,7 @@ def _number(fits: Any, wanted: str, read: Any = _share) -> Any:
     """An argument's type: a number for which `fits` is true."""
 
     def number(text: str) -> Any:
-        with contextlib.suppress(ValueError):
+        with suppress(ValueError):
             if fits(value := read(text)):
                 return value
         raise argparse.ArgumentTypeError(f"give {wanted}")

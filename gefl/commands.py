@@ -174,24 +174,26 @@ def predict(options: Options) -> None:
         n_unknown += (~scored.blank & ~fitted.has_grounds(scored)).sum()
         return _predictions(fitted, scored, options)
 
-    files.write_table(options.output, _table(options, header, cells_of))
+    _write_rows(options, header, cells_of)
     if n_unknown:
         unknown = f"{n_unknown:,} of {n_texts:,} documents"
         warn(f"{unknown} have no word that the model knows; their confidence is 0")
 
 
-def _table(options: Options, header: list[str], cells_of: Callable[..., list]) -> Iterator[Any]:
-    """Batches with a row for each document: its id, its text's cells, and any columns kept."""
+def _write_rows(options: Options, header: list[str], cells_of: Callable[..., list]) -> None:
+    """Writes a row for each document: its id, its text's cells, and any columns kept."""
     batches = in_batches(_documents(options, required=False))
     first = next(batches, [])
     kept = dict.fromkeys(chain(*map(documents.cells_of, first if options.keep_columns else [])))
-    top = [header + kept_names([name for name, _ in kept], header)]  # it waits for the first rows
-    for batch in chain([first], batches):
+
+    def rows_of(batch: list[Document]) -> list[list[Any]]:
         rows = cells_of([document.text for document in batch])
         if options.keep_columns:
             rows = [row + kept_cells(one, kept) for one, row in zip(batch, rows, strict=True)]
-        yield top + [[document.id, *row] for document, row in zip(batch, rows, strict=True)]
-        top = []
+        return [[document.id, *row] for document, row in zip(batch, rows, strict=True)]
+
+    top = [header + kept_names([name for name, _ in kept], header), *rows_of(first)]
+    files.write_table(options.output, chain([top], map(rows_of, batches)), False, options.verbatim)
 
 
 def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[Any]]:
@@ -213,7 +215,7 @@ def _predictions(fitted: Model, scored: Scored, options: Options) -> list[list[A
         for row, whys, is_checked in zip(rows, explained, scored.checked, strict=True):
             row.append("(checked)" if is_checked else "; ".join(map(_in_words, whys)))
     for i in np.flatnonzero(scored.blank):
-        rows[i] = [""] * len(rows[i])
+        rows[i] = [type(cell)() for cell in rows[i]]  # an empty Number is still one
     return rows
 
 
@@ -235,7 +237,7 @@ def evaluate(options: Options) -> None:
         return _evaluate_spans(Tagger._of(stored), options)
     fitted, found = _classifier(stored, options), _documents(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
-    counts = checking.Evaluation(fitted.model_, found, options.docs, fitted.seed, recalls)
+    counts = checking.Evaluation(fitted.model_, found, options.docs, recalls)
     if counts.held:
         say(f"The model learnt from {counts.held:,} rows, so their scores are by cross-validation.")
     files.print_table(counts.score_rows())
@@ -281,7 +283,7 @@ def sample(options: Options) -> None:
     if options.doubtful:
         column, mark = checking.DOUBTFUL
         rows = [[*rows[0], column], *([*row, mark] for row in rows[1:])]
-    files.write_table(options.output, [rows], for_excel=True)
+    files.write_table(options.output, [rows], for_excel=True, verbatim=options.verbatim)
     classes = ", ".join(map(str, fitted.classes_))
     rule = f"its classes, parted by ; or else {NONE}" if fitted.multi_label else "a label, one of"
     say(f"Drew {len(drawn):,} documents. Give every row {rule}: {classes}")
@@ -312,12 +314,12 @@ def shares(options: Options) -> None:
         rows.append([name, *(_figure(getattr(share, each), each) for each in columns)])
     if options.by:
         rows = list((_differences if options.compare else _group_rows)(estimate.groups, options))
-    files.write_table(options.output, [rows])
+    files.write_table(options.output, [rows], verbatim=options.verbatim)
     say(*checking.in_words(estimate))
 
 
 def _figure(value: float | None, column: str = "") -> str:
-    return "" if value is None else Number(format(value, ".10g" if column == "checked" else ".4f"))
+    return Number("" if value is None else format(value, ".10g" if column == "checked" else ".4f"))
 
 
 def _group_rows(groups: dict[Any, Group], options: Options) -> Iterator[list[Any]]:
@@ -458,7 +460,7 @@ def _listed_spans(columns: Iterable[tuple[str, str]], named: str | None = None) 
 def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
     """The examples in a corrected output of `predict`. A line has a text, or a document's id."""
     with files.opened(path, options.checked_encoding) as file:
-        found = documents.json_records(files.lines_of(file))
+        found = documents.flat(documents.json_objects(files.lines_of(file)))
         records = {number: dict(zip(names, own, strict=True)) for number, names, own in found}
     wanted = {record.get("id") for record in records.values() if "text" not in record}
     rows = _documents(options) if wanted and options.docs != "-" else []
@@ -493,10 +495,9 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
         return ["; ".join(s.text for s in found if s.label == field) for field in tagger.fields_]
 
     _refuse_other_options(options)
-    if options.table or (options.output or "").lower().endswith((".csv", ".xlsx")):
+    if options.table or files.suffix_of(options.output or "") in (".csv", ".xlsx", ".parquet"):
         header = ["id", *map(str, tagger.fields_)]
-        batches = _table(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
-        return files.write_table(options.output, batches)
+        return _write_rows(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
     with files.text_output(options.output) as file:
         for batch in in_batches(_documents(options, required=False)):
             tagged = tagger.predict([document.text for document in batch])
@@ -582,16 +583,20 @@ def _classifier(stored: Stored, options: Options) -> TextClassifier:
 def check_output(options: Options) -> None:
     """Refuses an output that cannot or must not be written, before any work is done."""
     if not vars(options).get("output"):
+        if sys.stdout is None and options.command != "label":
+            raise OSError("standard output is closed: redirect it to a file")
         return
     target = files.writable(options.output)
     unfit, remedy = {
         "train": ((".xlsx", ".xls"), "a model is no workbook; name an .npz file"),
         "report": ((".csv", ".xlsx", ".npz"), "the report is a page; name an .html file"),
-    }.get(options.command, ((".xls", ".xlsm", ".ods"), "name a .csv or .xlsx file"))
+    }.get(
+        options.command, ((".xls", ".xlsm", ".ods"), "name a .csv, .xlsx, .jsonl or .parquet file")
+    )
     if options.output.lower().endswith(unfit):
         raise ValueError(f"-o {options.output}: {remedy}")
-    if files.is_workbook(options.output):
-        files.import_extra("openpyxl", "files", "a workbook")
+    if package := {".xlsx": "openpyxl", ".parquet": "pyarrow"}.get(target.suffix.lower()):
+        files.import_extra(package, "files", f"-o {options.output}")
     if target.exists() and any(os.path.samestat(target.stat(), stat) for stat in _inputs(options)):
         raise ValueError(f"-o {options.output} would overwrite an input: choose another name")
     if target.exists() and not files.is_unedited(target) and _may_have_labels(target):

@@ -64,9 +64,8 @@ def constraints_of(
             first = by_word.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
             if _marks(first) != _marks(entry):
                 warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used")
-    if len(by_word) > MAX_WORDS:
-        limit = f"{len(by_word):,} words are more than the limit of {MAX_WORDS:,}"
-        raise InputError(limit, "keep the most telling ones")
+            if len(by_word) > MAX_WORDS:
+                raise InputError(f"the limit is {MAX_WORDS:,} words", "keep the most telling ones")
 
     reference, votes = np.zeros((2, len(by_word), len(classes)))
     strengths = np.zeros(len(by_word))
@@ -111,7 +110,7 @@ def _reference(word: str, entries: dict[int, "Entry"], n_classes: int) -> Array:
 
 # The commas and semicolons of Latin, CJK, Arabic, Armenian, Ethiopic and Greek script.
 SEPARATORS = ",;\t\r\n\u3001\uff0c\uff1b\uff64\u060c\u061b\u055d\u1363\u1364\u037e"
-NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(rf'(-?)\s*(?:"([^"]+)"(\*?)|([^"^]+?))(?:\s*\^\s*({NUMBER}))?(?::({NUMBER}))?')
 # A regular expression stands between slashes, as an entry of its own. It may hold a / or a space,
 # but a space after a comma parts two entries.
@@ -205,6 +204,8 @@ def word_list(words: Any, patterns: bool = False) -> dict[Any, list[str]]:
     if not isinstance(words, Mapping):
         example = '{"hockey": ["puck"], "baseball": ["bat"]}'
         raise ValueError(f"words must map each class to its words, as in {example}")
+    if unfit := [name for name in words if "\0" in str(name)]:  # NumPy would drop it
+        raise InputError(f"the class {unfit[0]!r:.60} has a NUL character", "rename it")
     return {name: entries_of(listed, patterns) for name, listed in words.items()}
 
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ __all__ = ["Document", "read_documents"]
 
 FORMATS = ("lines", "csv", "plain-tsv", "jsonl")
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_AS_JSON = 'write each row as {"text": "..."}; with pandas, to_json(orient="records", lines=True)'
+_SURVEY_MONKEY = {"response", "open-ended response", "other (please specify)"}  # its second header
 IDS_COMPARED = 1_000_000  # for repeats; more would take memory from a stream of any length
 
 
@@ -64,8 +66,14 @@ def read_documents(
     texts = [text_column] if isinstance(text_column, str) else text_column or []
     named = _Columns([text for text in texts if text.strip()], label_column, id_column, filled)
     files.check_sheet(source, sheet)
+    if format and format not in FORMATS:
+        raise InputError(f"there is no format {format!r}", f"choose one of {FORMATS}")
     if source != "-" and Path(source).is_dir():
         yield from _folder(Path(source), encoding)
+    elif files.is_parquet(source):
+        with files.located(source):
+            records = flat(enumerate(files.parquet_records(source), 1), named.texts)
+            yield from _documents(records, named, source)
     elif files.is_workbook(source):
         needed = [*(named.texts or ["text"]), label_column or "label"] if filled else []
         rows = files.workbook_rows(source, sheet, needed)
@@ -80,14 +88,17 @@ def read_documents(
                 on_open(file.buffer)
             lines = files.lines_of(file)
             head = list(islice(lines, files.HEAD))
-            chosen = format or _SUFFIXES.get(Path(source).suffix.lower()) or _format(head, named)
+            if not format and any(re.fullmatch(r"TY  - [A-Z]+\s*", line) for line in head[:9]):
+                raise InputError("it is in the RIS format", "export the references as CSV")
+            chosen = format or _SUFFIXES.get(files.suffix_of(source)) or _format(head, named)
             lines = chain(head, lines)
             if chosen == "lines":
                 for number, text in enumerate((line.rstrip("\r\n") for line in lines), 1):
                     if text.strip():
                         yield Document(str(number), text, None, [("text", text)])
             elif chosen == "jsonl":
-                yield from _documents(json_records(lines, named.texts), named, source, ragged=True)
+                records = flat(json_objects(lines), named.texts)
+                yield from _documents(records, named, source, ragged=True)
             elif found := _find_header(_cut_every_way(head), named.texts, source):
                 rows = _rows(lines, head, found, format, source)
                 rows = _as_in_a_sheet(rows) if filled else rows
@@ -122,36 +133,40 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 def _folder(folder: Path, encoding: str) -> Iterator[Document]:
     for path in files_in(folder):
-        if path.suffix.lower() in _SUFFIXES or files.is_workbook(path):
+        if files.suffix_of(path) in (*_SUFFIXES, ".parquet") or files.is_workbook(path):
             problem = "it is a table, but each file of a folder is one document"
             raise InputError(problem, "give that file instead of the folder, or move it out", path)
         parts, text = path.relative_to(folder).parts, files.read_text(path, encoding)
         yield Document("/".join(parts), text, parts[0] if parts[1:] else None, [("text", text)])
 
 
-def json_records(lines: Iterable[str], text_columns: Sequence[str] = ()) -> Records:
-    text_keys = set(map(column_key, text_columns or ["text"]))
-    with_pandas = 'with pandas, use to_json(orient="records", lines=True)'
-    remedy = f'write one JSON object on each line, as in {{"text": "..."}}; {with_pandas}'
+def json_objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, 1):
-        if not files.holds_something(line):
-            continue
-        try:
-            record = json.loads(line, parse_constant=lambda _: None).items()  # NaN is no value
-        except (ValueError, AttributeError, RecursionError):
-            problem = f"{line.strip()!r:.40} is not one valid JSON object"
-            raise InputError(problem, remedy, place=number) from None
-        for column, value in record:
+        if files.holds_something(line):
+            try:
+                yield number, {**json.loads(line, parse_constant=lambda _: None)}  # NaN is no value
+            except (ValueError, TypeError, RecursionError):
+                problem = f"{line.strip()!r:.40} is not one valid JSON object"
+                raise InputError(problem, _AS_JSON, place=number) from None
+
+
+def flat(objects: Iterable[tuple[int, dict[str, Any]]], texts: Sequence[str] = ()) -> Records:
+    """Records of JSON or Parquet, with their values as text. `texts` are columns' names."""
+    text_keys = set(map(column_key, texts or ["text"]))
+    for number, record in objects:
+        for column, value in record.items():
             is_nested = isinstance(value, dict | list)
             if is_nested and (column_key(column) in text_keys or len(record) == 1):
-                raise InputError(f"{column!r} is not one text", remedy, place=number)
-        yield number, [column for column, _ in record], [_json_text(value) for _, value in record]
+                raise InputError(f"{column!r} is not one text", _AS_JSON, place=number)
+        yield number, list(record), list(map(_as_text, record.values()))
 
 
-def _json_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _as_text(value: Any) -> str:
+    if isinstance(value, bool | dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):  # as older programs store text in Parquet
+        return value.decode(errors="replace")
+    return "" if value is None or value != value else str(value)
 
 
 def _rows(
@@ -189,13 +204,15 @@ def _as_in_a_sheet(rows: Iterable[Row]) -> Iterator[Row]:
 
 def _records(rows: Iterator[Row], header: Row, path: PathLike, has_notes: bool) -> Records:
     names = [column.strip() for column in header.cells]
-    while not names[-1]:
-        names.pop()
     body = (row for row in rows if row.number > header.number)
     top = list(islice(body, 2))
-    for i, row in enumerate(top):
-        if row.cells[0].startswith('{"ImportId"'):  # the last of Qualtrics's three header rows
+    for i, (_, cells) in enumerate(top):
+        if cells[0].startswith('{"ImportId"'):  # the last of Qualtrics's three header rows
             top = top[i + 1 :]
+        elif not i and _SURVEY_MONKEY.intersection(map(column_key, cells)) and not cells[0].strip():
+            names, top = [a or b for a, b in zip_longest(names, cells, fillvalue="")], top[1:]
+    while not names[-1]:
+        names.pop()
     for number, cells in chain(top, body):
         notes = []
         if len(cells) != len(names):

@@ -87,7 +87,7 @@ class Encoder:
         """Tries a text that a fifth are longer than. It is cut if another word changes nothing."""
         by_length = sorted(texts, key=len)
         long = by_length[len(by_length) * 4 // 5]
-        if self.length and np.allclose(*self([long, f"{long} zebra"]), atol=1e-6):
+        if self.length and np.ptp(self([long, f"{long} zebra"]), axis=0).max() < 1e-6:
             cut = f"the encoder reads only a text's first {self.length} tokens, and many are longer"
             warn(f"{cut}; their words all count, but put what matters first, or use no encoder")
 
@@ -151,7 +151,8 @@ def _load(name: str, length: int, revision: str) -> tuple[Encode, int, str]:
         try:
             folder = _fetched(repo, "*.json", offline, revision)
             revision = "" if is_folder else folder.name
-            return *_by_either(repo, folder, length, revision, offline), revision
+            encode, length = _by_either(repo, folder, length, revision, offline)
+            return encode, length, revision
         except Exception as error:  # the hub, the files and the runtimes each have their own kinds
             if isinstance(error, InputError) and (is_folder or not offline):
                 raise

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import gzip
 import importlib
 import io
 import json
@@ -14,12 +15,13 @@ import tempfile
 import time
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TextIO
 
@@ -102,19 +104,23 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
 
 MAX_CHARACTERS = 10_000_000  # in one document or one word list
 FENCE = re.compile(r"\s*```\w*\s*")  # the line around what is copied from a chat or a README
-_NOT_TEXT: dict[Any, tuple[str, str]] = {  # a file's first bytes: what it is, and the remedy
-    b"%PDF-": ("a PDF", "extract its text first, for example with pdftotext"),
-    b"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
-    b"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
-    b"\x1f\x8b": ("compressed", "unpack it first"),
-    b"PAR1": ("a Parquet file", "save it as CSV, or read it in Python"),
-    (b"\x89PNG", b"\xff\xd8\xff"): ("an image", "keep it apart from the documents"),
+_NOT_TEXT = {  # a pattern for a file's first bytes: what it is, and the remedy
+    rb"%PDF-": ("a PDF", "extract its text first, for example with pdftotext"),
+    rb"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
+    rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
+    rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|(?s:.{257})ustar ?\0": ("an archive", "unpack it first"),
+    rb"PAR1": ("a Parquet file", "give its own name, as the documents or as a checked file"),
+    rb"\x89PNG|\xff\xd8\xff": ("an image", "keep it apart from the documents"),
 }
+
+
+def suffix_of(path: PathLike) -> str:
+    return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def opened(path: PathLike, encoding: str) -> Iterator[io.TextIOWrapper]:
-    """A text file, or standard input for "-". An InputError inside the block gets its name."""
+    """A text file, gzipped or not; standard input for "-". An InputError inside gets its name."""
     option = Option("name its encoding, such as cp1252 or utf-16, with", "encoding")
     refusal = partial(InputError, remedy="save it as UTF-8", path=path, option=option)
     try:
@@ -124,16 +130,19 @@ def opened(path: PathLike, encoding: str) -> Iterator[io.TextIOWrapper]:
         raise refusal(f"unknown encoding {encoding!r}") from None
     source = sys.stdin.fileno() if path == "-" else path
     with open(source, "rb", closefd=path != "-") as raw, located(path):
-        start = raw.peek(8)[:8]
-        for magic, (what, remedy) in _NOT_TEXT.items():
-            if start.startswith(magic):
-                raise InputError(f"it is {what}", remedy)
-        if codec == "utf-8-sig" and b"\0" in start:  # UTF-16 can pass for UTF-8
-            raise refusal(f"it is not {encoding} text")
+        file: Any = gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # noqa: SIM115
         try:
-            yield io.TextIOWrapper(raw, codec, newline="")
+            start = file.peek(512)
+            for magic, (what, remedy) in _NOT_TEXT.items():
+                if re.match(magic, start):
+                    raise InputError(f"it is {what}", remedy)
+            if codec == "utf-8-sig" and b"\0" in start[:8]:  # UTF-16 can pass for UTF-8
+                raise UnicodeError
+            yield io.TextIOWrapper(file, codec, newline="")
         except UnicodeError:
             raise refusal(f"it is not {encoding} text") from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise InputError("its gzip data is cut short or damaged", "copy it again") from None
 
 
 def read_text(path: PathLike, encoding: str = "utf-8") -> str:
@@ -144,7 +153,7 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
 
 
 def lines_of(file: io.TextIOWrapper) -> Iterator[str]:
-    size = (1 << 15) if file.seekable() else 0  # a pipe may never fill a block
+    size = (1 << 15) if os.path.isfile(file.fileno()) else 0  # a pipe may never fill a block
     number = 0
     while block := file.read(size) + file.readline(MAX_CHARACTERS + 1):
         lines = io.StringIO(block.replace("\0", " "), newline="").readlines()
@@ -168,7 +177,9 @@ def holds_something(line: str) -> bool:
 HEAD = 50  # lines in which a header is looked for
 MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its packed size
 MAX_SHEET_ROWS, MAX_CELL = 1_048_576, 32_767  # Excel's limits
-_RETURN = re.compile("_x000D_(\n?)")  # as Excel writes a carriage return
+# A workbook writes _x000D_ for a character that XML lacks, and _x005F_ for the _ of such a code.
+_CODES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+_CODED = re.compile(r"_(?=x[0-9A-Fa-f]{4})|[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Row(NamedTuple):
@@ -217,22 +228,32 @@ def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ())
 
     Among several sheets, one that has the `needed` columns is meant.
     """
-    openpyxl = import_extra("openpyxl", "files", "a workbook")
     with open(path, "rb") as file, located(path):
         try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
             if unpacked > min(max(2e7, 100 * Path(path).stat().st_size), MAX_UNPACKED):
                 raise ValueError(f"it unpacks to {unpacked / 1e6:,.0f} MB, which is too much")
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of styles and other things that are not read
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                chosen = _sheet(book.worksheets, sheet, needed)
-            yield from _filled_rows(chosen.iter_rows(values_only=True))
+            rows = partial(_sheet_rows, file, sheet, needed)
+            yield from _filled_rows(rows(data_only=False), rows(data_only=True), path)
         except InputError:
             raise
         except Exception as error:  # zipfile, XML and openpyxl have many ways to refuse a file
             remedy = "save it again as .xlsx, or as CSV (UTF-8)"
             raise InputError(f"it cannot be read as a workbook ({error!s:.80})", remedy) from None
+
+
+def _sheet_rows(file: Any, name: str | None, needed: Sequence[str], data_only: bool) -> Iterator:
+    openpyxl, archive = import_extra("openpyxl", "files", "a workbook"), zipfile.ZipFile(file)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of styles and other things that are not read
+        book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+        sheet = _sheet(book.worksheets, name, needed)
+    # openpyxl undoes _x005F_ alone, after which a text's own _x000D_ would pass for a code.
+    for strings in map(archive.read, {"xl/sharedStrings.xml"}.intersection(archive.namelist())):
+        if b"x005F_" in strings:
+            hidden = io.BytesIO(strings.replace(b"x005F_", b"x005f_"))
+            sheet._shared_strings = openpyxl.reader.strings.read_string_table(hidden)
+    yield from enumerate(sheet.iter_rows(), 1)
 
 
 def _sheet(sheets: list[Any], name: str | None, needed: Sequence[str]) -> Any:
@@ -256,16 +277,55 @@ def _sheet(sheets: list[Any], name: str | None, needed: Sequence[str]) -> Any:
     return found[0]
 
 
-def _filled_rows(values: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
-    last = 0
-    for number, cells in enumerate(values, 1):
+def _filled_rows(typed: Iterator, saved: Iterator, path: PathLike) -> Iterator[Row]:
+    """The sheet comes twice: with its formulas, and with their values, for rows that need those."""
+    last, unsaved = 0, ""
+    for number, cells in typed:
         if number > MAX_SHEET_ROWS:
             raise ValueError("it has more rows than Excel allows")
-        if any(cell is not None for cell in cells):
+        if any(cell.value is not None for cell in cells):
+            if formulas := [at for at, cell in enumerate(cells) if cell.data_type == "f"]:
+                cells = next(own for other, own in saved if other == number)
+                lacking = (cells[at] for at in formulas if cells[at].value is None)
+                unsaved = unsaved or next((c.coordinate for c in lacking if c.data_type == "n"), "")
             yield from (Row(empty, [""]) for empty in range(last + 1, number))
-            texts = ("" if cell is None else str(cell) for cell in cells)
-            yield Row(number, [_RETURN.sub(lambda end: end[1] or "\r", text) for text in texts])
+            yield Row(number, list(map(_as_shown, cells)))
             last = number
+    if unsaved:
+        problem = f"formulas with no saved value, as in {unsaved}, are read as empty"
+        warn(InputWarning(problem, "open the file in a spreadsheet, and save it", path))
+
+
+def _as_shown(cell: Any) -> str:
+    def decoded(codes: re.Match[str]) -> str:
+        return bytes.fromhex(re.sub("[_x]", "", codes[0])).decode("utf-16-be", "replace")
+
+    if cell.value is None or cell.data_type == "e":  # an error, such as #N/A
+        return ""
+    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return _CODES.sub(decoded, str(cell.value))
+
+
+def is_parquet(path: PathLike) -> bool:
+    if not os.path.isfile(path):  # reading would empty a pipe
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def parquet_records(path: PathLike) -> Iterator[dict[str, Any]]:
+    parquet = import_extra("pyarrow.parquet", "files", "Parquet")
+    with open(path, "rb") as file:
+        try:
+            table = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            for batch in table.iter_batches(1000, use_threads=False):
+                # Arrow spells out the times, since Python's lack nanoseconds.
+                own = [c.cast("string") if str(c.type)[:4] == "time" else c for c in batch.columns]
+                yield from batch.from_arrays(own, batch.schema.names).to_pylist()
+        except Exception as error:  # Arrow's kinds share no base with those of its decoders
+            problem = f"it cannot be read as Parquet ({error!s:.80})"
+            raise InputError(problem, "copy it again, or save it as CSV", path) from None
 
 
 # Writing that loses nothing: a file appears whole or not at all, and has one writer
@@ -331,7 +391,9 @@ def text_output(path: str | None, encoding: str = "utf-8") -> Iterator[TextIO]:
     if not path:
         yield sys.stdout
         return
-    with replacing(path) as unfinished, unfinished.open("w", encoding=encoding, newline="") as file:
+    create: Any = gzip.open if path.lower().endswith(".gz") else open
+    as_text = {"encoding": encoding, "errors": "backslashreplace", "newline": ""}
+    with replacing(path) as unfinished, create(unfinished, "wt", **as_text) as file:
         yield file
 
 
@@ -342,7 +404,7 @@ _FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t)"
 
 
 class Number(str):
-    """A figure as it is printed. A workbook gets it as a number."""
+    """A figure as it is printed. A format that has numbers gets it as one, or "" as none."""
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -356,8 +418,9 @@ def cell_text(text: str) -> str:
     return printable(text.replace("\r\n", "\n"), keep="\n\t")
 
 
-def guarded(cell: str) -> str:
+def guarded(value: Any) -> str:
     """An apostrophe keeps a spreadsheet from running a cell. A signed number is harmless."""
+    cell = cell_text(str(value))
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
@@ -370,27 +433,59 @@ def json_line(record: Any) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
-def write_table(path: str | None, batches: Iterable[Iterable], for_excel: bool = False) -> None:
-    """Writes batches of rows: to a workbook, to a CSV file, or as CSV to standard output."""
+def write_table(
+    path: str | None, batches: Iterable[Iterable], for_excel: bool = False, verbatim: bool = False
+) -> None:
+    """Writes batches of rows, in the format that the path names; or as CSV, which is the default.
+
+    Parquet and JSON Lines are always `verbatim`, with no text changed. A terminal never is.
+    """
+    rows, suffix = chain.from_iterable(batches), suffix_of(path or "")
     if path and is_workbook(path):
-        return _write_workbook(path, chain.from_iterable(batches))
+        return _write_workbook(path, rows, str if verbatim else cell_text)
+    if path and suffix == ".parquet":
+        return _write_parquet(path, list(next(rows)), rows)
+    if suffix in (".jsonl", ".ndjson"):
+        with text_output(path) as file:
+            header = next(rows)
+            records = (dict(zip(header, map(_typed, row), strict=True)) for row in rows)
+            return file.writelines(map(json_line, records))
     encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
     with text_output(path, encoding) as file:
-        write = csv.writer(file, lineterminator="\n").writerow
-        for rows in batches:
-            for row in rows:
-                write([c if type(c) is Number else guarded(cell_text(str(c))) for c in row])
+        verbatim &= not file.isatty()
+        # csv puts a carriage return in quotes only if its own lines end in one.
+        write = csv.writer(file, lineterminator="\r\n" if verbatim else "\n").writerow
+        for batch in batches:
+            for row in batch:
+                write(row if verbatim else [c if type(c) is Number else guarded(c) for c in row])
             file.flush()
 
 
-def _write_workbook(path: str, rows: Iterable[Iterable[Any]]) -> None:
+def _typed(cell: Any) -> str | float | None:
+    return (float(cell) if cell else None) if isinstance(cell, Number) else str(cell)
+
+
+def _write_parquet(path: str, header: list[str], rows: Iterator[Any]) -> None:
+    parquet, arrow = import_extra("pyarrow.parquet", "files", "Parquet"), sys.modules["pyarrow"]
+    batch = list(islice(rows, 20_000))
+    kinds = ["double" if isinstance(cell, Number) else "string" for cell in [*batch, header][0]]
+    schema = arrow.schema(zip(header, kinds, strict=True))
+    with replacing(path) as unfinished, parquet.ParquetWriter(unfinished, schema) as file:
+        while batch:
+            columns = [list(map(_typed, column)) for column in zip(*batch, strict=True)]
+            file.write(arrow.table(columns, schema=schema))
+            batch = list(islice(rows, 20_000))
+
+
+def _write_workbook(path: str, rows: Iterable[Iterable[Any]], spelt: Any) -> None:
     openpyxl = import_extra("openpyxl", "files", "a workbook")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("gefl")
     sheet.freeze_panes = "A2"
 
     def as_text(value: Any) -> Any:
-        if len(text := cell_text(str(value))) > MAX_CELL:
+        text = _CODED.sub(lambda one: f"_x{ord(one[0]):04X}_", spelt(str(value)))
+        if len(text) > MAX_CELL:
             limit = f"a workbook's cell holds {MAX_CELL:,} characters, so longer texts are cut"
             warn(f"{limit}: write a .csv file to keep them whole")
         cell = openpyxl.cell.WriteOnlyCell(sheet, text)
@@ -402,14 +497,23 @@ def _write_workbook(path: str, rows: Iterable[Iterable[Any]]) -> None:
         for number, row in enumerate(rows, 1):
             if number > MAX_SHEET_ROWS:
                 raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows", "write a .csv file")
-            sheet.append([float(c) if isinstance(c, Number) else as_text(c) for c in row])
+            sheet.append([_typed(c) if isinstance(c, Number) else as_text(c) for c in row])
 
 
 # The screen
 
 
 def say(*lines: str) -> None:
-    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+    """Prints to standard error. The work goes on if that is closed, as after `2>&1 | head`."""
+    try:
+        print(*map(printable, lines), sep="\n", file=sys.stderr or io.StringIO(), flush=True)
+    except OSError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Sends a broken stream to nowhere, or Python would complain of it at the exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_table(rows: Iterable[Iterable[Any]]) -> None:
@@ -440,14 +544,14 @@ class Progress:
 
     def follow(self, file: IO[bytes]) -> None:
         """Notes the file that the documents come from, whose position tells how much is left."""
-        self.file = file if file.seekable() else None
+        self.file = file if os.path.isfile(file.fileno()) else None
 
     def of(self, documents: Iterable[Any]) -> Iterator[Any]:
         for i, document in enumerate(documents):
             if not i % 100 and time.monotonic() > self.due:
                 read = f"{i:,} documents read"
                 if self.file and (size := os.fstat(self.file.fileno()).st_size):
-                    self.part(read, self.file.tell(), size)
+                    self.part(read, os.lseek(self.file.fileno(), 0, os.SEEK_CUR), size)
                 else:
                     self(read)
             yield document

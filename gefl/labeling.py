@@ -256,7 +256,18 @@ def _phrases(stream: text.Stream, words: set[str]) -> list[str]:
 LOG_VERSION = 1
 
 
+def _untorn(log: str) -> str:
+    """The log's text, less a last record that a full disk cut short."""
+    last = log.rpartition("\n")[2]
+    is_closed = last.count("{") == last.count("}") > 0
+    is_torn = '{"event"'.startswith(last[:8]) and not is_closed
+    return log.removesuffix(last) if is_torn else log + "\n"
+
+
 def _append(path: Path, event: str, fields: dict[str, Any]) -> None:
+    if event == "start" and path.is_file():
+        with files.text_output(str(path)) as file:
+            file.write(_untorn(files.read_text(path)))
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps({"event": event, **fields}) + "\n")
 
@@ -272,7 +283,7 @@ def read_log(path: PathLike) -> tuple[dict[str, Any], list[Answer]]:
     start: dict[str, Any] = {}
     answers: list[Answer] = []
     clock = 0.0
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
+    for number, line in enumerate(_untorn(files.read_text(path)).split("\n"), 1):
         try:
             record: Any = json.loads(line) if line.strip() else {"event": None}
             newer = record["event"] == "start" and record["version"] > LOG_VERSION
@@ -433,7 +444,8 @@ def _typed_class(pressed: Iterator[str], names: list[str]) -> str | None:
 def _keyboard() -> Iterator[Iterator[str]]:
     """Keys as they are pressed. From a pipe, or on Windows, they come a line at a time."""
     if not sys.stdin.isatty() or sys.platform == "win32":
-        yield (key for line in sys.stdin for key in line)
+        # The Enter that sends = or / does not end the text that is to follow.
+        yield (key for line in sys.stdin for key in re.sub(r"(?<=[=/])\s+$", "", line))
         return
     import termios
     import tty

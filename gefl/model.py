@@ -162,6 +162,7 @@ class Model(NamedTuple):
     summary: Summary
     by_words: Weights | None = None  # if it learnt from a sample: those from the words alone
     profile: Array | None = None  # of the training documents, by `by_words` or else the weights
+    seed: int = 0
 
     @property
     def multi_label(self) -> bool:
@@ -174,7 +175,7 @@ class Model(NamedTuple):
     def read(self, texts: list[str], features: Any = None) -> tuple[Reading, Array]:
         return self.reader.read(texts), vectors_of(texts, self.reader, self.encoder, features)
 
-    def voted(self, present: Sparse, seed: int) -> Array:
+    def voted(self, present: Sparse) -> Array:
         """(n, L): the labels by the user's words alone.
 
         With one label, ties fall at random, and a text with no vote goes to any catch-all.
@@ -182,7 +183,7 @@ class Model(NamedTuple):
         votes = present @ self.votes
         if self.multi_label:
             return votes > 0
-        best = gefl.feature_voting(present, self.votes, seed)
+        best = gefl.feature_voting(present, self.votes, self.seed)
         number = class_numbers(self.classes)
         listed = [number[key] for key in map(class_key, self.words) if key in number]
         if (catch_all := catch_all_among(listed, self.votes)) is not None:
@@ -341,7 +342,7 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
         "tokens": reader.version,
         "tokenizer": bool(reader.tokenizer),
         "vocabulary": list(weights.vocabulary),
-        "options": options,
+        "options": {"seed": model.seed, **options},
         "proportions": list((model.proportions or {}).items()),
         "words": list(model.words.items()),
         **summary._asdict(),
@@ -469,6 +470,7 @@ class Stored:
             summary=Summary(matches, forms, sizes, header["new_words"], documents),
             by_words=by_words,
             profile=self.arrays.get("profile"),
+            seed=header["options"].get("seed", 0),
         )
 
     def _learnt(self, n_classes: int) -> Learnt:

@@ -38,7 +38,7 @@ MAX_DOCUMENTS, MAX_CHARACTERS = 5_000_000, 2_000_000_000  # in one call
 
 def strings(texts: Iterable[Any]) -> Iterator[str]:
     """The texts, with "" for a missing one."""
-    if isinstance(texts, str | bytes | Mapping) or getattr(texts, "ndim", 1) != 1:
+    if isinstance(texts, str | bytes | Mapping | None) or getattr(texts, "ndim", 1) != 1:
         remedy = "put a single text in a list, and pick a table's text column"
         raise ValueError(f"texts must be a list or one column of strings: {remedy}")
     for i, text in enumerate(texts):

@@ -9,6 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ Pairs = Iterator[tuple[int, str, Any]]
 # The first group is what is no comment: a quotation, or a hashtag that opens an entry.
 _COMMENT = re.compile(r'("[^"]*"|[,;:]\s*#\w)|(?:^|\s)(#.*)')
 _STRING = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'  # of JSON
+MAX_ENTRIES = 250_000  # and lines: above what any model takes, and soon counted
+_UNREAD = {
+    r'(?s)\A(?=.*"label"\s*:\s*")(?=.*"pattern"\s*:)': "a file of patterns for spaCy or Prodigy",
+    r"(?m)^[ \t]+\S+ \(\d+\)\r?$": "a WordStat dictionary",
+}
 _AS_TYPED = {0x201C: '"', 0x201D: '"', 0xFF1A: ":"}  # by word processors and CJK keyboards
 
 
@@ -35,13 +41,14 @@ def read_words(
     """
     files.check_sheet(path, sheet)
     words: dict[str, list[str]] = {}
-    spelling: dict[str, str] = {}
+    spelling, total = dict[str, str](), 0
     try:
         for number, name, listed in _pairs(path, encoding, sheet, patterns):
             with files.located(path, number or f"class {name!r}"):
                 if not name.strip():
                     raise InputError("the class is missing", "write it beside its words")
                 entries = entries_of(listed)
+                _check_size(total := total + len(entries))
                 if patterns:
                     entries = list(map(constraints.restore_pattern, entries))
                 list(map(constraints.parse_rule if patterns else constraints.parse_entry, entries))
@@ -57,12 +64,16 @@ def read_words(
 def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> Pairs:
     with files.located(path):
         if files.is_workbook(path):
-            rows = _tidied(list(files.workbook_rows(path, sheet)))
+            rows = list(islice(files.workbook_rows(path, sheet), MAX_ENTRIES + 1))
+            _check_size(len(rows))
             if patterns:
                 rows = [Row(number, list(map(hide_patterns, cells))) for number, cells in rows]
-            yield from _from_table(rows)
+            yield from _from_table(_tidied(rows))
             return
         text = files.read_text(path, encoding)
+        _check_size(max(text.count("\n"), text.count("\r")))
+        if other := next((_UNREAD[sign] for sign in _UNREAD if re.search(sign, text)), None):
+            raise InputError(f"it is {other}, which gefl does not read", _BY_LINES)
         if patterns and _format(text, path) == "json":
             text = re.sub(_STRING, lambda s: json.dumps(hide_patterns(json.loads(s[0]))), text)
         elif patterns:
@@ -70,6 +81,12 @@ def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> 
         kind = _format(text, path)
         readers = {"lines": _from_lines, "json": _from_json, "yaml": _from_yaml, "liwc": _from_liwc}
         yield from _from_table(_table(text)[1]) if kind == "table" else readers[kind](text)
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_ENTRIES:
+        limit = f"the limit is {MAX_WORDS:,} words, in at most {MAX_ENTRIES:,} lines or entries"
+        raise InputError(limit, "keep the most telling ones")
 
 
 def _unfenced(text: str) -> str:
@@ -94,7 +111,8 @@ def _format(text: str, path: PathLike) -> str:
         return "yaml"
     cut = (re.split("[,;\t]", line) for line in lines[:20] if not re.match(r"[^,;]*:", line))
     has_header = any({"word", "class"} <= set(map(_role, cells)) for cells in cut)
-    return "table" if has_header or _has_cells(lines) else "lines"
+    has_flags = lines[2:] and all(re.fullmatch(_FLAGGED, line.strip()) for line in lines[2:])
+    return "table" if has_header or has_flags or _has_cells(lines) else "lines"
 
 
 def _has_cells(lines: list[str]) -> bool:
@@ -209,6 +227,7 @@ _ROLES = {
 }
 # These are often a list's own words or classes, or name a column that holds something else.
 _DOUBTFUL = r"(token|seed|pattern|theme|code|tag|intent)s?"
+_FLAGGED = r"[^:]{1,500}[,;\t ]\D+[,;\t ][01]"  # as in NRC's lexicon: a word, a class, 0 or 1
 _BY_HEADER = "add a first line that names the columns, word,class or class,words"
 _BY_LINES = "write a line for each class, as in 'hockey: puck, goalie'"
 
@@ -216,7 +235,8 @@ _BY_LINES = "write a line for each class, as in 'hockey: puck, goalie'"
 def _table(text: str) -> tuple[str, list[Row]]:
     """The separator and the rows. Under a header, a # that touches a word is a hashtag."""
     unquoted = [re.sub(r'"[^"]*"', "", line) for _, line in _lines(text)]
-    separator = max("\t;,", key=lambda mark: sum(mark in line for line in unquoted))
+    n_lines = {mark: sum(mark in line for line in unquoted) for mark in "\t;,"}
+    separator = max(n_lines, key=n_lines.__getitem__) if any(n_lines.values()) else " "
     lines = text.translate(_AS_TYPED).splitlines()
 
     def rows(header_line: float) -> list[Row]:
@@ -244,7 +264,11 @@ def _from_table(rows: list[Row]) -> Pairs:
     used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
     if used != list(range(len(used))):  # an empty column is no column
         rows = [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
-    if found := _header(rows):
+    found = _header(rows)
+    if _has_flags(body := _untitled(rows), bool(found)):
+        rows = [Row(row.number, row.cells[:2]) for row in body if _cell(row, 2) in ("1", "")]
+        return _by_roles(rows, found[0][:2] if found else ["word", "class"])
+    if found:
         roles, (line, names) = found
         below = [row for row in rows if row.number > line and row.cells != names]
         if roles.count("class") > 1:
@@ -256,6 +280,16 @@ def _from_table(rows: list[Row]) -> Pairs:
     if _width(rows) > 2:
         return _by_columns(rows) if _is_by_columns(rows) else _by_roles(rows, ["class", "word"])
     return _by_roles(rows, _two_columns(rows))
+
+
+def _has_flags(rows: list[Row], has_header: bool) -> bool:
+    """Whether a third column's 0 or 1 says if the word is of the class. It may number the class."""
+    words, classes = _tallies(rows[1:])
+    flags = {_cell(row, 2) for row in rows[1:]} - {""}
+    if _width(rows) != 3 or flags not in ({"1"}, {"0", "1"}) or classes.keys() <= flags:
+        return False
+    varies = len({(*map(class_key, row.cells[1:3]),) for row in rows[1:]}) > len(classes)
+    return varies and max(words.values()) > 1 if has_header else varies or "0" not in flags
 
 
 def _role(cell: str) -> str | None:
@@ -459,7 +493,9 @@ def _from_yaml(text: str) -> Pairs:
         if node.id == "mapping" and not (path and has_weights):
             if is_item and len(node.value) > 1:  # `- name: hockey`, then `words: [puck]`
                 raise InputError("a list of records is not read", _AS_YAML, place=line)
-            pending += [((*path, _name(key)), value, False) for key, value in node.value[::-1]]
+            for key, value in node.value[::-1]:
+                is_own = path and _name(key) in ("__", "")  # quanteda's, for a heading's own words
+                pending.append((path if is_own else (*path, _name(key)), value, False))
         elif not path and node.id == "scalar":
             raise InputError("a word has no class", _AS_YAML, place=line)
         elif node.id == "sequence" and node.value:
@@ -501,7 +537,9 @@ def _from_liwc(text: str) -> Pairs:
             if not rest:  # spaces part the numbers from the word, which may be a phrase
                 word = re.sub(r"(?: \d+)+$", "", " ".join(line.split())[:1000])
                 rest = " ".join(line.split())[len(word) :]
-            if not rest or not all(n.isdecimal() and int(n) in names for n in rest.split()):
+            has_condition = re.search(r"\(\d[\d ]*\)\s*\w|\w\*?\s*\(\d[\d ]*\)|\w\*? <\w", word)
+            is_known = all(n.isdecimal() and int(n) in names for n in rest.split())
+            if has_condition or not rest or not is_known:
                 expected = "expected a word, then numbers of the classes that the file begins with"
                 raise InputError(expected, "leave out any of LIWC's conditions", place=number)
             literal = f'"{word}"' if re.search(r"^-|[:^]", word) else word  # as in emoticons
@@ -546,12 +584,16 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
 
 
 def without_word(text: str, word: str, name: str, path: PathLike = "") -> str:
-    """The reverse of `with_word`."""
+    """The reverse of `with_word`. Only the last copy goes, since the user may have listed one."""
     longer = with_word(text, word, name, path)
     if _format(text, path) == "json":
         merged = json.loads(longer)
-        merged[name] = [entry for entry in merged[name] if entry != word]
+        merged[name] = _without_last(merged[name][:-1], {word})
         return json.dumps(merged, ensure_ascii=False, indent=1) + "\n"
     added = {longer.splitlines()[-1], f"{name}: {word}", f"{word} {name}"}
-    lines = text.splitlines(keepends=True)
-    return "".join(line for line in lines if line.rstrip("\r\n") not in added)
+    return "".join(_without_last(text.splitlines(keepends=True), added))
+
+
+def _without_last(items: list[str], unwanted: set[str]) -> list[str]:
+    last = max((i for i, item in enumerate(items) if item.rstrip("\r\n") in unwanted), default=-1)
+    return [item for i, item in enumerate(items) if i != last]

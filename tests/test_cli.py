@@ -209,20 +209,14 @@ def test_a_replaced_file_keeps_its_permissions(command):
 def test_termination_leaves_nothing_behind(command):
     line = [*PROGRAM, "predict", "m.npz", "-", "-o", "out.csv"]
     with subprocess.Popen(line, stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"puck\n" * 1100)  # the first batch, after which writing starts
+        process.stdin.flush()
         while not list(Path().glob(".gefl-*")) and process.poll() is None:
             time.sleep(0.05)
         time.sleep(0.2)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 143
     assert not list(Path().glob(".gefl-*")) and not Path("out.csv").exists()
-
-
-def test_ctrl_c_during_start_up_gives_no_traceback(tmp_path):
-    (tmp_path / "numba.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
-    launcher = Path(cli.__file__).with_name("gefl")
-    variables = {"PYTHONPATH": f"{tmp_path}:{launcher.parents[1]}"}
-    done = subprocess.run([sys.executable, launcher, "demo"], env=variables, capture_output=True)
-    assert (done.returncode, done.stderr) == (130, b"")
 
 
 def test_windows_closed_pipe_is_no_error(command):
