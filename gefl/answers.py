@@ -20,7 +20,7 @@ import gefl
 from gefl import Array
 
 from .constraints import SEPARATORS, class_key, class_numbers, classes_of, one_slip_apart
-from .files import MAX_CELL, InputError, Option, located, warn
+from .files import MAX_CELL, UNSAFE, InputError, Option, located, warn
 
 __all__: list[str] = []
 
@@ -53,10 +53,7 @@ def id_of(text: str) -> str:
 # Which text a row is, even after a trip through a spreadsheet
 
 # White space, control characters, and the escapes that those are written as.
-_GAP = (
-    r"\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}"
-    r"|[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+_GAP = r"\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\s|" + UNSAFE.pattern
 
 
 def text_keys(texts: Iterable[str], checked: Iterable[str] = ()) -> Array:
@@ -266,10 +263,7 @@ def settled(checked: Checked, classes: Iterable[Any], multi_label: bool) -> Chec
 
 
 def _documents(rows: list[Any], keys: list[int], numbers: list[Any]) -> list[list[int]]:
-    """The rows of each document: those of one text and id.
-
-    Where a text has no id, each checker's first row of it is one document, the second another.
-    """
+    """The rows of each document: those of one text and id. With no id, each checker's nth row."""
     origins = [(id_of(text), getattr(text, "checker", "")) for text, _ in rows]
     without_id = {key for key, (id, _) in zip(keys, origins, strict=True) if not id}
     seen, documents = Counter[tuple[int, str]](), defaultdict(list)

@@ -130,13 +130,9 @@ def doubtful_documents(
 
 
 def _doubt(model: Model, scored: Scored) -> Array:
-    """A power of what checking each text is expected to add to macro-F1.
-
-    A wrong decision costs a class about 1 / its size. Taking simply the texts with most to add
-    would give texts that are too alike.
-    """
+    """What checking a text should add to macro-F1, to a power: the very best are too alike."""
     chance_of_error = abs(scored.chosen() - scored.probabilities())
-    sizes = np.array([*model.summary.sizes.values()]) + 3
+    sizes = np.array([*model.summary.sizes.values()]) + 3  # an error costs about 1 / the size
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
 
 
@@ -417,16 +413,14 @@ class Tally:
         return result
 
     def _found(self) -> tuple[Array, list[Any], Array, list[Any]]:
-        """The checked rows that were met: places in `keys`, (place, id) pairs, answers, classes.
-
-        Where a text has more of them than copies, each copy gets their mean answer.
-        """
+        """The checked rows that were met: places in `keys`, (place, id) pairs, answers, classes."""
         checks, n_known = self.checks, len(self.model.classes)
         at = np.searchsorted(self.keys, checks.keys)
         firsts, n_rows = np.searchsorted(checks.keys, self.keys), np.bincount(at)
         is_kept = np.arange(len(at)) - firsts[at] < self.copies[at]
         if not is_kept.any():
             raise InputError("no checked text is among the documents", "give the sampled ones")
+        # Where a text has more rows than copies, each copy gets their mean answer.
         means = np.add.reduceat(checks.truth, firsts) / n_rows[:, None]
         truth = np.where((n_rows > self.copies)[at, None], means[at], checks.truth)[is_kept]
         if lost := list(compress(checks.texts, ~is_kept)):

@@ -113,10 +113,7 @@ class TextClassifier(gefl.Estimator):
         return self._labels(self.model_.voted(present))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
-        """An Explanation for one text, or a list of them for several.
-
-        With `multi_label`, a text has a list: an Explanation for each of its labels.
-        """
+        """One text's Explanation, or each text's. With `multi_label`, a text has one a label."""
         if isinstance(texts, str):
             one = None if features is None else np.reshape(features, (1, -1))
             return self.explain([texts], one)[0]
@@ -138,19 +135,12 @@ class TextClassifier(gefl.Estimator):
     def load(
         cls, path: PathLike, tokenizer: Tokenizer | None = None, encoder: Source | None = None
     ) -> "TextClassifier":
-        """A saved model. A function cannot be saved safely, so give again any that `fit` had.
-
-        `encoder` may also say where the model's own encoder is now.
-        """
-        return cls._of(model.read(path), tokenizer, encoder)
-
-    @classmethod
-    def _of(cls, stored: Stored, tokenizer: Any, encoder: Any) -> "TextClassifier":
+        """A saved model. Give again any function that `fit` had, or an encoder that has moved."""
+        stored = model.read(path)
         fitted = stored.classifier(tokenizer, encoder)
         restored = cls(fitted.words, paper=fitted.reader.paper, multi_label=fitted.multi_label)
-        restored.proportions, restored.tokenizer = fitted.proportions, tokenizer
+        restored.set_params(proportions=fitted.proportions, tokenizer=tokenizer, seed=fitted.seed)
         restored.encoder = encoder or (fitted.encoder and fitted.encoder.name)
-        restored.seed = fitted.seed
         restored.flat_decision = stored.header["options"].get("flat_decision", False)
         return restored._adopt(fitted)
 
@@ -184,10 +174,7 @@ def train(
     features: Any = None,
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
 ) -> Model:
-    """A model trained with the words and parameters of `options`, which is left unchanged.
-
-    `settings` has the default recipe's weights. The other arguments are as in `fit`.
-    """
+    """`options.fit`, with `settings` for the default recipe. `options` is left unchanged."""
     if options.paper and (features is not None or options.encoder is not None):
         raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
     if options.folds == 1 or options.folds < 0:
@@ -445,11 +432,9 @@ def _suspicion(examples: _Examples, scored: Scored, profile: Array) -> str | Non
 
 
 def _folds(examples: _Examples, n_folds: int) -> list[Array]:
-    """For each fold, true for the rows that it holds out. The classes are dealt out evenly.
-
-    A text that two sampled documents have is never held out: either would learn from the other.
-    """
+    """For each fold, true for the rows that it holds out. The classes are dealt out evenly."""
     keys, firsts, n_checked = np.unique(examples.sample, return_index=True, return_counts=True)
+    # A text that two sampled documents have is never held out: each would learn from the other.
     is_single = (n_checked == 1) | ~np.isin(keys, _repeated(examples.keys))
     by_class = np.argsort(examples.truth[firsts].argmax(axis=1), kind="stable")
     single = keys[by_class][is_single[by_class]]
@@ -489,15 +474,12 @@ def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> 
 
 
 def _near_copies(X: Sparse, hashes: Array, votes: Array, overlap: float) -> Array:
-    """True for a row that shares `overlap` of its terms with an earlier one, of the same classes.
-
-    As in MinHash, each row draws two of its terms, and only rows that draw alike are compared.
-    """
+    """True for a row that shares `overlap` of its terms with an earlier one, of the same classes."""
     occurs, sizes = X.sign(), document_frequencies(X)
     lengths = occurs @ (sizes > 1)  # a term that one row has, such as a short link, does not count
     of_classes = (votes > 0.3) @ _scrambled(np.arange(votes.shape[1], dtype=np.uint64))
     is_copy = np.zeros(len(lengths), bool)
-    for _ in range(4):
+    for _ in range(4):  # as in MinHash, only rows that draw two terms alike are compared
         keys = of_classes.copy()
         for _ in range(2):
             hashes = _scrambled(hashes)
@@ -588,7 +570,6 @@ def _check_outcome(given: Supervision, scored: Scored, least_kept: float) -> Non
 
 
 def _summary(corpus: _Corpus, listed: Constraints, weights: Weights, scored: Scored) -> Summary:
-    """The training report."""
     chosen, forms = scored.chosen()[~scored.blank], corpus.presence.forms
     own = {*map(text.respell, listed.words)}.union(corpus.counted.reading.names, *forms.values())
     matches = dict(zip(listed.words, scored.present.sum(axis=0).tolist(), strict=True))

@@ -21,7 +21,7 @@ from .constraints import class_key, class_numbers, entries_by_class, from_names,
 from .documents import Document, in_batches, kept_cells, kept_names, read_documents
 from .files import InputError, Number, Progress, say, warn
 from .groups import Group, by_columns, column_and_unit, name_of, parts_of
-from .model import Model, Scored, Stored
+from .model import Model, Scored
 from .spans import Span, validated
 from .tagger import MAX_TOKENS, Tagger
 from .text import within_limits
@@ -153,10 +153,9 @@ def _training_report(fitted: Model) -> Iterator[str]:
 
 
 def predict(options: Options) -> None:
-    stored = model.read(options.model)
-    if stored.finds_spans:
-        return _predict_spans(Tagger._of(stored), options)
-    fitted = _classifier(stored, options).model_
+    if model.read(options.model).finds_spans:
+        return _predict_spans(Tagger.load(options.model), options)
+    fitted = _classifier(options).model_
     if options.table:
         raise ValueError("--table is for a model of spans, and this one labels whole documents")
     header = ["id", "label", "confidence"]
@@ -232,10 +231,9 @@ def _in_words(why: model.Explanation) -> str:
 
 
 def evaluate(options: Options) -> None:
-    stored = model.read(options.model)
-    if stored.finds_spans:
-        return _evaluate_spans(Tagger._of(stored), options)
-    fitted, found = _classifier(stored, options), _documents(options, filled=True)
+    if model.read(options.model).finds_spans:
+        return _evaluate_spans(Tagger.load(options.model), options)
+    fitted, found = _classifier(options), _documents(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, recalls)
     if counts.held:
@@ -258,7 +256,7 @@ def evaluate(options: Options) -> None:
 def sample(options: Options) -> None:
     if options.width and options.doubtful:
         raise ValueError("--width is for a random sample: leave out --doubtful")
-    fitted = _classifier(model.read(options.model), options)
+    fitted = _classifier(options)
     how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet, "filled": True}
     excluded = (row for path in options.exclude for row in read_documents(path, **how) if row.text)
     earlier = list({(row.id, row.text): row for row in excluded}.values())  # once for all checkers
@@ -350,7 +348,7 @@ def write_report(options: Options) -> None:
 
 def _to_sum_up(options: Options) -> dict[str, Any]:
     """The arguments that `checking.shares` and `report.page` share."""
-    fitted = _classifier(model.read(options.model), options)
+    fitted = _classifier(options)
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
     if not options.by:
@@ -573,8 +571,8 @@ def _word_list(options: Options) -> Words:
     return wordlists.read_words(options.words, encoding, sheet, getattr(options, "spans", False))
 
 
-def _classifier(stored: Stored, options: Options) -> TextClassifier:
-    fitted = TextClassifier._of(stored, None, options.encoder)
+def _classifier(options: Options) -> TextClassifier:
+    fitted = TextClassifier.load(options.model, encoder=options.encoder)
     if fitted.model_.encoder:
         fitted.model_.encoder.verbose = True
     return fitted

@@ -164,10 +164,7 @@ def parse_rule(entry: str) -> Entry | re.Pattern[str]:
 
 
 def hide_patterns(source: str) -> str:
-    """The source with each /regular expression/ spelt in hexadecimal, after a rare letter.
-
-    Every format's reader then takes it for one plain word, whatever commas and quotes it holds.
-    """
+    """Spells each /regular expression/ in hexadecimal, which every format reads as one word."""
     return _PATTERN.sub(lambda match: f"\u01c2{match[0].encode().hex()}", source)
 
 
@@ -295,10 +292,7 @@ class Presence(NamedTuple):
 def presence_of(
     constraints: Constraints, written: Sparse, lexicon: "Lexicon", form_degree: float, enough: float
 ) -> Presence:
-    """`written` is the paper's I(x_k > 0).
-
-    A phrase found in over `enough` of an average class gets little help from its separate parts.
-    """
+    """`written` is the paper's I(x_k > 0). The last two arguments are as in `recipe.Settings`."""
     terms, sizes, X = lexicon.terms, lexicon.sizes, lexicon.X
     parts = _parts(constraints)
     distinct = sorted({part for own in parts for part in own})

@@ -35,9 +35,7 @@ class Document(NamedTuple):
 
 
 class _Columns(NamedTuple):
-    """The columns that the user named."""
-
-    texts: Sequence[str]
+    texts: Sequence[str]  # the names that the user gave
     label: str | None
     id: str | None
     filled: bool
@@ -70,7 +68,7 @@ def read_documents(
         raise InputError(f"there is no format {format!r}", f"choose one of {FORMATS}")
     if source != "-" and Path(source).is_dir():
         yield from _folder(Path(source), encoding)
-    elif files.is_parquet(source):
+    elif files.suffix_of(source) == ".parquet":
         with files.located(source):
             records = flat(enumerate(files.parquet_records(source), 1), named.texts)
             yield from _documents(records, named, source)
@@ -180,18 +178,13 @@ def _rows(
     quotes_may_be_text = separator == "\t" and not format and not str(path).lower().endswith(".csv")
     untitled = chain(["\n"] * (header.number - 1), islice(lines, header.number - 1, None))
     for row in files.rows_of(untitled, separator, strict=True, **dialect):
-        if quotes_may_be_text and _swallows_rows(row):
+        own = "\t".join(row.cells).split("\n") if quotes_may_be_text else []
+        are_whole_rows = (one.count("\t") == len(row.cells) - 1 and one[:1].strip() for one in own)
+        if len(own) > 1 and all(are_whole_rows):
             problem = "a stray quote seems to join several rows"
             advice = "choose plain-tsv if quotes are ordinary text, or csv if it is one cell, with"
             raise InputError(problem, "remove it", path, row.number, Option(advice, "format"))
         yield row
-
-
-def _swallows_rows(row: Row) -> bool:
-    """Whether each of the row's lines would be a whole row, without the quotes."""
-    lines = "\t".join(row.cells).split("\n")
-    whole = (line.count("\t") == len(row.cells) - 1 and line[:1].strip() for line in lines)
-    return len(lines) > 1 and all(whole)
 
 
 def _as_in_a_sheet(rows: Iterable[Row]) -> Iterator[Row]:

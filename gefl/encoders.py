@@ -32,16 +32,13 @@ BATCH, MAX_CACHE = 256, 2e9  # texts; bytes
 
 
 class Encoder:
-    """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed.
-
-    A model reads the first `length` tokens of a text. One from the hub has a `revision`.
-    """
+    """Maps texts to vectors. `probe`, its vectors for PROBES, shows if the encoder has changed."""
 
     def __init__(self, source: Source, probe: Any = None, length: int = 0, revision: str = ""):
         self.function: Any = source if callable(source) else None
         name = "" if callable(source) else os.fspath(source)
         self.name = os.path.abspath(name) if os.path.isdir(name) else name or None
-        self.probe, self.length, self.revision = probe, length, revision
+        self.probe, self.length, self.revision = probe, length, revision  # tokens read; on the hub
         self.verified = self.verbose = False
         self.has_cache = bool(self.name) and not os.environ.get("GEFL_NO_CACHE")
 
@@ -52,7 +49,8 @@ class Encoder:
         # In order of length, which saves padding, and makes the batches the same in any order.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
         identity = f"{self.name} {self.revision} {self.length} {self.probe[:, :16].round(3)}"
-        keys = [_hash(identity + text) for text in distinct]
+        spelt = ((identity + text).encode(errors="surrogatepass") for text in distinct)
+        keys = [hashlib.blake2b(text, digest_size=16).digest() for text in spelt]
         vectors = np.zeros((len(distinct), self.probe.shape[1]), "<f4")
         find = "SELECT ?, CAST(vector AS BLOB) FROM vectors WHERE key = ? AND length(vector) = ?"
         wanted = ((i, key, vectors[i].nbytes) for i, key in enumerate(keys))
@@ -131,59 +129,52 @@ class Encoder:
             warn(f"the vectors' cache is not used ({error}): {remedy}")
 
 
-def _hash(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
-
-
 # Models, from a folder or the Hugging Face hub. ONNX Runtime or PyTorch runs them.
 
+Loaded = tuple[Encode, int, str]  # the model, its length and its revision
 EXPORTS = "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"
 SETTINGS = "config tokenizer_config sentence_bert_config 1_Pooling/config"  # in JSON; the last wins
 POOLINGS: Any = {"mean": partial(np.mean, axis=0), "max": partial(np.max, axis=0)}
 POOLINGS |= {"cls": lambda states: states[0], "lasttoken": lambda states: states[-1]}
 
 
-def _load(name: str, length: int, revision: str) -> tuple[Encode, int, str]:
-    """A model, with its length and revision. The hub is asked only if the disk will not do."""
+def _load(name: str, length: int, revision: str) -> Loaded:
+    """The hub is asked only if what is on disk will not do."""
     is_folder = os.path.isdir(name)
     repos = [name] if is_folder or "/" in name else [f"sentence-transformers/{name}", name]
     for offline, repo in product([True] if is_folder else [True, False], repos):
         try:
-            folder = _fetched(repo, "*.json", offline, revision)
-            revision = "" if is_folder else folder.name
-            encode, length = _by_either(repo, folder, length, revision, offline)
-            return encode, length, revision
+            return _load_from(repo, length, revision, offline)
         except Exception as error:  # the hub, the files and the runtimes each have their own kinds
             if isinstance(error, InputError) and (is_folder or not offline):
                 raise
             cause = str(error).partition("\n")[0]
-    remedy = "give the folder of a sentence-transformers model or ONNX export, or its hub name"
-    raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy)
+    extras = 'an ONNX export needs pip install ".[onnx]", and any other model ".[encoder]"'
+    raise InputError(f"cannot load the encoder {name} ({cause:.200})", f"check its name; {extras}")
 
 
-def _fetched(name: str, wanted: str, offline: bool, revision: str = "") -> Path:
-    """A model's folder. The `wanted` files of one on the hub are downloaded, unless `offline`."""
-    if os.path.isdir(name):
-        return Path(name)
-    download = import_extra("huggingface_hub", "onnx", "an encoder").snapshot_download
-    where = {"revision": revision or None, "cache_dir": os.getenv("SENTENCE_TRANSFORMERS_HOME")}
-    return Path(download(name, allow_patterns=wanted, local_files_only=offline, **where))
-
-
-def _by_either(name: str, folder: Path, length: int, revision: str, offline: bool) -> Any:
+def _load_from(name: str, length: int, revision: str, offline: bool) -> Loaded:
     """PyTorch runs a model if it can, and ONNX Runtime otherwise."""
-    files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-    if not offline:
-        files = sys.modules["huggingface_hub"].list_repo_files(name, revision=revision)
+    folder = original = Path(name)
+    if is_on_hub := not folder.is_dir():
+        from huggingface_hub import list_repo_files, snapshot_download
+
+        home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+        fetch: Any = partial(snapshot_download, cache_dir=home, local_files_only=offline)
+        folder = original = Path(fetch(name, revision=revision or None, allow_patterns="*.json"))
+        revision = folder.name
+    on_disk = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+    files = on_disk if offline else list_repo_files(name, revision=revision)
     has_weights = any(file.endswith((".safetensors", "pytorch_model.bin")) for file in files)
     export = next((file for file in EXPORTS if file in files), None)
     if not export or (has_weights and find_spec("sentence_transformers")):
-        return _by_torch(name, length, revision=revision or None, local_files_only=offline)
-    original = _fetched(name, f"{export}*", offline, revision)
-    if revision and "modules.json" not in files:  # the settings are with the exported model
+        return _by_torch(name, length, revision, offline)
+    if is_on_hub:
+        fetch(name, revision=revision, allow_patterns=f"{export}*")
         with suppress(OSError, ValueError, KeyError):
-            original = _fetched(_settings(folder)["_name_or_path"], "*.json", offline)
-    return _by_onnx(folder, export, original, length)
+            if "modules.json" not in files:  # its pooling and length stayed with the original
+                original = Path(fetch(_settings(folder)["_name_or_path"], allow_patterns="*.json"))
+    return _by_onnx(folder, export, original, length, revision)
 
 
 def _settings(folder: Path) -> dict[str, Any]:
@@ -191,9 +182,10 @@ def _settings(folder: Path) -> dict[str, Any]:
     return {key: value for path in paths for key, value in json.loads(path.read_bytes()).items()}
 
 
-def _by_onnx(folder: Path, export: str, original: Path, length: int) -> tuple[Encode, int]:
+def _by_onnx(folder: Path, export: str, original: Path, length: int, revision: str) -> Loaded:
     """Each text runs alone. In a batch, int8's rounding would depend on the other texts."""
     runtime = import_extra("onnxruntime", "onnx", "an ONNX export")
+    tokenizers = import_extra("tokenizers", "onnx", "an ONNX export")
     told = _settings(original)
     modes = [key.split("_")[2] for key in told if key.startswith("pooling_mode_") and told[key]]
     pool = POOLINGS.get("+".join(modes) or str(told.get("pooling_mode", "mean")))
@@ -202,7 +194,6 @@ def _by_onnx(folder: Path, export: str, original: Path, length: int) -> tuple[En
         raise InputError("this export lacks the model's last layers", remedy)
     longest = min(told.get("model_max_length", 512), told.get("max_position_embeddings", 512))
     length = length or told.get("max_seq_length") or longest
-    tokenizers = import_extra("tokenizers", "onnx", "an ONNX export")
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(length)
@@ -220,20 +211,21 @@ def _by_onnx(folder: Path, export: str, original: Path, length: int) -> tuple[En
         with ThreadPoolExecutor(kernels.THREADS) as threads:
             return list(threads.map(vector, texts))
 
-    return encode, length
+    return encode, length, revision
 
 
-def _by_torch(name: str, length: int, **where: Any) -> tuple[Encode, int]:
+def _by_torch(name: str, length: int, revision: str, offline: bool) -> Loaded:
     # In a checkout, our kernels.py and datasets.py would hide Hugging Face's packages.
     path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
     sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
     try:
         library = import_extra("sentence_transformers", "encoder", "a model with no ONNX export")
         sys.modules["transformers"].logging.disable_progress_bar()
+        where = {"revision": revision or None, "local_files_only": offline}
         model = library.SentenceTransformer(name, trust_remote_code=False, **where)
     finally:
         sys.path[:] = path
     if length:
         model.max_seq_length = length
     encode = partial(model.encode, batch_size=64, show_progress_bar=False)
-    return encode, model.max_seq_length if isinstance(model.max_seq_length, int) else 0
+    return encode, model.max_seq_length if isinstance(model.max_seq_length, int) else 0, revision

@@ -94,12 +94,9 @@ def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: A
 
 
 def _predicted(truth: Array, x: Array) -> Array:
-    """As in `regression`, and then by ridge regression, which learns what is taken for what.
-
-    The first rows of `x` are the checked ones.
-    """
+    """As in `regression`, and then by ridge regression, which learns what is taken for what."""
     n, t = len(truth), truth - truth.mean(axis=0)
-    d = x - x[:n].mean(axis=0)
+    d = x - x[:n].mean(axis=0)  # the first rows are the checked ones
     by_own_class = _slopes(t, d[:n]) * d
     rows, X = np.arange(n)[: views.MOST_ROWS], sparse.csr_array(d / 2)
     by_others = views.ridge(X, d[:, :0], rows, t[rows] - by_own_class[rows])

@@ -109,7 +109,7 @@ _NOT_TEXT = {  # a pattern for a file's first bytes: what it is, and the remedy
     rb"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
     rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
     rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|(?s:.{257})ustar ?\0": ("an archive", "unpack it first"),
-    rb"PAR1": ("a Parquet file", "give its own name, as the documents or as a checked file"),
+    rb"PAR1": ("a Parquet file", "name it .parquet; only documents and checked rows may be one"),
     rb"\x89PNG|\xff\xd8\xff": ("an image", "keep it apart from the documents"),
 }
 
@@ -178,7 +178,6 @@ HEAD = 50  # lines in which a header is looked for
 MAX_UNPACKED = 1e9  # bytes of a workbook; and past 20 MB, a hundred times its packed size
 MAX_SHEET_ROWS, MAX_CELL = 1_048_576, 32_767  # Excel's limits
 # A workbook writes _x000D_ for a character that XML lacks, and _x005F_ for the _ of such a code.
-_CODES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 _CODED = re.compile(r"_(?=x[0-9A-Fa-f]{4})|[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -224,10 +223,8 @@ def check_sheet(path: PathLike, sheet: str | None) -> None:
 
 
 def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ()) -> Iterator[Row]:
-    """Cells as text, with a formula's last value. Empty rows count only between others.
-
-    Among several sheets, one that has the `needed` columns is meant.
-    """
+    """Cells as text, with a formula's last value. Empty rows count only between others."""
+    import_extra("openpyxl", "files", "a workbook")
     with open(path, "rb") as file, located(path):
         try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
@@ -243,7 +240,7 @@ def workbook_rows(path: PathLike, sheet: str | None, needed: Sequence[str] = ())
 
 
 def _sheet_rows(file: Any, name: str | None, needed: Sequence[str], data_only: bool) -> Iterator:
-    openpyxl, archive = import_extra("openpyxl", "files", "a workbook"), zipfile.ZipFile(file)
+    openpyxl, archive = sys.modules["openpyxl"], zipfile.ZipFile(file)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of styles and other things that are not read
         book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
@@ -297,21 +294,12 @@ def _filled_rows(typed: Iterator, saved: Iterator, path: PathLike) -> Iterator[R
 
 
 def _as_shown(cell: Any) -> str:
-    def decoded(codes: re.Match[str]) -> str:
-        return bytes.fromhex(re.sub("[_x]", "", codes[0])).decode("utf-16-be", "replace")
-
     if cell.value is None or cell.data_type == "e":  # an error, such as #N/A
         return ""
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
-    return _CODES.sub(decoded, str(cell.value))
-
-
-def is_parquet(path: PathLike) -> bool:
-    if not os.path.isfile(path):  # reading would empty a pipe
-        return False
-    with open(path, "rb") as file:
-        return file.read(4) == b"PAR1"
+    text = re.sub("_x([0-9A-Fa-f]{4})_", lambda code: chr(int(code[1], 16)), str(cell.value))
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # an emoji has two
 
 
 def parquet_records(path: PathLike) -> Iterator[dict[str, Any]]:
@@ -399,7 +387,7 @@ def text_output(path: str | None, encoding: str = "utf-8") -> Iterator[TextIO]:
 
 # Writing tables, in which users' text stays text
 
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t)")
 
 
@@ -411,7 +399,7 @@ def printable(text: str, keep: str = "") -> str:
     """The text, with an escape for what could control a terminal, reorder it, or not encode."""
     if text.isprintable():
         return text
-    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+    return UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 def cell_text(text: str) -> str:
@@ -430,16 +418,13 @@ def unguarded(cell: str) -> str:
 
 def json_line(record: Any) -> str:
     line = json.dumps(record, ensure_ascii=False)
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+    return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
 def write_table(
     path: str | None, batches: Iterable[Iterable], for_excel: bool = False, verbatim: bool = False
 ) -> None:
-    """Writes batches of rows, in the format that the path names; or as CSV, which is the default.
-
-    Parquet and JSON Lines are always `verbatim`, with no text changed. A terminal never is.
-    """
+    """Writes batches of rows, in the format that the path names; or else as CSV."""
     rows, suffix = chain.from_iterable(batches), suffix_of(path or "")
     if path and is_workbook(path):
         return _write_workbook(path, rows, str if verbatim else cell_text)
@@ -452,7 +437,7 @@ def write_table(
             return file.writelines(map(json_line, records))
     encoding = "utf-8-sig" if for_excel else "utf-8"  # Excel needs the mark to see UTF-8
     with text_output(path, encoding) as file:
-        verbatim &= not file.isatty()
+        verbatim &= not file.isatty()  # a text could control a terminal
         # csv puts a carriage return in quotes only if its own lines end in one.
         write = csv.writer(file, lineterminator="\r\n" if verbatim else "\n").writerow
         for batch in batches:
@@ -462,7 +447,9 @@ def write_table(
 
 
 def _typed(cell: Any) -> str | float | None:
-    return (float(cell) if cell else None) if isinstance(cell, Number) else str(cell)
+    if isinstance(cell, Number):
+        return float(cell) if cell else None
+    return str(cell).encode(errors="backslashreplace").decode()  # half an emoji is no text
 
 
 def _write_parquet(path: str, header: list[str], rows: Iterator[Any]) -> None:

@@ -347,14 +347,11 @@ class Labeling:
         return answer
 
     def _name_the_wordless(self) -> None:
-        """Gives each class with no words its own name as one, or it would be taken for a catch-all.
-
-        A class that is meant as the catch-all is left alone: the only such one, or a last "other".
-        """
+        """Gives each class with no words its own name as one, or it would pass for a catch-all."""
         wordless = [name for name, words in self.words.items() if not words]
         ends_in_other = wordless and class_key(wordless[-1]) in ("other", "others", "none")
         if len(wordless) == 1 or ends_in_other:
-            wordless.pop()
+            wordless.pop()  # that one is meant as the catch-all
         for name, (word,) in from_names(wordless).items():
             self._edit(wordlists.with_word, word, name)
 

@@ -133,10 +133,7 @@ def label_proportions(
 def label_changes(
     family: Family, where: Any, share: float, noise: Noise | None = None
 ) -> Measurement:
-    """The share of these tokens whose label differs from the one before.
-
-    It can say that fields rarely change inside a phrase.
-    """
+    """The share of these tokens whose label differs from the one before: few, inside a phrase."""
     if not isinstance(family, CRF):
         raise ValueError("a preference on transitions needs a CRF")
     tokens = np.setdiff1d(_select(family, where), family.starts)
@@ -155,14 +152,11 @@ def _default_noise(tokens: Array) -> Noise:
 
 @dataclass
 class Fit:
-    """p_θ, which labels new examples, and q_β, which also obeys the measurements on the pool.
-
-    `beta` has an entry for each row of sigma that is not a hard label.
-    """
+    """p_θ, which labels new examples, and q_β, which also obeys the measurements on the pool."""
 
     family: Family
     theta: Array
-    beta: Array = field(default_factory=lambda: np.zeros(0))
+    beta: Array = field(default_factory=lambda: np.zeros(0))  # none for a hard label's sigma
     tilt: Array | float = 0.0  # q's scores less p's
     objectives: list[float] = field(default_factory=list)  # after each round
     converged: bool | None = None  # from `learn`
@@ -503,15 +497,13 @@ def _check(family: Family, m: Measurement) -> None:
 
 
 def _minimize_in_beta(smooth: gefl.Term, problem: Problem, start: Array) -> tuple[Array, float]:
-    """The β within ±MAX_BETA that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum.
-
-    Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x has both.
-    """
+    """The β within ±MAX_BETA that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum."""
     from scipy import optimize  # which is slow to load
 
     # One predicate covers three tokens and the next a thousand. Dividing out their curvature saves
     # most iterations.
     curvature = 0.1 * (problem.unweighted * problem.sigma).sum(axis=1) + problem.sd**2
+    # Writing β = up - down, both non-negative, makes |β| smooth. The optimiser's x has both.
     units = np.array([[1], [-1]]) / np.sqrt(curvature + 1e-9)  # of up, and of down
     price = (problem.tolerance * abs(units)).ravel()
 

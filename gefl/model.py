@@ -4,11 +4,10 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 import gefl
 from gefl import Array, Sparse, kernels
@@ -18,7 +17,7 @@ from .answers import loose_keys, text_keys
 from .constraints import catch_all_among, class_key, class_numbers
 from .encoders import Encoder, Source
 from .files import InputError, PathLike
-from .text import Reader, Reading, Tokenizer, numbered, selection, within_limits
+from .text import Reader, Reading, Tokenizer, numbered, within_limits
 
 __all__: list[str] = []
 
@@ -34,8 +33,7 @@ class Scored(NamedTuple):
     scores: Array  # (n, L)
     multi_label: bool
     inputs: Sparse  # texts by terms
-    new_words: list[str]  # the columns past the vocabulary's
-    new_weights: Array
+    weights: "Weights"  # of those terms, with any that training never met
     of_vectors: Array  # the vectors' part of the scores
     present: Sparse  # texts by the user's words
     blank: Array
@@ -102,40 +100,35 @@ class Weights(NamedTuple):
     unseen: Unseen | None = None
     multi_label: bool = False
 
-    def inputs(self, reading: Reading) -> tuple[Sparse, list[str], Array]:
-        """The texts' counts or tf-idf; the new words among its columns; and their weights."""
-        X, idf = reading.matrix(self.vocabulary), self.idf
-        if idf is None:
-            return X, [], self.theta[:0]
-        new_words, new_weights = list[str](), self.theta[:0]
+    def inputs(self, reading: Reading) -> tuple[Sparse, "Weights"]:
+        """The texts' counts or tf-idf; and the weights, with a row for each new word of theirs."""
+        if self.idf is None:
+            return reading.matrix(self.vocabulary), self
+        V, new_words, new_weights = len(self.vocabulary), list[str](), self.theta[:0]
         if self.unseen and len(self.unseen.theta):
             unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
             new_words, new_weights = self.unseen.weights(sorted(unknown))
-        if new_words:
-            more = reading.counts @ selection(reading.tokens, numbered(new_words), len(new_words))
-            X = sparse.csr_array(sparse.hstack([X, more], "csr"))
-            idf = np.append(idf, np.full(len(new_words), idf.max()))
-        return views.tf_idf(X, idf), new_words, new_weights
+        vocabulary = self.vocabulary | {word: j for j, word in enumerate(new_words, V)}
+        idf = np.pad(self.idf, (0, len(new_words)), "maximum")
+        theta = np.vstack([self.theta[:V], new_weights, self.theta[V:]])
+        return views.tf_idf(reading.matrix(vocabulary), idf), Weights(
+            vocabulary, idf, self.center, theta
+        )
 
     def score(self, reading: Reading, vectors: Array) -> Scored:
         if vectors.shape[1] != len(self.center):
             fitted = f"the model was fitted with {len(self.center)} dense features"
             raise ValueError(f"{fitted}, not {vectors.shape[1]}: pass the same kind as features=")
-        inputs, new_words, new_weights = self.inputs(reading)
-        of_terms, of_axes, bias = np.split(self.theta, [len(self.vocabulary), -1])
-        if new_words:
-            of_terms = np.vstack([of_terms, new_weights])
-        of_vectors = np.zeros((len(vectors), 1))
-        if len(self.center):
-            blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
-            directions = (views.unit_rows(block - self.center) for block in blocks)
-            of_vectors = np.vstack([views.inner_products(block, of_axes.T) for block in directions])
+        inputs, weights = self.inputs(reading)
+        of_terms, of_axes, bias = np.split(weights.theta, [len(weights.vocabulary), -1])
+        blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
+        directions = (views.unit_rows(block - self.center) for block in blocks)
+        of_vectors = np.vstack([views.inner_products(block, of_axes.T) for block in directions])
         scores = gefl.scores_of(inputs, of_terms) + of_vectors + bias
         if self.multi_label:
             scores[reading.blank] = -CERTAIN
-        parts = inputs, new_words, new_weights, of_vectors
-        present, checked = reading.written > 0, np.zeros(len(scores), bool)
-        return Scored(scores, self.multi_label, *parts, present, reading.blank, checked)
+        said = reading.written > 0, reading.blank, np.zeros(len(scores), bool)
+        return Scored(scores, self.multi_label, inputs, weights, of_vectors, *said)
 
 
 class Summary(NamedTuple):
@@ -176,10 +169,7 @@ class Model(NamedTuple):
         return self.reader.read(texts), vectors_of(texts, self.reader, self.encoder, features)
 
     def voted(self, present: Sparse) -> Array:
-        """(n, L): the labels by the user's words alone.
-
-        With one label, ties fall at random, and a text with no vote goes to any catch-all.
-        """
+        """(n, L): the labels by words alone. Ties fall at random; no vote means any catch-all."""
         votes = present @ self.votes
         if self.multi_label:
             return votes > 0
@@ -259,47 +249,36 @@ ENCODER = "(encoder)"  # stands among an explanation's words for the encoder's p
 
 
 class Explanation(NamedTuple):
-    """Why a text got `label`. Its parts and `baseline` sum to the log-odds against `runner_up`.
-
-    Where a text may have several labels, each has its own Explanation, and `runner_up` is None.
-    """
+    """Why a text got `label`. Its parts and `baseline` sum to the log-odds against `runner_up`."""
 
     label: Any
-    runner_up: Any
+    runner_up: Any  # None where a text may have several labels; each has its own Explanation
     words: list[tuple[str, float]]  # every known word of the text, the most favourable first
     baseline: float  # the bias, and the dense features if there are any
 
 
 def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[Explanation]]:
     """For each text, an Explanation of each label, with the `most` favourable words or all."""
-    chosen, classes, weights = scored.chosen(), [*model.classes, None], model.weights
-    rows, best = np.nonzero(chosen)
-    second = np.full(len(rows), -1)
-    if not model.multi_label:
-        second = np.where(chosen, -np.inf, scored.scores).argmax(axis=1)
-
-    def leads(table: Array) -> Array:
-        table = np.broadcast_to(table, scored.scores.shape)
-        return table[rows, best] - np.where(second < 0, 0, table[rows, second])
-
-    # Each word's part: its input, times its weight's lead over the runner-up.
-    inputs, names = scored.inputs[rows], [*weights.vocabulary, *scored.new_words]
-    columns, lengths = inputs.indices, np.diff(inputs.indptr)
-    of_terms = np.vstack([weights.theta[: len(weights.vocabulary)], scored.new_weights])
-    rivals = 0 if model.multi_label else of_terms[columns, second.repeat(lengths)]
-    parts = inputs.data * (of_terms[columns, best.repeat(lengths)] - rivals)
-
-    of_vectors, checked = leads(scored.of_vectors), scored.checked[rows]
-    baselines = leads(weights.theta[-1]) + (0 if model.encoder else of_vectors)
-    baselines = np.where(checked, leads(scored.scores), baselines).tolist()
+    X, names, classes = scored.inputs, list(scored.weights.vocabulary), [*model.classes, None]
+    # With several labels, a class's rival is having none: one more column, of zeros.
+    tables = scored.weights.theta, scored.scores, scored.of_vectors
+    theta, scores, of_vectors = (np.pad(table, [(0, 0), (0, 1)]) for table in tables)
+    runners_up = np.where(chosen := scored.chosen(), -np.inf, scored.scores).argmax(axis=1)
     found: list[list[Explanation]] = [[] for _ in chosen]
-    for i, (first, last) in enumerate(pairwise(inputs.indptr.tolist())):
-        shown = first + (-parts[first:last]).argsort(kind="stable")[: 0 if checked[i] else most]
-        pairs = zip(columns[shown].tolist(), parts[shown].tolist(), strict=True)
-        own = [(names[j].strip(), part) for j, part in pairs]  # none, for a person's label
-        if model.encoder and not checked[i]:
-            own = sorted([*own, (ENCODER, float(of_vectors[i]))], key=lambda pair: -pair[1])[:most]
-        found[rows[i]].append(Explanation(classes[best[i]], classes[second[i]], own, baselines[i]))
+    for i, y in np.argwhere(chosen).tolist():
+        rival, row = -1 if model.multi_label else runners_up[i], slice(*X.indptr[i : i + 2])
+        # Each word's part: its input, times its weight's lead over the rival.
+        columns = X.indices[row]
+        parts = X.data[row] * (theta[columns, y] - theta[columns, rival])
+        shown = (-parts).argsort(kind="stable")[:most]
+        words = [(names[columns[k]].strip(), float(parts[k])) for k in shown]
+        of_vector = float(of_vectors[i, y] - of_vectors[i, rival])
+        baseline = theta[-1, y] - theta[-1, rival] + (0 if model.encoder else of_vector)
+        if scored.checked[i]:
+            words, baseline = [], scores[i, y] - scores[i, rival]
+        elif model.encoder:
+            words = sorted([*words, (ENCODER, of_vector)], key=lambda pair: -pair[1])[:most]
+        found[i].append(Explanation(classes[y], classes[rival], words, float(baseline)))
     return found
 
 
@@ -429,7 +408,7 @@ class Stored:
         self._require(isinstance(header, dict) and header.get("format") == "gefl", "another format")
         if header.get("version") == 1:
             header |= {"tokens": 1, "options": {"seed": header.get("seed")}}
-        self.header = {"needs": []} | header
+        self.header = {"needs": [], "footers": []} | header
         self._check_header({"version": int, "needs": [str]})
         if self.header["version"] > VERSION or set(self.header["needs"]) - UNDERSTOOD:
             raise InputError(f"{path} has a format newer than this gefl's", "upgrade gefl")
@@ -452,7 +431,6 @@ class Stored:
         is_same = source == header.get("encoder")  # one that has moved has no revision
         as_trained = header.get("length", 0), header.get("revision", "") if is_same else ""
         sizes, matches = dict(header["sizes"]), header["matches"]
-        footers = header.get("footers", [])
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
         parts = [name.removeprefix(BY_WORDS) for name in self.arrays if name.startswith(BY_WORDS)]
         inner = {name: self.arrays[BY_WORDS + name] for name in parts if "/" not in name}
@@ -463,7 +441,7 @@ class Stored:
             proportions=dict(header["proportions"]) or None,
             classes=list(sizes),
             votes=self._floats("votes"),
-            reader=Reader(matches, header["paper"], tokenizer, header["tokens"], footers),
+            reader=Reader(matches, header["paper"], tokenizer, header["tokens"], header["footers"]),
             encoder=None if source is None else Encoder(source, self.arrays["probe"], *as_trained),
             weights=self._weights(),
             learnt=self._learnt(len(sizes)) if header.get("learnt") else NOTHING_LEARNT,

@@ -303,10 +303,7 @@ def spread(
     catch_all: CatchAll | None = None,
     space: VectorView | None = None,
 ) -> Array:
-    """Each document's class scores, after rounds of EM that begin from the scores `start`.
-
-    Each round adds `anchor`, the equation's a, or EM would drift to clusters nobody meant.
-    """
+    """Each document's class scores, after rounds of EM that begin from the scores `start`."""
     words, _, given, settings, _, say = job
 
     def sized(scores: Array) -> Array:
@@ -324,6 +321,7 @@ def spread(
         q = _soft_labels(scores, given.targets, settings)
         counted = weights[:, None] * q
         counted += settings.background * counted.mean(axis=0)
+        # Each round adds the equation's a, or EM would drift to clusters that nobody meant.
         scores = anchor + bayes * words.naive_bayes(words.T, counted, smoothing)
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
         if space:
@@ -498,10 +496,7 @@ def _one_pass(
 
 
 def mentions(counts: Sparse, present: Sparse) -> Sparse:
-    """How often each document mentions each listed word.
-
-    Another form of the word counts as about one mention, and a part of a phrase as a fraction.
-    """
+    """Each document's mentions of each word. Another form is about one; a phrase's part, less."""
     return counts.maximum((present / 0.45).minimum(1).power(2))
 
 

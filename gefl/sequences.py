@@ -142,10 +142,7 @@ class LogisticRegression:
 
 
 class CRF(LogisticRegression):
-    """Neighbouring labels interact.
-
-    With `boundaries`, a token's features also weigh a change of label there.
-    """
+    """Neighbouring labels interact. With `boundaries`, features also weigh a change of label."""
 
     def __init__(
         self,

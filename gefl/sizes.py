@@ -29,10 +29,7 @@ def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
 
 
 def size_biases(scores: Array, proportions: Array | None, sampled: Array | None = None) -> Array:
-    """A bias for each class, which brings the labels' shares to the wanted class sizes.
-
-    Those are the stated proportions, or else a sample's counts, blended with the scores' own.
-    """
+    """Each class's bias, which brings its share to the stated one, or else toward a sample's."""
     if proportions is not None:
         return _biases_for(scores, proportions)
     if sampled is None:

@@ -156,11 +156,7 @@ class Tagger:
 
     @classmethod
     def load(cls, path: PathLike) -> "Tagger":
-        return cls._of(model.read(path))
-
-    @classmethod
-    def _of(cls, stored: Stored) -> "Tagger":
-        tagger = cls({})._adopt(stored.tagger())
+        tagger = cls({})._adopt(model.read(path).tagger())
         tagger.words = tagger._rules.words
         return tagger
 
@@ -287,10 +283,7 @@ def _of_fields(pool: Pool, matches: list, forms: list, labels: list, given: Give
 
 
 def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> int:
-    """How often a field starts inside a phrase by custom, as a postcode does after a city.
-
-    It is a custom if the rules show it in most of the texts that have the rarer of the two fields.
-    """
+    """How often a field starts inside a phrase by custom, as a postcode does after a city."""
     phrase_of = np.cumsum(~inside)
     text_of = np.searchsorted(family.starts, np.arange(len(inside)), "right")
     texts_with, joined = defaultdict[Any, set](set), Counter[tuple[Any, Any]]()
@@ -302,7 +295,7 @@ def _customary_changes(family: m.CRF, ruled: dict[Any, Any], inside: Array) -> i
     starts: Counter[Any] = Counter()
     for (earlier, later), count in joined.items():
         rarer, commoner = sorted([len(texts_with[earlier]), len(texts_with[later])])
-        if count > rarer / 2:
+        if count > rarer / 2:  # a custom shows in most of the texts that have the rarer field
             starts[later] = max(starts[later], commoner * count // rarer)
     return starts.total()
 

@@ -377,14 +377,12 @@ class Trie:
         return found.counts((len(strings), self.ending.shape[1]))
 
     def search(self, ids: Array, starts: Array, symbols: Sparse, skippable: Array) -> Matches:
-        """The patterns' matches. Row j of `symbols` has the symbols that id j can stand for.
-
-        All the partial matches advance together, an id at a time. Their `words` are their nodes.
-        """
+        """The patterns' matches. Row j of `symbols` has the symbols that id j can stand for."""
         at_root = np.isin(np.arange(symbols.shape[1]), self.keys[self.keys < 1 << 32])
         firsts = np.flatnonzero((symbols @ at_root.astype(float) > 0)[ids])
         paths = Matches(np.searchsorted(starts, firsts, "right") - 1, firsts, firsts, 0 * firsts)
         found = [paths.where(firsts[:0])]
+        # All the partial matches advance together, an id at a time. Their `words` are their nodes.
         while len((paths := paths.where(paths.lasts < starts[paths.texts + 1])).texts):
             here, before = ids[paths.lasts], ids[paths.lasts - 1]
             paths = paths._replace(lasts=paths.lasts + 1)

@@ -238,12 +238,9 @@ def likeness(points: Array, members: Array, shrinkage: float) -> Array:
 
 
 def latent(T: Sparse, dimensions: int, seed: int) -> Array:
-    """Latent semantic analysis, by subspace iteration. A prior is spherical, so any basis will do.
+    """Latent semantic analysis, by subspace iteration. To a spherical prior any basis will do."""
 
-    The basis is Tᵀ·A, so that only arrays as long as the documents are kept.
-    """
-
-    def spread(A: Array) -> Array:
+    def spread(A: Array) -> Array:  # the basis is Tᵀ·A, and only the shorter A is kept
         basis = kernels.transposed_product(T, A, rough=kernels.COMPILED)
         return kernels.product(T, basis, rough=kernels.COMPILED)
 

@@ -1,7 +1,4 @@
-"""Users' word lists, in every format: typed lines, tables, JSON, YAML and LIWC's dictionaries.
-
-Every format becomes `{class: [entry, ...]}`. docs/files.md states the rules.
-"""
+"""Users' word lists, in every format: typed lines, tables, JSON, YAML and LIWC's dictionaries."""
 
 import csv
 import io
