@@ -193,8 +193,11 @@ def train(
     checks = answers.settled(checked, [*words, *more_classes], options.multi_label)
     constraints = constraints_of(words, checks.classes, options.multi_label)
     examples = _examples(texts, named, checks, constraints.classes, options.multi_label)
-    if encoder:
-        texts, examples = _to_embed(texts, examples)
+    if encoder:  # it embeds only the labelled texts, and as many others as the recipe takes
+        keys = answers.text_keys(texts, checks.texts)
+        rows = np.isin(keys, np.unique(keys)[:MOST_WITH_VECTORS]) | examples.targets.any(axis=1)
+        texts = list(compress(texts, rows))
+        examples = examples._replace(targets=examples.targets[rows], keys=keys[rows])
 
     # 2. Texts become counts, and the constraints find their documents.
     say(f"counting the words of {len(texts):,} documents")
@@ -300,14 +303,6 @@ def _by_text(checks: Checks, truth: Array, several: bool) -> dict[int, tuple[int
         warn(f"{conflict}; their commonest label is used, or in a tie, none")
     pairs = zip(keys.tolist(), won, strict=True)
     return {key: tuple(np.flatnonzero(own)) for key, own in pairs if not (own % 1).any()}
-
-
-def _to_embed(texts: list[str], examples: _Examples) -> tuple[list[str], _Examples]:
-    """The labelled texts, and as many others as the recipe takes, drawn by their keys."""
-    keys = examples.keys if len(examples.keys) else answers.text_keys(texts)
-    is_drawn = np.isin(keys, np.unique(keys)[:MOST_WITH_VECTORS]) | examples.targets.any(axis=1)
-    kept = examples._replace(targets=examples.targets[is_drawn], keys=keys[is_drawn])
-    return list(compress(texts, is_drawn)), kept
 
 
 def _count(
@@ -474,7 +469,7 @@ def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> 
 
 
 def _near_copies(X: Sparse, hashes: Array, votes: Array, overlap: float) -> Array:
-    """True for a row that shares `overlap` of its terms with an earlier one, of the same classes."""
+    """True for a row that shares `overlap` of its terms with an earlier one of the same classes."""
     occurs, sizes = X.sign(), document_frequencies(X)
     lengths = occurs @ (sizes > 1)  # a term that one row has, such as a short link, does not count
     of_classes = (votes > 0.3) @ _scrambled(np.arange(votes.shape[1], dtype=np.uint64))
