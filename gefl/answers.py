@@ -22,8 +22,6 @@ from gefl import Array
 from .constraints import SEPARATORS, class_key, class_numbers, classes_of, one_slip_apart
 from .files import MAX_CELL, UNSAFE, InputError, Option, located, warn
 
-__all__: list[str] = []
-
 Checked = Iterable[tuple[str, Any]]  # (text, label); a label of None is a row left empty
 
 

@@ -38,9 +38,6 @@ DOUBTFUL = "chosen", "as doubtful"  # the column and its value that mark a row o
 TO_SCORE = "train it again with --checked, or check a new sample, drawn with --exclude"
 
 
-# The sample
-
-
 def sample(texts: Texts, count: int, seed: int = 0, exclude: Iterable[int] = ()) -> list[int]:
     """The positions of `count` texts drawn at random, in random order. Blank ones are left out."""
     excluded = set(map(int, exclude))

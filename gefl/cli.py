@@ -88,9 +88,6 @@ def _flag(error: InputError, options: argparse.Namespace) -> str:
     return f"--{flag}" if path.is_relative_to(options.docs) else ""
 
 
-# Each command's arguments
-
-
 def _parser() -> argparse.ArgumentParser:
     main = argparse.ArgumentParser(prog="gefl", description=DESCRIPTION, epilog="Try gefl demo.")
     subparsers = main.add_subparsers(required=True, metavar="COMMAND", dest="command")

@@ -26,8 +26,6 @@ from .spans import Span, validated
 from .tagger import MAX_TOKENS, Tagger
 from .text import within_limits
 
-__all__: list[str] = []
-
 Options = argparse.Namespace
 Words = dict[str, list[str]]
 

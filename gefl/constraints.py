@@ -26,8 +26,6 @@ from . import text
 from .files import InputError, warn
 from .text import NEGATED_VERB, STOP_WORDS, UNSPACED, document_frequencies, numbered, selection
 
-__all__: list[str] = []
-
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
 _marks = attrgetter("against", "strength", "share")  # of an Entry
 

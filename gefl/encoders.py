@@ -22,8 +22,6 @@ from .constraints import entries_by_class, parse_entry
 from .files import InputError, Progress, import_extra, warn
 from .views import unit_rows
 
-__all__: list[str] = []
-
 Encode = Callable[[list[str]], Any]
 Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]

@@ -11,8 +11,6 @@ from gefl import Array, Sparse
 from . import views
 from .model import Scored
 
-__all__: list[str] = []
-
 Z = 1.959964  # for 95%
 
 

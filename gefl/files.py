@@ -25,12 +25,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TextIO
 
-__all__: list[str] = []
-
 PathLike = str | os.PathLike[str]
-
-
-# Errors and warnings
 
 
 class Option(NamedTuple):

@@ -134,9 +134,6 @@ def _in_order(parts: tuple[Any, ...]) -> list[Any]:
     return [(part == UNKNOWN, class_key(part)) for part in padded]
 
 
-# Which group a text is in
-
-
 def with_groups(texts: Iterable[Any], groups: Iterable[Any]) -> Iterator[str]:
     """The texts, each marked with its group's first spelling, and with its id or row number."""
     spelling, names = dict[Any, Any](), set()

@@ -27,11 +27,6 @@ from .documents import read_documents
 from .files import InputError, PathLike, say
 from .text import LETTERS, STOP_WORDS, UNSPACED, document_frequencies, respell
 
-__all__: list[str] = []
-
-
-# Which words are worth labelling
-
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
 # The recipe's EM alone, on the words' votes: quick enough to run between two keys.

@@ -19,12 +19,7 @@ from .encoders import Encoder, Source
 from .files import InputError, PathLike
 from .text import Reader, Reading, Tokenizer, numbered, within_limits
 
-__all__: list[str] = []
-
 CERTAIN = 50  # a lead in the scores that makes the probability 1
-
-
-# From texts to scores, and from scores to labels
 
 
 class Scored(NamedTuple):
@@ -102,18 +97,16 @@ class Weights(NamedTuple):
 
     def inputs(self, reading: Reading) -> tuple[Sparse, "Weights"]:
         """The texts' counts or tf-idf; and the weights, with a row for each new word of theirs."""
-        if self.idf is None:
-            return reading.matrix(self.vocabulary), self
-        V, new_words, new_weights = len(self.vocabulary), list[str](), self.theta[:0]
-        if self.unseen and len(self.unseen.theta):
+        weights, V = self, len(self.vocabulary)
+        if self.unseen and len(self.unseen.theta) and self.idf is not None:
             unknown = set(reading.tokens).difference(self.vocabulary, self.unseen.stop_words, [""])
             new_words, new_weights = self.unseen.weights(sorted(unknown))
-        vocabulary = self.vocabulary | {word: j for j, word in enumerate(new_words, V)}
-        idf = np.pad(self.idf, (0, len(new_words)), "maximum")
-        theta = np.vstack([self.theta[:V], new_weights, self.theta[V:]])
-        return views.tf_idf(reading.matrix(vocabulary), idf), Weights(
-            vocabulary, idf, self.center, theta
-        )
+            vocabulary = self.vocabulary | {word: j for j, word in enumerate(new_words, V)}
+            theta = np.vstack([self.theta[:V], new_weights, self.theta[V:]])
+            idf = np.pad(self.idf, (0, len(new_words)), "maximum")
+            weights = self._replace(vocabulary=vocabulary, idf=idf, theta=theta)
+        X = reading.matrix(weights.vocabulary)
+        return X if weights.idf is None else views.tf_idf(X, weights.idf), weights
 
     def score(self, reading: Reading, vectors: Array) -> Scored:
         if vectors.shape[1] != len(self.center):
@@ -132,8 +125,6 @@ class Weights(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What the training report says."""
-
     matches: dict[str, int]  # documents for each word, as written
     forms: dict[str, list[str]]  # the other forms taken for each word
     sizes: dict[Any, int]  # documents for each class
@@ -259,7 +250,8 @@ class Explanation(NamedTuple):
 
 def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[Explanation]]:
     """For each text, an Explanation of each label, with the `most` favourable words or all."""
-    X, names, classes = scored.inputs, list(scored.weights.vocabulary), [*model.classes, None]
+    X, classes = scored.inputs, [*model.classes, None]
+    names = np.array([term.strip() for term in scored.weights.vocabulary], object)
     # With several labels, a class's rival is having none: one more column, of zeros.
     tables = scored.weights.theta, scored.scores, scored.of_vectors
     theta, scores, of_vectors = (np.pad(table, [(0, 0), (0, 1)]) for table in tables)
@@ -271,7 +263,7 @@ def explain(model: Model, scored: Scored, most: int | None = None) -> list[list[
         columns = X.indices[row]
         parts = X.data[row] * (theta[columns, y] - theta[columns, rival])
         shown = (-parts).argsort(kind="stable")[:most]
-        words = [(names[columns[k]].strip(), float(parts[k])) for k in shown]
+        words = list(zip(names[columns[shown]], parts[shown].tolist(), strict=True))
         of_vector = float(of_vectors[i, y] - of_vectors[i, rival])
         baseline = theta[-1, y] - theta[-1, rival] + (0 if model.encoder else of_vector)
         if scored.checked[i]:

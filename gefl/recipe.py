@@ -30,8 +30,6 @@ from .sizes import CatchAll, size_biases, with_sizes_of
 from .text import Counted
 from .views import VectorView, WordView
 
-__all__: list[str] = []
-
 Say = Callable[[str], object]
 
 

@@ -94,9 +94,6 @@ def _filled(template: str, values: Values) -> str:
     return re.sub(tags, filled, template, flags=re.DOTALL)
 
 
-# Groups and periods
-
-
 def _by_group(groups: dict[Any, Group], classes: list[Any]) -> Values:
     def share(name: Any, y: Any) -> tuple[str, Any]:
         return name_of(name), groups[name].classes[y]
@@ -131,9 +128,6 @@ def _lines(groups: dict[Any, Group], classes: list[Any]) -> Iterator[tuple[Any, 
         points = [[*zip(across, shares, strict=True)] for shares in by_class]
         charts = zip(classes, points, map(reversed, points), strict=True)
         yield title, periods[0], periods[-1], charts
-
-
-# Each class
 
 
 def _section(model: Model, y: int, size: int, matches: Values, examples: list[Example]) -> Any:

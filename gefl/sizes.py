@@ -8,8 +8,6 @@ from gefl import Array, kernels
 
 from .constraints import class_key, class_numbers
 
-__all__: list[str] = []
-
 
 def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
     """The proportions in the order of `classes`. A class that is left out gets the rest."""

@@ -25,8 +25,6 @@ from scipy import sparse
 import gefl
 from gefl import Array, Sparse, kernels
 
-__all__: list[str] = []
-
 _STOP_LIST = Path(gefl.__file__).parent / "words" / "stop-english.txt"
 STOP_WORDS = frozenset(_STOP_LIST.read_text("utf-8").split())
 

@@ -11,11 +11,6 @@ from gefl import TINY, Array, Sparse, kernels
 
 from .text import code_points, document_frequencies, letters
 
-__all__: list[str] = []
-
-
-# Words
-
 
 class WordView:
     """tf-idf. With `related`, terms that share runs of letters also share their evidence."""
