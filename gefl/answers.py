@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-import gefl
-from gefl import Array
+from gefl import Array, is_missing, known_labels
 
 from .constraints import SEPARATORS, class_key, class_numbers, classes_of, one_slip_apart
 from .files import MAX_CELL, UNSAFE, InputError, Option, located, warn
@@ -91,7 +90,7 @@ LABEL_COLUMN = Option("name the labels' column with", "label_column")
 
 
 def is_filled(label: Any) -> bool:
-    return not gefl.is_missing(label) and bool(str(label).strip())
+    return not is_missing(label) and bool(str(label).strip())
 
 
 def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[Any]:
@@ -123,7 +122,7 @@ def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[i
     """The names of the classes of each row that has a label."""
     if several and labels is not None:
         labels = _listed(labels, classes_of(list(words), several))
-    known, number = gefl.known_labels(labels, n_texts, words), class_numbers(words)
+    known, number = known_labels(labels, n_texts, words), class_numbers(words)
     filled = {row: label for row, label in known.items() if is_filled(label)}
     named = {row: names_in(label, number, several) for row, label in filled.items()}
     return {row: names for row, names in named.items() if names or several}

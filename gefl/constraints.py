@@ -13,21 +13,18 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-import gefl
-from gefl import Array, Sparse
+from gefl import Array, Sparse, schapire_distributions
 
 from . import text
 from .files import InputError, warn
 from .text import NEGATED_VERB, STOP_WORDS, UNSPACED, document_frequencies, numbered, selection
 
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
-_marks = attrgetter("against", "strength", "share")  # of an Entry
 
 
 # From words to reference distributions (Section 4.3)
@@ -60,7 +57,7 @@ def constraints_of(
     for name, own in listed.items():
         for entry in map(parse_entry, own):
             first = by_word.setdefault(entry.word, {}).setdefault(number[class_key(name)], entry)
-            if _marks(first) != _marks(entry):
+            if first._replace(written=entry.written, exact=entry.exact) != entry:
                 warn(f"{entry.word!r} is listed twice for {name!r}, in conflict; the first is used")
             if len(by_word) > MAX_WORDS:
                 raise InputError(f"the limit is {MAX_WORDS:,} words", "keep the most telling ones")
@@ -98,7 +95,7 @@ def _reference(word: str, entries: dict[int, "Entry"], n_classes: int) -> Array:
     if not row.any():  # a word that is only against some classes is for all the others
         row[:] = 1
         row[against] = 0
-    reference = gefl.schapire_distributions(row[None] > 0)[0]
+    reference = schapire_distributions(row[None] > 0)[0]
     reference[row > 0] *= row[row > 0] * np.count_nonzero(row) / (row.sum() or 1)
     reference[against] = np.minimum(reference[against], 0.02 / n_classes)
     return reference / reference.sum()

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-import gefl
-from gefl import Array, Sparse, kernels
+from gefl import Array, Sparse, feature_voting, kernels, scores_of
 
 from . import files, views
 from .answers import loose_keys, text_keys
@@ -117,7 +116,7 @@ class Weights(NamedTuple):
         blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)  # to spare memory
         directions = (views.unit_rows(block - self.center) for block in blocks)
         of_vectors = np.vstack([views.inner_products(block, of_axes.T) for block in directions])
-        scores = gefl.scores_of(inputs, of_terms) + of_vectors + bias
+        scores = scores_of(inputs, of_terms) + of_vectors + bias
         if self.multi_label:
             scores[reading.blank] = -CERTAIN
         said = reading.written > 0, reading.blank, np.zeros(len(scores), bool)
@@ -164,7 +163,7 @@ class Model(NamedTuple):
         votes = present @ self.votes
         if self.multi_label:
             return votes > 0
-        best = gefl.feature_voting(present, self.votes, self.seed)
+        best = feature_voting(present, self.votes, self.seed)
         number = class_numbers(self.classes)
         listed = [number[key] for key in map(class_key, self.words) if key in number]
         if (catch_all := catch_all_among(listed, self.votes)) is not None:

@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def read_words(
                 if not name.strip():
                     raise InputError("the class is missing", "write it beside its words")
                 entries = entries_of(listed)
-                _check_size(total := total + len(entries))
+                _check_size(total := total + max(len(entries), 1))  # YAML's aliases may repeat any
                 if patterns:
                     entries = list(map(constraints.restore_pattern, entries))
                 list(map(constraints.parse_rule if patterns else constraints.parse_entry, entries))
@@ -299,16 +299,12 @@ def _is_doubtful(cell: str) -> bool:
     return bool(re.fullmatch(_DOUBTFUL, class_key(cell)))
 
 
-def _roles(names: list[str]) -> list[str | None]:
-    """What each column holds. A doubtful name yields to a plain one, as in `word,class,code`."""
-    plain = {_role(name) for name in names if not _is_doubtful(name)}
-    return [None if _is_doubtful(name) and _role(name) in plain else _role(name) for name in names]
-
-
 def _header(rows: list[Row]) -> tuple[list[str | None], Row] | None:
     """What each column holds, and the header's row."""
     for i, row in enumerate(rows[:20]):
-        roles = _roles(row.cells)
+        # A doubtful name yields to a plain one, as in `word,class,code`.
+        plain = {_role(name) for name in row.cells if not _is_doubtful(name)}
+        roles = [None if _is_doubtful(n) and _role(n) in plain else _role(n) for n in row.cells]
         if {"word", "class"} <= set(roles):
             at = roles.index("class")
             below_a_row = any(other.filled >= row.filled for other in rows[:i])
@@ -477,46 +473,32 @@ def _from_yaml(text: str) -> Pairs:
     except (ValueError, OverflowError):  # an escape that is no character
         raise InputError("not valid YAML", _AS_YAML) from None
     homes: dict[str, tuple[str, ...]] = {}
-    pending: list[tuple[tuple[str, ...], Any, bool]] = [((), root, False)] if root else []
-    for _ in range(5 * MAX_WORDS):  # aliases can make a small file stand for any number of nodes
-        if not pending:
-            return
-        path, node, is_item = pending.pop()
-        line = node.start_mark.line + 1
-        if len(path) > 20 or len(pending) > 5 * MAX_WORDS:
-            break
-        values = (value for _, value in node.value) if node.id == "mapping" else ()
-        has_weights = all(v.id == "scalar" and re.fullmatch(f"-?{NUMBER}", v.value) for v in values)
-        if node.id == "mapping" and not (path and has_weights):
-            if is_item and len(node.value) > 1:  # `- name: hockey`, then `words: [puck]`
-                raise InputError("a list of records is not read", _AS_YAML, place=line)
-            for key, value in node.value[::-1]:
-                is_own = path and _name(key) in ("__", "")  # quanteda's, for a heading's own words
-                pending.append((path if is_own else (*path, _name(key)), value, False))
-        elif not path and node.id == "scalar":
-            raise InputError("a word has no class", _AS_YAML, place=line)
-        elif node.id == "sequence" and node.value:
-            pending += [(path, item, True) for item in node.value[::-1]]
-        elif path:
-            if homes.setdefault(class_key(path[-1]), path[:-1]) != path[:-1]:
-                twice = f"{path[-1]!r} is named under two headings, and is read as one class"
-                warn(f"{twice}: rename one to keep them apart")
-            yield line, path[-1], _yaml_entries(node, is_item)
-    raise InputError(f"with its aliases, it has over {MAX_WORDS:,} words", "use fewer")
+    for line, path, entries in _leaves(root) if root else ():
+        if homes.setdefault(class_key(path[-1]), path[:-1]) != path[:-1]:
+            twice = f"{path[-1]!r} is named under two headings, and is read as one class"
+            warn(f"{twice}: rename one to keep them apart")
+        yield line, path[-1], entries
 
 
-def _name(key: Any) -> str:
-    if key.id != "scalar":
-        raise InputError("a class needs a plain name", _AS_YAML, place=key.start_mark.line + 1)
-    return key.value
-
-
-def _yaml_entries(node: Any, is_item: bool) -> Any:
-    if node.id == "mapping":
-        return [with_strength(_name(word), strength.value) for word, strength in node.value]
-    if not node.value or (node.value in ("~", "null") and not is_item):
-        return []
-    return [node.value] if is_item else node.value
+def _leaves(node: Any, path: tuple[str, ...] = (), is_item: bool = False) -> Iterator[Any]:
+    """The entries in a YAML tree, each with its line and the names above it."""
+    line, pairs = node.start_mark.line + 1, node.value if node.id == "mapping" else []
+    has_weights = all(v.id == "scalar" and re.fullmatch(f"-?{NUMBER}", v.value) for _, v in pairs)
+    has_names = all(key.id == "scalar" for key, _ in pairs)
+    if not has_names or (is_item and pairs[1:] and not has_weights) or len(path) > 20:
+        raise InputError("it has records, or more than names and words", _AS_YAML, place=line)
+    if node.id == "sequence" and node.value:
+        yield from chain.from_iterable(_leaves(item, path, True) for item in node.value)
+    elif pairs and not (path and has_weights):
+        for key, value in pairs:
+            is_own = path and key.value in ("__", "")  # quanteda's mark for a heading's own words
+            yield from _leaves(value, path if is_own else (*path, key.value))
+    elif not path:
+        raise InputError("a word has no class", _AS_YAML, place=line)
+    elif pairs or not node.value or (node.value in ("~", "null") and not is_item):
+        yield line, path, [with_strength(word.value, weight.value) for word, weight in pairs]
+    else:
+        yield line, path, [node.value] if is_item else node.value
 
 
 def _from_liwc(text: str) -> Pairs:
