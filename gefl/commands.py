@@ -49,6 +49,7 @@ def run_demo(options: Options) -> None:
 
 
 def train(options: Options) -> None:
+    options.use_labels = bool(options.use_labels or options.label_column)
     if options.spans:
         return _train_spans(options)
     if bool(options.words) == bool(options.classes):
@@ -86,7 +87,6 @@ def _with_catch_all(words: Words, options: Options) -> Words:
 
 
 def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tuple[list, list]:
-    uses_labels = options.use_labels or options.label_column
     labels: list[str | None] = []
 
     def noting_labels(found: Iterable[Document]) -> Iterator[str]:
@@ -94,10 +94,10 @@ def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tu
             labels.append(checking.label_of(document, known, missing=()))
             yield document.text
 
-    found = _to_train_on(options, lambda document: uses_labels and document.label, checked)
-    texts = noting_labels(found) if uses_labels else (document.text for document in found)
+    found = _to_train_on(options, lambda document: options.use_labels and document.label, checked)
+    texts = noting_labels(found) if options.use_labels else (document.text for document in found)
     held = list(within_limits(texts, len(known.classes)))
-    if uses_labels and not any(labels):
+    if options.use_labels and not any(labels):
         raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     return held, labels
 
@@ -110,12 +110,11 @@ def _to_train_on(
     if options.sample is None:
         return found
     wanted = text_keys(checked)
-    total, met = 0, {}  # `met` has the checked documents, by their keys
+    sizes, met = [], {}  # of the batches; the checked documents, by their keys
 
     def noted() -> Iterator[Document]:
-        nonlocal total
         for batch in in_batches(found):
-            total += len(batch)
+            sizes.append(len(batch))
             if len(wanted):
                 keys = text_keys((document.text for document in batch), checked)
                 met.update({keys[i]: batch[i] for i in np.flatnonzero(np.isin(keys, wanted))})
@@ -123,7 +122,7 @@ def _to_train_on(
 
     # With the seed of `gefl sample`, a person would check only documents that trained the model.
     drawn = checking.drawn(noted(), options.sample, f"train {options.seed}", is_labeled)
-    say(f"Drew {len(drawn):,} of {total:,} documents.")
+    say(f"Drew {len(drawn):,} of {sum(sizes):,} documents.")
     if len(drawn) == options.sample and is_labeled(drawn[-1]):
         problem = "labelled documents fill the sample, so any others are left out"
         warn(f"{problem}: raise --sample to use them")
@@ -162,18 +161,16 @@ def predict(options: Options) -> None:
     thresholds = _by_class(options.threshold, fitted) if options.threshold else None
     if thresholds is not None and np.count_nonzero(thresholds) > 1 and not fitted.multi_label:
         warn("a text gets one label, so with several thresholds none is sure to give its recall")
-    n_texts = n_unknown = 0
+    has_grounds = Counter[bool]()
 
     def cells_of(texts: list[str]) -> list[list[Any]]:
-        nonlocal n_texts, n_unknown
         scored = fitted.score(texts)._replace(thresholds=thresholds)
-        n_texts += (~scored.blank).sum()
-        n_unknown += (~scored.blank & ~fitted.has_grounds(scored)).sum()
+        has_grounds.update(fitted.has_grounds(scored)[~scored.blank].tolist())
         return _predictions(fitted, scored, options)
 
     _write_rows(options, header, cells_of)
-    if n_unknown:
-        unknown = f"{n_unknown:,} of {n_texts:,} documents"
+    if has_grounds[False]:
+        unknown = f"{has_grounds[False]:,} of {has_grounds.total():,} documents"
         warn(f"{unknown} have no word that the model knows; their confidence is 0")
 
 
@@ -265,20 +262,19 @@ def sample(options: Options) -> None:
         drawn = _sample_for_width(fitted, options, earlier)
     else:
         drawn = checking.sample_documents(*arguments)
-    if not drawn:
+    if not (texts := [row.text for row in drawn]):
         raise ValueError(f"no document of {options.docs} is left to draw")
-    if n_learnt := (fitted.model_.learnt.places([row.text for row in drawn]) >= 0).sum():
+    if n_learnt := (fitted.model_.learnt.places(texts) >= 0).sum():
         learnt = f"the model has learnt from {n_learnt:,} of these texts"
         warn(f"{learnt}, or from their copies; --exclude keeps out an earlier sample")
-    rows = [["id", "text", "label"], *([row.id, row.text, ""] for row in drawn)]
+    table = {"id": [row.id for row in drawn], "text": texts, "label": [""] * len(drawn)}
     if options.suggest:
-        chosen = fitted.model_.score([row.text for row in drawn]).chosen()
-        labels = _joined(fitted.model_.classes, chosen)
-        suggested = ["suggested", *(label or NONE for label in labels)]
-        rows = [[*row, label] for row, label in zip(rows, suggested, strict=True)]
+        labels = _joined(fitted.model_.classes, fitted.model_.score(texts).chosen())
+        table["suggested"] = [label or NONE for label in labels]
     if options.doubtful:
         column, mark = checking.DOUBTFUL
-        rows = [[*rows[0], column], *([*row, mark] for row in rows[1:])]
+        table[column] = [mark] * len(drawn)
+    rows = [list(table), *zip(*table.values(), strict=True)]
     files.write_table(options.output, [rows], for_excel=True, verbatim=options.verbatim)
     classes = ", ".join(map(str, fitted.classes_))
     rule = f"its classes, parted by ; or else {NONE}" if fitted.multi_label else "a label, one of"
@@ -417,10 +413,9 @@ def _train_spans(options: Options) -> None:
     if not options.words:
         raise ValueError("--spans needs rules: give them with --words")
     words = _with_catch_all(_word_list(options), options)
-    uses_labels = options.use_labels or options.label_column
-    found = _to_train_on(options, lambda row: uses_labels and _spans_of(row, options))
+    found = _to_train_on(options, lambda row: options.use_labels and _spans_of(row, options))
     rows = islice(found, MAX_TOKENS + 1)
-    pairs = _with_spans(rows, options) if uses_labels else [(row.text, None) for row in rows]
+    pairs = _with_spans(rows, options) if options.use_labels else [(row.text, None) for row in rows]
     say(f"Training on {len(pairs):,} documents.")
     checked = dict(pair for path in options.checked for pair in _examples(path, options))
     pairs = [(text, checked.pop(text, given)) for text, given in pairs] + [*checked.items()]
@@ -534,9 +529,8 @@ def _documents(options: Options, required: bool = True, filled: bool = False) ->
     if not (first := list(islice(found, 1))) and required:
         remedy = "a table needs a line of column names above its rows"
         raise InputError("it has no documents", remedy, options.docs)
-    label_column = getattr(options, "label_column", None)
-    uses_labels = filled or label_column or getattr(options, "use_labels", False)
-    if first and uses_labels and files.column_key(label_column or "label") == "label":
+    uses_labels = filled or getattr(options, "use_labels", False)
+    if first and uses_labels and files.column_key(options.label_column or "label") == "label":
         checking.warn_of_own_output(first[0], options.docs)
     return progress.of(chain(first, found))
 
