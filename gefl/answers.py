@@ -47,14 +47,12 @@ def id_of(text: str) -> str:
     return getattr(text, "id", "")
 
 
-# Which text a row is, even after a trip through a spreadsheet
-
 # White space, control characters, and the escapes that those are written as.
 _GAP = r"\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\s|" + UNSAFE.pattern
 
 
 def text_keys(texts: Iterable[str], checked: Iterable[str] = ()) -> Array:
-    """A number for each text. A long one gets that of a `checked` text that a cell cut from it."""
+    """Each text's number, which outlasts a spreadsheet, even if a `checked` cell cut the text."""
     cut = [_lasting(text) for text in checked if 0.98 * MAX_CELL < len(text) <= MAX_CELL]
 
     def as_checked(text: str) -> str:
@@ -81,8 +79,6 @@ def _hashes(texts: Iterable[str]) -> Array:
     digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in spelt)
     return np.frombuffer(digests, "<i8")
 
-
-# Which classes a label names
 
 NONE = "none"  # the label of a document that has no class, where it could have several
 MOST_FOUND = 100  # classes that the model lacks; more mean that the column is the wrong one
@@ -207,9 +203,6 @@ def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[i
 
 def _place(row: tuple[str, Any]) -> str:
     return getattr(row[0], "place", f"{row[0]!r:.40}")
-
-
-# Several checkers
 
 
 class Agreement(NamedTuple):

@@ -302,11 +302,7 @@ def shares(model: TextClassifier, texts: Texts, checked: Checked, groups: Any = 
 
 
 class Tally:
-    """Sums up a collection batch by batch, and finds the checked texts in it.
-
-    The estimate needs a guide: a model that has not learnt from the sample. That is the model
-    itself, or else its weights from the words alone.
-    """
+    """Sums up a collection batch by batch, and finds the checked texts in it."""
 
     def __init__(self, model: Model, checked: Checked) -> None:
         rows = list(checked)
@@ -326,6 +322,7 @@ class Tally:
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
         by_chance = 0 if model.by_words else len(model.learnt.keys) / model.summary.documents
         self.has_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
+        # The estimate needs a guide that has not: the model, or else its weights from words alone.
         self.by_words = model.by_words if self.has_learnt else None
         self.has_guide = bool(self.by_words or not self.has_learnt)
         n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()

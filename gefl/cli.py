@@ -157,9 +157,6 @@ def _parser() -> argparse.ArgumentParser:
     return main
 
 
-# Arguments that commands share
-
-
 def _model(add: Add) -> None:
     add("model", metavar="MODEL", help="a file from gefl train")
     add("--encoder", metavar="NAME", help="only if the model's own encoder has moved")

@@ -5,18 +5,12 @@ import re
 import sys
 import warnings
 
+from .text import WORD_LISTS
+from .wordlists import read_words
+
 __all__ = ["WORDS", "docstrings"]
 
-# Model-labelled from general knowledge.
-WORDS = {
-    "integrate": ["integral", "quadrature", "ode"],
-    "interpolate": ["spline", "interpolation", "knots"],
-    "linalg": ["matrix", "eigenvalues", "decomposition"],
-    "optimize": ["minimize", "optimization", "root"],
-    "signal": ["filter", "frequency", "window"],
-    "special": ["bessel", "gamma", "elliptic"],
-    "stats": ["distribution", "sample", "statistic"],
-}
+WORDS = read_words(WORD_LISTS / "demo.txt")
 
 
 def docstrings() -> tuple[list[str], list[str]]:

@@ -67,10 +67,8 @@ def rightness(chosen: Array, truth: Array) -> Array:
 
 
 def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: Array) -> Array:
-    """(3, G, L): the documents of each class in each group, and their lows and highs.
-
-    `members` is (G, n). `totals` has each group's documents, and then its sum of x: (2, G, L).
-    """
+    """(3, G, L): the documents of each class in each group, and their lows and highs."""
+    # `members` is (G, n). `totals` has each group's documents, and then its sum of x: (2, G, L).
     n, known = members.sum(axis=1)[:, None], members @ truth
     sums, rest = totals[1], np.maximum(totals[0, :, :1] - n, 1e-9)
     expected = _predicted(truth, np.vstack([x, ((sums - members @ x) / rest).clip(0, 1)]))

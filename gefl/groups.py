@@ -53,14 +53,11 @@ class Group(NamedTuple):
 
 
 def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
-    """The differences too large for chance, clearest first: (class, higher group, lower group).
-
-    Each interval is widened for the luck of a small group's documents, and then, as by Bonferroni,
-    for the number of comparisons.
-    """
+    """The differences too large for chance, clearest first: (class, higher, lower group)."""
     names = [name for name in groups if UNKNOWN not in parts_of(name)]
     classes = list(groups[names[0]].classes) if names[1:] else []
     n_comparisons = max(len(classes) * math.comb(len(names), 2), 1)
+    # Intervals are widened for a small group's luck and, as by Bonferroni, for the comparisons.
     widening = max(special.ndtri(1 - 0.025 / n_comparisons) / estimates.Z, math.sqrt(2))
     luck, found = estimates.Z / 2 / np.sqrt([groups[name].documents for name in names]), []
     for y in classes:
@@ -186,8 +183,6 @@ def _values(rows: Iterable[Document], by: str, day_first: bool | None) -> Iterat
     if unread:
         warn(f"in column {column!r}, {unread[:40]!r} tells no {unit}: write dates as 2015-02-24")
 
-
-# Dates
 
 PERIODS = {"year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m", "week": "%G-W%V", "day": "%Y-%m-%d"}
 _NAMES = "january february march april may june july august september october november december"

@@ -136,11 +136,7 @@ class Adviser:
         return list(found.items())[:count]
 
     def suggestions(self, words: Any = None, misses: Any = (), clear: bool = False) -> Iterator:
-        """Each word to ask, with its likely class or "". The classes take turns, from the weakest.
-
-        `misses` counts the suggestions for each class that went elsewhere; it then waits longer.
-        Classes whose words match nothing come first, with the seeds of themes.
-        """
+        """Each word to ask, with its likely class or "". Classes take turns, from the weakest."""
         if words:
             given = self._supervision(words)
             offered = set(map(respell, given.constraints.words))
@@ -190,9 +186,9 @@ class Adviser:
 
         # A class is weak if its words are few and reach few documents.
         n_words = np.append((given.constraints.votes > 0).sum(axis=0)[is_taught], 0)
-        waits = np.array([misses[name] for name in names])
+        waits = np.array([misses[name] for name in names])  # its suggestions that went elsewhere
         strength = (np.append(reach[is_taught], reach.mean()) + 1) * (n_words + waits / 2)
-        strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9
+        strength[-1] /= 6 * np.count_nonzero(~is_taught) + 1e-9  # so the untaught come first
         weakest_first = np.argsort(strength, kind="stable")
         return [zip(views.ranked(merit[:, y]), repeat(names[y])) for y in weakest_first]
 

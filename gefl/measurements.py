@@ -12,8 +12,6 @@ Liang, Jordan and Klein, "Measurements: A Unifying Framework for Cost-Effective 
 What is not on the slides comes last: checks, and the stacking of measurements for training.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -108,8 +106,7 @@ def labeled_predicate(
 ) -> Measurement:
     """If "bedroom" is SIZE 75% of the time: `labeled_predicate(family, "bedroom", {"SIZE": 0.75})`.
 
-    Noise is in tokens. By default it is Gaussian, a tenth of the square root of the number of
-    tokens covered.
+    Noise is in tokens. By default it is Gaussian, a tenth of the square root of their number.
     """
     values = counts if shares is None else shares
     if (shares is None) == (counts is None) or not isinstance(values, Mapping):
@@ -241,7 +238,7 @@ def learn(
     return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
 
 
-def _project(problem: Problem, scores: Array, beta: Array) -> tuple[Array, Array, float]:
+def _project(problem: "Problem", scores: Array, beta: Array) -> tuple[Array, Array, float]:
     """The q nearest to p, by the dual: maximise
 
         ⟨τ, β⟩ - Σ_i log(Z_q / Z_p) - Σ_j (sd_j² β_j² / 2 + tolerance_j |β_j|).
@@ -276,7 +273,7 @@ def generalized_expectation(
     return _checked(problem, theta)
 
 
-def _ge_term(problem: Problem, scores: Array) -> tuple[float, Array]:
+def _ge_term(problem: "Problem", scores: Array) -> tuple[float, Array]:
     part, weights = problem.part, problem.weights
     log_z, p = part.family.infer(scores, weights)
     log_z_labeled, p_labeled = part.family.infer(scores + problem.support, weights)
@@ -318,7 +315,7 @@ def constraint_driven(
     return _checked(problem, theta)
 
 
-def _checked(problem: Problem, theta: Array) -> Fit:
+def _checked(problem: "Problem", theta: Array) -> Fit:
     """A rival's Fit, with a warning of contradictions. Only a q tells those from a weak model."""
     _, q, _ = _project(problem, gefl.scores_of(problem.part.X, theta), np.zeros(len(problem.tau)))
     problem.warn_of_unmet(q)
@@ -424,8 +421,7 @@ def choose(
 ) -> Iterator[tuple[Question, Fit]]:
     """Ask the best question, learn from the answer, and repeat, for as long as the caller iterates.
 
-    `by` is "utility", "entropy" or "random". Utility is computed for the `shortlist` questions of
-    most entropy.
+    `by` is "entropy", "random" or "utility", which tries the `shortlist` of most entropy.
     """
     remaining = list(questions)
     known = list(measurements)
@@ -452,7 +448,7 @@ def choose(
         yield question, fit
 
 
-# Not on the slides: finding tokens and cells, checking measurements, and driving the optimiser
+# Not on the slides: finding tokens and cells, and driving the optimiser
 
 
 def _span(family: Family, example: int) -> range:
@@ -488,15 +484,7 @@ def _sigma(family: Family, cells: Sequence[Any]) -> Sparse:
     return sparse.csr_array((np.ones(len(flat)), flat, ends), shape)
 
 
-def _check(family: Family, m: Measurement) -> None:
-    if m.sigma.shape != (len(m.tau), len(family.tokens) * family.width):
-        raise ValueError(f"{m.name} was made for another pool of examples")
-    finite = isinstance(m.noise, Noise) and np.isfinite([*m.tau, *m.noise]).all()
-    if not finite or m.noise[0] < 0:
-        raise ValueError(f"{m.name} needs a finite value and non-negative noise: Gaussian or Box")
-
-
-def _minimize_in_beta(smooth: gefl.Term, problem: Problem, start: Array) -> tuple[Array, float]:
+def _minimize_in_beta(smooth: gefl.Term, problem: "Problem", start: Array) -> tuple[Array, float]:
     """The β within ±MAX_BETA that minimises smooth(β) + Σ_j tolerance_j |β_j|, and the minimum."""
     from scipy import optimize  # which is slow to load
 
@@ -518,16 +506,11 @@ def _minimize_in_beta(smooth: gefl.Term, problem: Problem, start: Array) -> tupl
     return (units * result.x.reshape(2, -1)).sum(axis=0), result.fun
 
 
-# From measurements to the arrays that training needs. Training sees only the part of the pool that
-# the measurements touch. Elsewhere q = p, at no cost.
+# From measurements to the arrays that training needs. Where they touch no token, q = p at no cost.
 
 
 class Part:
-    """The part of a pool that measurements touch, and training on it.
-
-    `tokens` and `columns` number its tokens and features in the pool. Its θ has a row for each of
-    those features: the others' weights stay zero.
-    """
+    """Training on the `tokens` and feature `columns` of a pool that measurements touch."""
 
     def __init__(self, pool: Family, measurements: Measurements, prior_variance: float) -> None:
         self.pool = pool
@@ -535,7 +518,7 @@ class Part:
         cells = np.concatenate([[], *(m.sigma.indices for m in measurements)]).astype(int)
         self.family, self.tokens = pool.around(np.unique(cells // pool.width))
         X = self.family.X
-        self.columns = np.unique(X.indices)
+        self.columns = np.unique(X.indices)  # the rows of its θ; the other weights stay zero
         self.X = X[:, self.columns]
         self.shape = X.shape[0], pool.width  # of its table of scores
 
@@ -606,7 +589,11 @@ class Problem:
             raise ValueError(f"unlabeled_weight must be above 0 and at most 1, not {weight}")
         hard, self.soft = list[Measurement](), list[Measurement]()
         for m in known:
-            _check(pool, m)
+            if m.sigma.shape != (len(m.tau), len(pool.tokens) * pool.width):
+                raise ValueError(f"{m.name} was made for another pool of examples")
+            finite = isinstance(m.noise, Noise) and np.isfinite([*m.tau, *m.noise]).all()
+            if not finite or m.noise[0] < 0:
+                raise ValueError(f"{m.name} needs a finite value and non-negative noise")
             on_labels = (m.sigma.indices % pool.width < len(pool.labels)).all()
             if not m.sigma.nnz:
                 warn(f"{m.name} covers no token and is ignored")

@@ -35,12 +35,9 @@ class Scored(NamedTuple):
     thresholds: Array | None = None  # (L,): on the probabilities; 0 for a class that has none
 
     def chosen(self) -> Array:
-        """The decision, (n, L): true for the top score, or with several labels for any above 0.
-
-        A class that has a threshold comes before the others where it reaches that, else after.
-        """
+        """The decision, (n, L): true for the top score, or with several labels any above 0."""
         scores = self.scores
-        if self.thresholds is not None:
+        if self.thresholds is not None:  # a class is first where it reaches its own, or else last
             sides = np.where(self.probabilities() >= self.thresholds, 1e6, -1e6)
             scores = scores + np.where(self.thresholds > 0, sides, 0)
         if self.multi_label:

@@ -459,9 +459,7 @@ def _one_pass(
 ) -> tuple[float, float]:
     """The duality gap and the loss, both times σ², as the pass found them."""
     starts, _, x = rows
-    n_classes = targets.shape[1]
-    scores, p, bend = np.empty(n_classes, np.float32), np.empty(n_classes), np.empty(n_classes)
-    log_z = np.empty(1)
+    scores, p, log_z = np.empty_like(theta[0]), np.empty_like(targets[0]), np.empty(1)
     gap = loss = 0.0
     for i in order:
         values, guess = x[starts[i] : starts[i + 1]], guesses[i]
@@ -471,19 +469,14 @@ def _one_pass(
         # 2. Newton's step for the guess. Moving it moves θ, and so p, back by `stiffness`.
         reach = variance * targets[i].sum()  # σ²·weight
         stiffness = reach * kernels._dot(values, values)
-        surplus = slack = 0.0
-        for y in range(n_classes):
-            bend[y] = (p[y] + abs(guess[y])) / 2 + 1e-12
-            surplus += (p[y] - guess[y]) / (1 + stiffness * bend[y])
-            slack += bend[y] / (1 + stiffness * bend[y])
-            gap += reach * (p[y] - guess[y]) ** 2 / (2 * bend[y])  # about KL(guess ‖ p)
-        for y in range(n_classes):
-            loss += variance * targets[i, y] * (log_z[0] - scores[y])
-            step = (p[y] - guess[y] - bend[y] * surplus / slack) / (1 + stiffness * bend[y])
-            guess[y] += step
-            scores[y] = -reach * step
-        # 3. θ follows. `scores` now holds its change for a feature of 1.
-        kernels.scatter(rows, i, scores, theta)
+        bend, error = (p + np.abs(guess)) / 2 + 1e-12, p - guess
+        damping = 1 + stiffness * bend
+        step = (error - bend * (error / damping).sum() / (bend / damping).sum()) / damping
+        guess += step
+        gap += reach * (error**2 / (2 * bend)).sum()  # about KL(guess ‖ p)
+        loss += variance * (targets[i] * (log_z[0] - scores)).sum()
+        # 3. θ follows.
+        kernels.scatter(rows, i, (-reach * step).astype(np.float32), theta)
     return gap, loss
 
 

@@ -240,10 +240,7 @@ def _forward(nodes: Array, edges: Array, starts: Array, alpha: Array) -> Array:
 
 @kernels.kernel
 def _backward(nodes: Array, edges: Array, starts: Array, weights: Array, forward: Any) -> None:
-    """Turn alpha into marginals: p(y_t) and then p(y_t ≠ y_t-1); below, the sums of p(y_t-1, y_t).
-
-    All are multiplied by their sequence's weight.
-    """
+    """Turn alpha into weighted marginals: p(y_t), p(y_t ≠ y_t-1), and below, Σ p(y_t-1, y_t)."""
     (scales, out), n_labels, pairs = forward, len(edges), np.zeros_like(edges)
     changes, beta, ahead = edges * (1 - np.eye(n_labels)), np.empty(n_labels), np.empty(n_labels)
     for i in range(len(starts) - 1):
@@ -266,11 +263,7 @@ def _backward(nodes: Array, edges: Array, starts: Array, weights: Array, forward
 
 @kernels.kernel
 def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
-    """Fill the rows of `paths` with each sequence's best labellings, best first.
-
-    Here the potentials are logarithms. A sequence with fewer possible labellings than there are
-    rows repeats its best.
-    """
+    """Fill the rows of `paths` with each sequence's best labellings, from log-potentials."""
     n_best, n_labels = len(paths), len(edges)
     for i in range(len(starts) - 1):
         first, length = starts[i], starts[i + 1] - starts[i]
@@ -291,7 +284,7 @@ def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
                         origin[t + 1, y, rank] = before * n_best + taken[before]
                 taken[origin[t + 1, y, rank] // n_best] += 1
         for row in range(n_best):
-            y, rank = 0, row if best[length, 0, row] > -np.inf else 0
+            y, rank = 0, row if best[length, 0, row] > -np.inf else 0  # with too few, the best
             for t in range(length, 0, -1):
                 y, rank = divmod(origin[t, y, rank], n_best)
                 paths[row, first + t - 1] = y

@@ -112,9 +112,10 @@ class Tagger:
                 may_differ = is_taught and allowed and _case(tokens, t) in known
                 labels[t] = labels[t] if may_differ else looked_up(guess)
         tidied: list[Any] = [None] * len(labels)
+        is_word = [unicodedata.category(w[0])[0] != "P" or w[0] in "#%@" for w in words]
         start = 0
         for first, last, field in spans.runs(labels):
-            if kept := [t for t in range(first, last) if tokens[t][1] or _is_word(words[t])]:
+            if kept := [t for t in range(first, last) if tokens[t][1] or is_word[t]]:
                 first, last = kept[0], kept[-1] + 1
                 is_beside = field_of(tidied[first - 1]) == field and words[first - 1][-1] == " "
                 if not is_beside or _is_number(words[start:first]) == _is_number(words[first:last]):
@@ -340,10 +341,6 @@ def _case(tokens: Sequence[tuple[str, Guess]], t: int) -> str:
     return f"{tokens[t][1]} after {field_of(looked_up(before))}" if tokens[t][1] else "unlisted"
 
 
-def _is_word(token: str) -> bool:
-    return unicodedata.category(token[0])[0] != "P" or token[0] in "#%@"
-
-
 def _is_number(words: list[str]) -> bool:
     return len(words) == 1 and words[0].strip().isdigit()
 
@@ -431,10 +428,7 @@ def _likeness(X: Sparse, listed: Array, names: list[str]) -> Array:
 
 
 def _uses(start: int, words: list[str], listed: list, fields: list, common: set) -> Iterator[Any]:
-    """What may be a name in a text: a listed one, a run of capitalised words, or one other word.
-
-    Each has its tokens, and its use: its field's number or 0, itself, and its context's features.
-    """
+    """What may be a name: a listed one, a run of capitalised words, or one other word."""
     labels = []
     for t, (before, label) in enumerate(zip(["¶", *words], listed, strict=False)):
         if before[0] in '.!?"¶' and _bare(words[t]) in common:  # that capital tells nothing
@@ -450,4 +444,5 @@ def _uses(start: int, words: list[str], listed: list, fields: list, common: set)
             a, b, _, c, d = around[t : t + 5]
             context = a, b, c, d, (a, b), (b, c), (c, d), *shapes[t : t + 3]
             features = (f"{place}={what}" for place, what in enumerate(context))
+            # Its tokens, and its use: its field's number or 0, itself, and its context's features.
             yield range(start + first, start + last), (y, name, *features)

@@ -25,8 +25,8 @@ from scipy import sparse
 import gefl
 from gefl import Array, Sparse, kernels
 
-_STOP_LIST = Path(gefl.__file__).parent / "words" / "stop-english.txt"
-STOP_WORDS = frozenset(_STOP_LIST.read_text("utf-8").split())
+WORD_LISTS = Path(gefl.__file__).parent / "words"
+STOP_WORDS = frozenset((WORD_LISTS / "stop-english.txt").read_text("utf-8").split())
 
 
 # Texts, as callers give them
