@@ -198,6 +198,7 @@ def train(
         rows = np.isin(keys, np.unique(keys)[:MOST_WITH_VECTORS]) | examples.targets.any(axis=1)
         texts = list(compress(texts, rows))
         examples = examples._replace(targets=examples.targets[rows], keys=keys[rows])
+        encoder.warn_of_cuts(map(text.without_markup, texts))
 
     # 2. Texts become counts, and the constraints find their documents.
     say(f"counting the words of {len(texts):,} documents")
@@ -211,8 +212,6 @@ def train(
     _check_classes(given, heard)
     vectors = model.vectors_of(texts, reader, encoder, features)
     of_classes = encoder.of_classes(words, constraints.classes, catch_all) if encoder else None
-    if encoder:
-        encoder.warn_of_cuts(reader.plain(texts))
     corpus = _Corpus(texts, counted, presence, vectors, of_classes, options, settings, say)
 
     # 3. The words alone show whether a sample is a random one. Shares will rest on them too.

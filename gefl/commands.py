@@ -45,9 +45,6 @@ def run_demo(options: Options) -> None:
     print(f"\nmacro-F1 {ours:.3f}, against {vote:.3f} for a vote of the same keywords")
 
 
-# Training
-
-
 def train(options: Options) -> None:
     options.use_labels = bool(options.use_labels or options.label_column)
     if options.spans:
@@ -146,9 +143,6 @@ def _training_report(fitted: Model) -> Iterator[str]:
         yield f"  strongest new words: {', '.join(learnt[:8]) or 'none'}"
 
 
-# Predicting and scoring
-
-
 def predict(options: Options) -> None:
     if model.read(options.model).finds_spans:
         return _predict_spans(Tagger.load(options.model), options)
@@ -243,9 +237,6 @@ def evaluate(options: Options) -> None:
     if options.recall:
         print("\nfor that recall of one class, give gefl predict --threshold CLASS=P")
         files.print_table(counts.recall_rows())
-
-
-# Checking
 
 
 def sample(options: Options) -> None:
@@ -351,9 +342,6 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
     texts = (answers.Filed.of(row.text, id=row.id) for row in rows)
     groups = by_columns(again, options.by, options.day_first, options.docs)
     return dict(model=fitted, texts=texts, checked=checked, groups=groups)
-
-
-# Labelling words
 
 
 def suggest(options: Options) -> None:

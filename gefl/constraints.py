@@ -27,9 +27,6 @@ from .text import NEGATED_VERB, STOP_WORDS, UNSPACED, document_frequencies, numb
 MAX_WORDS, MAX_CLASSES = 20_000, 1000
 
 
-# From words to reference distributions (Section 4.3)
-
-
 class Constraints(NamedTuple):
     classes: list[Any]  # sorted, each spelt as it first was
     words: list[str]
@@ -49,7 +46,7 @@ def catch_all_among(listed: Iterable[int], votes: Array) -> int | None:
 def constraints_of(
     words: Mapping[Any, Any], more_classes: Iterable[Any] = (), multi_label: bool = False
 ) -> Constraints:
-    """A constraint for each word of a list, with warnings of likely mistakes."""
+    """A constraint for each word of a list (Section 4.3), with warnings of likely mistakes."""
     listed = word_list(words)
     classes = classes_of([*listed, *more_classes], multi_label)
     number = class_numbers(classes)

@@ -109,9 +109,6 @@ def in_batches(documents: Iterable[Document], first: int = 1000) -> Iterator[lis
     return chain(islice(batched(first), 1), batched(20_000))
 
 
-# The formats
-
-
 def _format(head: list[str], named: _Columns) -> str:
     """The format of a stream, or of a file whose name does not tell it."""
     first = next(filter(files.holds_something, head), "").strip()
@@ -221,9 +218,6 @@ def _records(rows: Iterator[Row], header: Row, path: PathLike, has_notes: bool) 
             yield number, names + [""] * len(notes), cells + notes
         else:
             yield number, names, cells
-
-
-# From a record's columns to a document
 
 
 def _documents(

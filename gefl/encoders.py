@@ -81,9 +81,9 @@ class Encoder:
 
     def warn_of_cuts(self, texts: Iterable[str]) -> None:
         """Tries a text that a fifth are longer than. It is cut if another word changes nothing."""
-        by_length = sorted(texts, key=len)
+        by_length = sorted(texts, key=len) or [""]
         long = by_length[len(by_length) * 4 // 5]
-        if self.length and np.ptp(self([long, f"{long} zebra"]), axis=0).max() < 1e-6:
+        if self.name and np.ptp(self([long, f"{long} too"]), axis=0).max() < 1e-6 and self.length:
             cut = f"the encoder reads only a text's first {self.length} tokens, and many are longer"
             warn(f"{cut}; their words all count, but put what matters first, or use no encoder")
 

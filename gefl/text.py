@@ -29,8 +29,6 @@ WORD_LISTS = Path(gefl.__file__).parent / "words"
 STOP_WORDS = frozenset((WORD_LISTS / "stop-english.txt").read_text("utf-8").split())
 
 
-# Texts, as callers give them
-
 MAX_DOCUMENTS, MAX_CHARACTERS = 5_000_000, 2_000_000_000  # in one call
 
 
@@ -413,15 +411,14 @@ def find_footers(texts: Sequence[str]) -> list[str]:
     owners = np.repeat(np.arange(len(sample)), np.diff(starts))
     is_word = np.array([piece.isalnum() for piece in distinct], bool)
     firsts = np.flatnonzero(owners[: 1 - PASSAGE] == owners[PASSAGE - 1 :])
-    keys, words = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), int)
-    for offset in range(PASSAGE):
-        keys = keys * 1_000_003 + ids[firsts + offset]
-        words += is_word[ids[firsts + offset]]
-    firsts, keys = firsts[words > PASSAGE // 2], keys[words > PASSAGE // 2]
+    passages = ids[firsts[:, None] + np.arange(PASSAGE)]
+    is_wordy = is_word[passages].sum(axis=1) > PASSAGE // 2
+    firsts, passages = firsts[is_wordy], passages[is_wordy]
+    keys = passages @ 1_000_003 ** np.arange(PASSAGE, dtype=np.int64)
     _, once_a_text = np.unique(keys * SAMPLE + owners[firsts], return_index=True)
     _, places, sizes = np.unique(keys[once_a_text], return_index=True, return_counts=True)
-    shared = firsts[once_a_text[places[sizes >= max(FEWEST, SHARE * len(sample))]]]
-    return sorted(" ".join(distinct[j] for j in ids[first : first + PASSAGE]) for first in shared)
+    shared = passages[once_a_text[places[sizes >= max(FEWEST, SHARE * len(sample))]]]
+    return sorted(" ".join(distinct[j] for j in passage) for passage in shared)
 
 
 def _in_footers(stream: Stream, footers: Matcher) -> Array:

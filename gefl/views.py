@@ -128,12 +128,9 @@ def _runs(words: list[str]) -> tuple[Array, Array]:
     spaced = [f" {letters(word)} " if word[:1] != " " else "" for word in words]
     codes = code_points("".join(spaced)).astype(np.int64)
     owners = np.repeat(np.arange(len(words)), list(map(len, spaced)))
-    count = max(len(codes) - RUN + 1, 0)
-    keys = np.zeros(count, np.int64)
-    for offset in range(RUN):
-        keys = keys * 46_337 + codes[offset : offset + count]  # as large a base as cannot overflow
-    inside = owners[:count] == owners[RUN - 1 :]
-    return owners[:count][inside], keys[inside]
+    firsts = np.flatnonzero(owners[: 1 - RUN] == owners[RUN - 1 :])
+    digits = 46_337 ** np.arange(RUN, dtype=np.int64)[::-1]  # as large a base as cannot overflow
+    return owners[firsts], codes[firsts[:, None] + np.arange(RUN)] @ digits
 
 
 def run_matrix(words: list[str], keys: Array) -> Sparse:
