@@ -45,7 +45,7 @@ def _large_files(run: Run, task: Task) -> None:
         words.write_text(json.dumps(task.words))
 
         def measure(size: int, name: str, *arguments: object) -> None:
-            seconds, peak = command(name.removesuffix("-by"), *arguments)
+            seconds, peak, _ = command(name.removesuffix("-by"), *arguments)
             report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
 
         for size in sizes:

@@ -24,7 +24,7 @@ import gefl.measurements as measurements
 from gefl import Array, Sparse, kernels
 from gefl.text import Reader
 
-from . import speed_of_texts
+from . import speed_of_encoders, speed_of_texts
 from .experiments import Run
 from .timing import HOME, peer_module, report, timed
 
@@ -35,6 +35,7 @@ NEWS = "20-newsgroups"
 def speed(run: Run) -> None:
     run.say(f"Times are medians, on {os.cpu_count()} cores. A ratio is the peer's time over ours.")
     speed_of_texts.speed(run)
+    speed_of_encoders.speed(run)
     on_request = ["webkb", "movie", "sector.top"] if run.only else []
     for name in run.each([NEWS, "baseball-hockey", *on_request]):
         _against_mallet(run, name)

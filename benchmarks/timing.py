@@ -1,6 +1,7 @@
 """What the benchmarks of speed share: a clock, a line of results, and the peers."""
 
 import importlib
+import os
 import subprocess
 import sys
 import time
@@ -56,17 +57,20 @@ def peer_module(run: Run, module: str) -> Any:
         return None
 
 
-def command(*arguments: Any) -> tuple[float, float]:
-    """Runs `gefl` in a process of its own. Returns its seconds, and its peak gigabytes."""
+def command(*arguments: Any, **variables: str) -> tuple[float, float, float]:
+    """Runs `gefl` in a process of its own. Returns its seconds, peak gigabytes and CPU seconds."""
     # A process that is forked from this one would start with this one's peak.
-    launch = (
-        "import subprocess as s, resource as r, sys; s.check_call(sys.argv[1:], stdout=s.DEVNULL)"
-    )
-    launch += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    launch = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_maxrss, used.ru_utime + used.ru_stime)"""
     line = [sys.executable, "-c", launch, sys.executable, "-m", "gefl.cli", *map(str, arguments)]
     start = time.perf_counter()
-    done = subprocess.run(line, cwd=HOME, capture_output=True, text=True)
+    done = subprocess.run(
+        line, cwd=HOME, env=os.environ | variables, capture_output=True, text=True
+    )
     if done.returncode:
         raise ValueError(f"gefl {arguments[0]} failed: {done.stderr[-500:]}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, int(done.stdout) * unit / 1e9
+    peak, cpu = map(float, done.stdout.split())
+    return time.perf_counter() - start, peak * unit / 1e9, cpu

@@ -1,0 +1,63 @@
+"""A part of `reproduce.py speed`: one encoder, run by ONNX Runtime and by sentence-transformers."""
+
+import csv
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import gefl.datasets as datasets
+from gefl.encoders import Encoder
+
+from . import everyday, tasks
+from .experiments import Run
+from .tasks import Task
+from .timing import command, report
+
+ENCODERS = {"sentence-transformers": everyday.ENGLISH, "onnx": "Xenova/all-MiniLM-L6-v2"}
+TIMED = "congress-bills"
+
+
+def speed(run: Run) -> None:
+    if not any(map(run.wants, tasks.COLLECTIONS)):
+        return
+    if run.quick or not (find_spec("onnxruntime") and find_spec("sentence_transformers")):
+        return run.say(
+            'The encoders need pip install ".[onnx,encoder]", and a run without --quick.'
+        )
+    found = dict(tasks.everyday(run, tasks.COLLECTIONS))
+    if TIMED in found:
+        _training(run, found[TIMED])
+    columns: list[tasks.Column] = [*ENCODERS, ("onnx", "moved-by-order"), ("onnx", "moved-alone")]
+    title = "Macro-F1; and ONNX's labels that change in reverse order, or alone (of 100 texts)."
+    tasks.table(run, title, columns, found, _accuracy)
+
+
+def _training(run: Run, task: Task) -> None:
+    run.say(f"gefl train on {TIMED}, with the model downloaded and no vectors cached: CPU time")
+    with tempfile.TemporaryDirectory() as folder:
+        docs, words = Path(folder, "docs.csv"), datasets.WORD_LISTS / f"{TIMED}.txt"
+        with docs.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["text"], *([text] for text in task.texts)])
+        train = "train", docs, "--words", words, "--catch-all", "other", "-o", Path(folder, "m.npz")
+        peer = None
+        for method, name in ENCODERS.items():
+            # The first run, which is not counted, downloads the model and compiles the kernels.
+            runs = [command(*train, "--encoder", name, GEFL_NO_CACHE="1") for _ in range(4)]
+            clock, gigabytes, cpu = np.median(runs[1:], axis=0)
+            figures = {"clock_seconds": round(clock, 1), "peak_gigabytes": round(gigabytes, 3)}
+            report(run, TIMED, method, cpu, peer, **figures)
+            peer = cpu
+
+
+def _accuracy(task: Task, seed: int) -> list[float]:
+    by_peer = task.fitted(encoder=everyday.loaded(ENCODERS["sentence-transformers"]))
+    encoder = Encoder(ENCODERS["onnx"])
+    encoder.has_cache = False  # or a text would get its first vector again, whatever its batch
+    model = task.model(encoder=encoder)
+    labels = model.predict(task.texts)
+    backwards = task.part(np.arange(len(labels))[::-1])
+    n_by_order = (backwards.model(encoder=encoder).predict(backwards.texts)[::-1] != labels).sum()
+    n_alone = sum(model.predict([task.texts[i]])[0] != labels[i] for i in range(100))
+    return [by_peer, task.macro_f1(labels), n_by_order, n_alone]
