@@ -544,6 +544,14 @@ def test_scikit_learn_conventions_and_y_never_trains():
     np.testing.assert_array_equal(clone(model).fit(X, 1 - y).coef_, model.fit(X).coef_)
 
 
+def test_minus_one_is_no_label_unless_it_may_be_a_class():
+    X, y = topical(length=8)
+    model = gefl.GEClassifier({0: [0], 1: [1]})
+    with_gaps = model.fit(X, labels=[*y[:9], *[None] * (len(y) - 9)]).coef_
+    assert (model.fit(X, labels=[*y[:9], *[-1] * (len(y) - 9)]).coef_ == with_gaps).all()
+    assert gefl.GEClassifier({1: [1]}).fit(X, labels=2 * y - 1).classes_.tolist() == [-1, 1]
+
+
 def test_labels_add_their_likelihood_and_minus_one_is_a_class():
     X, y = topical(length=8)
     labels = [2 * k - 1 if i < 100 else None for i, k in enumerate(y)]

@@ -281,7 +281,7 @@ def _examples(
     # A checked text may have been cut, and the model must know the whole one.
     whole = dict(zip(of_rows, answers.text_keys(texts[row] for row in of_rows), strict=True))
     by_person |= {whole[row]: own for row, own in checked.items()}
-    of_keys = {whole[row]: own for row, own in of_rows.items()} | by_person
+    of_keys = dict(sorted((whole[row], own) for row, own in of_rows.items())) | by_person
     ordered = sorted((key, y) for key, own in of_keys.items() for y in own or [-1])
     sorted_keys, sorted_classes = np.array(ordered, np.int64).reshape(-1, 2).T
     learnt = Learnt(sorted_keys, sorted_classes, np.isin(sorted_keys, list(by_person)))

@@ -560,6 +560,8 @@ def _classifier(options: Options) -> TextClassifier:
 
 def check_output(options: Options) -> None:
     """Refuses an output that cannot or must not be written, before any work is done."""
+    if sys.stdin is None and (vars(options).get("docs") == "-" or options.command == "label"):
+        raise OSError("standard input is closed: give the command a terminal, a pipe or a file")
     if not vars(options).get("output"):
         if sys.stdout is None and options.command != "label":
             raise OSError("standard output is closed: redirect it to a file")

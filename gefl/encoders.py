@@ -166,7 +166,7 @@ def _load_from(name: str, length: int, revision: str, offline: bool) -> Loaded:
     has_weights = any(file.endswith((".safetensors", "pytorch_model.bin")) for file in files)
     export = next((file for file in EXPORTS if file in files), None)
     if not export or (has_weights and find_spec("sentence_transformers")):
-        return _by_torch(name, length, revision, offline)
+        return _by_torch(str(folder) if offline else name, length, revision, offline)
     if is_on_hub:
         fetch(name, revision=revision, allow_patterns=f"{export}*")
         with suppress(OSError, ValueError, KeyError):

@@ -52,7 +52,7 @@ def read_words(
             first_spelling = spelling.setdefault(class_key(name), name.strip())
             words.setdefault(first_spelling, []).extend(entries)
     except RecursionError:
-        raise InputError("its brackets are nested too deeply", "remove some", path) from None
+        raise InputError("it is nested too deeply", "use fewer brackets or aliases", path) from None
     if not words:
         raise InputError("it has no words", "write lines such as 'hockey: puck, goalie'", path)
     return words
@@ -486,7 +486,7 @@ def _leaves(node: Any, path: tuple[str, ...] = (), is_item: bool = False) -> Ite
     has_weights = all(v.id == "scalar" and re.fullmatch(f"-?{NUMBER}", v.value) for _, v in pairs)
     has_names = all(key.id == "scalar" for key, _ in pairs)
     if not has_names or (is_item and pairs[1:] and not has_weights) or len(path) > 20:
-        raise InputError("it has records, or more than names and words", _AS_YAML, place=line)
+        raise InputError("a list of records, or such a tree, is not read", _AS_YAML, place=line)
     if node.id == "sequence" and node.value:
         yield from chain.from_iterable(_leaves(item, path, True) for item in node.value)
     elif pairs and not (path and has_weights):

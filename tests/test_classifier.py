@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import CountVectorizer
@@ -225,3 +226,39 @@ def test_a_warning_points_at_the_users_own_line(sports, words):
     with pytest.warns(UserWarning, match="'birdy'") as caught:
         TextClassifier(words | {"golf": ["putt", "birdy"]}).fit(sports[0])
     assert caught[0].filename == __file__
+
+
+def test_minus_one_marks_an_unlabelled_text_unless_it_is_a_class(sports, words):
+    texts, labels = sports
+    expected = TextClassifier(words).fit(texts, labels=[*labels[:9], *[None] * 291])
+    for marked in [*labels[:9], *[-1] * 291], np.array([*labels[:9], *[-1] * 291]):
+        model = TextClassifier(words).fit(texts, labels=marked)
+        assert (model.predict_proba(texts) == expected.predict_proba(texts)).all()
+    signed = TextClassifier({-1: ["puck"], 1: ["putt"]}).fit(texts, labels=[-1] + [None] * 299)
+    assert signed.model_.learnt.classes.tolist() == [0]
+
+
+def test_save_writes_what_was_fitted(sports, words, tmp_path):
+    model = TextClassifier(words, seed=3).fit(sports[0])
+    before, vote = model.get_params(), model.keyword_vote(sports[0])
+    model.set_params(seed=4, paper=True, words={"a": ["b"]}, proportions={"a": 1}, multi_label=True)
+    model.save(tmp_path / "m")
+    loaded = TextClassifier.load(tmp_path / "m")
+    assert loaded.get_params() == before and (loaded.keyword_vote(sports[0]) == vote).all()
+
+
+def test_texts_may_be_given_by_either_name(sports, words):
+    model, texts = TextClassifier(words).fit(texts=sports[0]), sports[0][:5]
+    for method in model.predict, model.predict_proba:
+        assert (method(texts=texts) == method(X=texts)).all()
+        with pytest.raises(ValueError, match="texts must be"):
+            method()
+
+
+def test_a_pipeline_routes_labels(sports, words):
+    texts, labels = sports
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(TextClassifier(words)).fit(texts, labels=labels[:7] + [None] * 293)
+        assert len(pipeline[-1].model_.learnt.keys) == 7 and pipeline.score(*sports) > 0.95
+        scores = cross_val_score(pipeline, texts, labels, params={"labels": labels}, cv=2)
+    assert scores.min() > 0.95

@@ -1,10 +1,16 @@
+import contextlib
+import csv
+import gc
+import io
 import json
+import os
 import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import openpyxl
@@ -268,3 +274,47 @@ def test_a_warning_offers_its_flag_too(command):
     Path("twice.csv").write_text("id,text\n1,putt\n1,puck\n")
     assert "line 3: the id '1' is repeated" in (err := command("predict m.npz twice.csv").err)
     assert "--id-column" in err
+
+
+def test_a_program_may_call_main_and_finds_its_settings_as_they_were(command):
+    def settings():
+        handlers = signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
+        return handlers, gc.get_threshold(), csv.field_size_limit(), warnings.showwarning
+
+    csv.field_size_limit(123_456)
+    before, narrow = settings(), io.TextIOWrapper(io.BytesIO(), "ascii", "replace")
+    for out in io.StringIO(), narrow:
+        with contextlib.redirect_stdout(out):
+            assert cli.main(["predict", "m.npz", "docs.csv"]) == 0
+        out.seek(0)
+        assert len(rows(out.read())) == 300 and settings() == before
+    assert (narrow.encoding, narrow.errors) == ("ascii", "replace")
+
+
+def test_training_ends_though_nobody_reads_its_report(command):
+    Path("typo.txt").write_text("a: puck, pucck\nb: putt\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = [*PROGRAM, "train", "docs.csv", "--words", "typo.txt", "-o", "new.npz"]
+    assert subprocess.run(line, stdout=writing, stderr=writing).returncode == 0
+    os.close(writing)
+    assert TextClassifier.load("new.npz").n_documents_ == 300
+
+
+def test_closed_streams(command, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert "standard output is closed" in command("predict m.npz docs.csv", 1).err
+        command("predict m.npz docs.csv -o out.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdin", None)
+        assert "standard input is closed" in command("predict m.npz -", 1).err
+        assert "standard input is closed" in command("label docs.csv --words words.txt", 1).err
+    monkeypatch.setattr(sys, "stderr", None)
+    assert len(rows(command("sample m.npz docs.csv -n 5").out)) == 5
+
+
+@pytest.mark.parametrize("more", ["", " --spans"])
+def test_a_nul_in_a_classs_name_is_refused(command, more):
+    Path("nul.json").write_text(json.dumps({"a\0": ["puck"], "b": ["putt"]}))
+    assert "NUL" in command("train docs.csv --words nul.json -o n.npz" + more, 1).err

@@ -167,3 +167,36 @@ def test_a_tiny_collection_has_no_themes(texts, words):
 def test_links_are_left_out_unless_a_text_has_nothing_else():
     assert labeling.excerpt("see https://t.co/x1") == "see"
     assert "hockey" in labeling.Adviser([f"https://a.org/hockey/{i}" for i in range(9)]).candidates
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "Hockey: puck\nbaseball: bat\ngolf: putt\n",
+        "word,class\npuck,Hockey\nbat,baseball\nputt,golf\n",
+        json.dumps({"Hockey": ["puck"], "baseball": ["bat"], "golf": ["putt"]}, indent=1) + "\n",
+    ],
+)
+def test_undo_leaves_a_word_that_was_listed_already(press, listed):
+    Path("w.txt").write_text(listed)
+    _, answers = press("=puck\nhockey\nu")
+    assert not answers and Path("w.txt").read_text() == listed
+
+
+def test_where_keys_need_enter_typed_text_is_no_keys(press):
+    words, answers = press("1\n=\nrefund\ngolf\n/\nbase\n=\n\nq\n")
+    assert [answer.label for answer in answers] == ["Hockey", "golf", "baseball"]
+    assert "refund" in words["golf"]
+
+
+def test_a_log_that_is_torn_anywhere_in_its_last_line_goes_on(press):
+    _, answers = press("12")
+    log = Path("w.txt.log.jsonl")
+    whole = log.read_text()
+    for cut in range(1, len(whole)):
+        log.write_text(whole[:cut])
+        n_whole = whole[: cut + 1].count("\n")
+        assert labeling.read_log(log)[1] == answers[: max(n_whole - 1, 0)]
+    log.write_text(whole[:-9])
+    assert [answer.label for answer in press("3")[1]] == ["Hockey", "golf"]
+    assert all(map(json.loads, log.read_text().splitlines()))

@@ -101,3 +101,28 @@ def test_every_command_takes_several_labels(command, mixed):
     labels = [row["label"] for row in rows(command("predict n.npz mixed.csv").out)]
     assert labels[:60] == ["; ".join(own) for own in mixed[1][:60]]
     assert "leave out --catch-all" in command(f"{train} --catch-all other", 1).err
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_order_of_rows_changes_nothing(sports, words, seed):
+    texts = sports[0] + sports[0][:40]  # copies, whose labels differ
+    labels = [["Hockey"], ["Hockey", "golf"], [], ["golf"]] * 10 + [None] * 260
+    labels += [["Hockey", "baseball"], ["Hockey"], ["Hockey"], ["golf"]] * 10
+    checked = [(text, [name]) for text, name in zip(*sports, strict=True)][100:160]
+    order = np.random.default_rng(seed).permutation(len(texts))
+    one = TextClassifier(words, multi_label=True).fit(texts, labels=labels, checked=checked)
+    other = TextClassifier(words, multi_label=True)
+    other.fit([texts[i] for i in order], labels=[labels[i] for i in order], checked=checked[::-1])
+    assert one.predict_proba(texts) == pytest.approx(other.predict_proba(texts), abs=1e-9)
+    assert one.model_.learnt.classes.tolist() == other.model_.learnt.classes.tolist()
+
+
+def test_lists_name_classes_even_if_those_are_0_and_1():
+    def learnt(labels):
+        model = TextClassifier({0: ["puck"], 1: ["putt"]}, multi_label=True)
+        return sorted(model.fit(["puck ice", "putt tee"], labels=labels).model_.learnt.classes)
+
+    assert learnt([[0, 1], [0, 1]]) == [0, 0, 1, 1]
+    assert learnt(np.array([[0, 1], [0, 1]])) == [1, 1]
+    assert learnt([[0, 1], [1, 1]]) == [0, 1, 1]  # no list names a class twice

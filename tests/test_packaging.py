@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,9 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
     assert "absent" in python(*benchmark, **installed)
     assert (site / "gefl/report.html").is_file()
     assert "suggest" in python(site / "bin/gefl", "--help", **installed)
+    assert "suggest" in python("-m", "gefl", "--help", **installed)
+    (entry_points,) = site.glob("*.dist-info/entry_points.txt")  # from which Windows gets an .exe
+    assert "gefl = gefl.cli:main" in entry_points.read_text()
     python(
         "-c",
         f"import sys, gefl.cli; {FIT}; "
@@ -147,3 +151,22 @@ def test_two_files_work_where_nothing_can_be_written(tmp_path):
     python("-c", f"import gefl; {FIT}", cwd=folder, HOME=os.devnull, XDG_CACHE_HOME=os.devnull)
     assert len(list(folder.iterdir())) == 3
     folder.chmod(0o755)
+
+
+@pytest.mark.parametrize("kind", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_of_kernels_is_made_again(tmp_path, kind):
+    folder = copy_to(tmp_path / "vendor")
+    script = "import gefl, numpy; print(gefl.kernels.class_probabilities(numpy.eye(2))[0])"
+    whole = python("-c", script, cwd=folder)
+    (cached,) = folder.glob(f"__pycache__/{kind}")
+    cached.write_bytes(cached.read_bytes()[:20])
+    assert python("-c", script, cwd=folder) == whole and cached.stat().st_size > 20
+
+
+def test_the_source_archive_has_all_that_its_tests_read(tmp_path, source):
+    build = f"from setuptools import build_meta; build_meta.build_sdist({str(tmp_path)!r})"
+    python("-I", "-c", build, cwd=source)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as archive:
+        packed = {name.partition("/")[2] for name in archive.getnames()}
+    needed = [path for name in ("tests", "docs", "words") for path in (source / name).rglob("*.*")]
+    assert {"test_gefl.py", *(path.relative_to(source).as_posix() for path in needed)} <= packed

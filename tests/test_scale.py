@@ -6,6 +6,8 @@ import tracemalloc
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import fill, rows
 
@@ -91,26 +93,28 @@ def test_a_pickle_does_not_grow_with_the_documents(sports, words):
     assert not any(text.encode() in pickle.dumps(many) for text in sports[0])
 
 
+@pytest.mark.parametrize("several", [False, True])
 def test_the_manuals_dask_recipe_gives_the_labels_of_one_process(
-    sports, words, tmp_path, monkeypatch
+    sports, words, tmp_path, monkeypatch, several
 ):
+    """With integer classes, a column of lists, and a partition that is past the limit."""
+    words, texts = dict(enumerate(words.values())), [*sports[0] * 40, None]
+    table = pd.DataFrame({"id": range(len(texts)), "text": texts, "tags": [[1, 2]] * len(texts)})
+    whole = pa.Table.from_pandas(table)
     (tmp_path / "tickets").mkdir()
-    table = pd.DataFrame({"id": range(301), "text": [*sports[0], None]})
-    for i, part in enumerate([table[:100], table[100:100], table[100:]]):
-        part.astype({"text": "string"}).to_parquet(tmp_path / f"tickets/{i}.parquet")
+    for i, part in enumerate([whole[:100], whole[100:100], whole[100:]]):
+        pq.write_table(part, tmp_path / f"tickets/{i}.parquet")
     recipe = re.search(r"```python\n(.*?)```", (HOME / "docs/scale.md").read_text(), re.DOTALL)[1]
-    script = f"""if __name__ == "__main__":
-        from dask.distributed import Client
-        own = {{"NUMBA_CACHE_DIR": {str(tmp_path / "empty")!r}}}  # so that workers must compile
-        local = {{"host": "127.0.0.1", "dashboard_address": None, "env": own}}
-        with Client(n_workers=2, threads_per_worker=1, **local):
-            exec({recipe!r}, {{"words": {words!r}}})
-    """
-    (tmp_path / "run.py").write_text(script)
+    local = 'n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None'
+    recipe = recipe.replace("Client()", f"Client({local})")
+    recipe = recipe.replace("(words)", f"({words}, multi_label={several})")
+    limit = 'import gefl.text\nif __name__ != "__main__": gefl.text.MAX_DOCUMENTS = 11_000\n'
+    (tmp_path / "run.py").write_text(limit + recipe)
     monkeypatch.setenv("PYTHONPATH", str(HOME))
     done = subprocess.run([sys.executable, "run.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert list((tmp_path / "empty").rglob("*.nbc"))
     labelled = pd.read_parquet(tmp_path / "labelled").sort_values("id")
-    alone = TextClassifier(words).fit(table["text"]).predict(table["text"])
-    assert labelled["label"].tolist() == [*alone[:-1], ""]
+    alone = TextClassifier(words, multi_label=several).fit(texts).predict(texts[:-1])
+    cells = ["; ".join(map(str, y.nonzero()[0] if several else [y])) for y in alone]
+    assert labelled["label"].tolist() == [*cells, ""]
+    assert labelled["tags"].map(list).tolist() == table["tags"].tolist()

@@ -1,10 +1,12 @@
+import re
+
 import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gefl import wordlists
+from gefl import constraints, wordlists
 from gefl.constraints import constraints_of
 
 CLEAN = {"Hockey": ["puck", "power play"], "baseball": ["bat"]}
@@ -163,7 +165,7 @@ def test_yaml_keeps_words_as_written_and_refuses_a_flood(read):
     assert read("no: [yes, 404]\nb: {x: 2}\n", "w.yml") == {"no": ["yes", "404"], "b": ["x^2"]}
     levels = [f"l{i + 1}: &l{i + 1} [{', '.join([f'*l{i}'] * 9)}]" for i in range(12)]
     for text in "\n".join(["l0: &l0 [x]", *levels]), "a: &a [*a]":
-        with pytest.raises(ValueError, match="aliases"):
+        with pytest.raises(ValueError, match="the limit is|too deeply"):
             read(text, "w.yml")
     with pytest.raises(ValueError, match="line 1.*in quotes"):
         read("tax: [*steuer]", "w.yml")
@@ -230,3 +232,56 @@ def test_only_a_workbook_has_sheets(tmp_path):
 def test_deep_nesting_is_refused_with_the_files_name(read, text):
     with pytest.raises(ValueError, match="words.txt"):
         read(text)
+
+
+FLAGS = [("glad", "anger", 0), ("glad", "joy", 1), ("rage", "anger", 1), ("rage", "joy", 0)]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";", " "])
+@pytest.mark.parametrize("header", ["", "word emotion association", "Word Class Flag", "a b c"])
+def test_only_the_flagged_rows_of_a_lexicon_count(read, separator, header):
+    lines = [header.split(), *FLAGS] if header else FLAGS
+    text = "".join(separator.join(map(str, line)) + "\n" for line in lines)
+    assert read(text) == {"joy": ["glad"], "anger": ["rage"]}
+
+
+def test_a_column_of_0_and_1_may_be_no_flag(read):
+    both = {"a": ["x", "y"], "b": ["z", "x"]}
+    assert read("word,class,code\nx,a,0\ny,a,0\nz,b,1\nx,b,1\n") == both
+    assert read("word,class,seen\nx,a,0\ny,a,1\nz,b,1\n") == {"a": ["x", "y"], "b": ["z"]}
+    assert read("x 0\ny 1\nz 0 1\n") == {"0": ["x", "z"], "1": ["y", "z"]}
+    assert read("class,word,flag\na,x,1\nb,x,0\na,y,0\nb,y,1\n") == {"a": ["x"], "b": ["y"]}
+
+
+@pytest.mark.parametrize(
+    "text, name",
+    [
+        ('{"label": "DAY", "pattern": "Sunday"}', "spaCy"),
+        ('[\n{"pattern": [{"lower": "a"}],\n "label": "A"}]', "spaCy"),
+        ("FOOD\r\n\tFRUIT\r\n\t\tAPPLE* (1)\r\n", "WordStat"),
+        ("%\n1\ta\n53\tb\n%\n(53) like*\t1\n", "line 5.*conditions"),
+        ("%\n1\ta\n53\tb\n%\nkind (1)\t53\n", "line 5.*conditions"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(read, text, name):
+    with pytest.raises(ValueError, match=name):
+        read(text)
+
+
+@pytest.mark.parametrize("mark", ["__", "''"])
+def test_a_yaml_headings_own_words_are_its_own(read, mark):
+    text = f"sport:\n  {mark}:\n    - game\n  golf:\n    - putt\nfood:\n  {mark}: [soup]\n"
+    assert read(text, "w.yml") == {"sport": ["game"], "golf": ["putt"], "food": ["soup"]}
+
+
+@pytest.mark.parametrize("form", ["w{} a\n", "w{},a\n", "w{}, "])
+def test_too_long_a_list_is_refused_before_its_words_are_read(read, monkeypatch, form):
+    monkeypatch.setattr("gefl.constraints.parse_entry", None)
+    with pytest.raises(ValueError, match="the limit is 20,000 words"):
+        read("a: " * (form[-1] == " ") + "".join(map(form.format, range(300_000))))
+
+
+def test_a_number_has_one_reading():
+    """Or a long row of digits would take a time that is quadratic in it."""
+    assert not re.fullmatch(constraints.NUMBER, "1" * 1_000_000 + "x")
+    assert all(re.fullmatch(constraints.NUMBER, one) for one in ("1", "1.", ".5", "1.5e-3"))
