@@ -743,9 +743,10 @@ def known_labels(labels: Any, n_documents: int, classes: Iterable[Any] = ()) -> 
         if isinstance(label, float) and label.is_integer():  # gaps make pandas' integers floats
             known[row] = int(label)
     names = set(map(str, classes))
-    if "-1" in names or (len(names) == 1 and len(names.union(map(str, known.values()))) == 2):
+    is_rival = len(names) < 2 and len(names.union(map(str, known.values()))) == 2
+    if "-1" in names or is_rival:
         return known
-    return {row: label for row, label in known.items() if str(label) != "-1"}
+    return {row: label for row, label in known.items() if str(label) not in ("-1", "-1.0")}
 
 
 def is_missing(value: Any) -> bool:

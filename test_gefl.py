@@ -549,7 +549,8 @@ def test_minus_one_is_no_label_unless_it_may_be_a_class():
     model = gefl.GEClassifier({0: [0], 1: [1]})
     with_gaps = model.fit(X, labels=[*y[:9], *[None] * (len(y) - 9)]).coef_
     assert (model.fit(X, labels=[*y[:9], *[-1] * (len(y) - 9)]).coef_ == with_gaps).all()
-    assert gefl.GEClassifier({1: [1]}).fit(X, labels=2 * y - 1).classes_.tolist() == [-1, 1]
+    for features in {}, {1: [1]}:
+        assert gefl.GEClassifier(features).fit(X, labels=2 * y - 1).classes_.tolist() == [-1, 1]
 
 
 def test_labels_add_their_likelihood_and_minus_one_is_a_class():

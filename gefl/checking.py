@@ -227,8 +227,8 @@ def _place(row: Document) -> str:
     return getattr(row.text, "place", f"the document {row.id}")
 
 
-def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na",)) -> str | None:
-    """The row's label, unless that says only that it has none. R writes `NA` for a blank."""
+def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na", "-1")) -> str | None:
+    """The row's label, unless it says only that there is none. R writes NA, and scikit-learn -1."""
     key = class_key(row.label or "")
     is_tally = key.isdecimal() and class_key(row.text) in {*labels.number, "total", "sum"}
     is_error = re.fullmatch(r"#(n/a|(div/0|null|num|ref|value|spill|calc)!|name\?)", key)  # Excel's

@@ -128,8 +128,8 @@ class TextClassifier(gefl.Estimator):
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, whole or not at all."""
-        contents = model.classifier_contents(self._fitted(), flat_decision=self.flat_decision)
-        model.write(path, contents)
+        options = {"seed": self._fitted().seed, "flat_decision": self.flat_decision}
+        model.write(path, model.classifier_contents(self.model_, **options))
 
     @classmethod
     def load(
@@ -156,7 +156,7 @@ class TextClassifier(gefl.Estimator):
         vars(self).update(state)
         if "model_" in state:
             contents, tokenizer, source = state["model_"]
-            self.model_ = Stored(contents).classifier(tokenizer, source)
+            self.model_ = Stored(contents).classifier(tokenizer, source)._replace(seed=self.seed)
 
 
 # The steps of a fit
@@ -356,7 +356,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     if options.encoder or not of_texts.shape[1]:  # a user's features may tell them apart
         is_copy = _near_copies(counted.X[rows], hashes, given.votes[rows], settings.near)
         rows = rows[~is_copy | given.targets[rows].any(axis=1)]
-    if has_vectors := of_texts.shape[1] > 0:
+    if has_vectors := of_texts.shape[1] > 0:  # a user's features come for every text
         rows = rows[(np.arange(len(rows)) < MOST_WITH_VECTORS) | given.targets[rows].any(axis=1)]
     X, of_texts = counted.X[rows], of_texts[rows]
     given = given._replace(present=given.present[rows], targets=given.targets[rows])

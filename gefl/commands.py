@@ -568,12 +568,10 @@ def check_output(options: Options) -> None:
         return
     target = files.writable(options.output)
     unfit, remedy = {
-        "train": ((".xlsx", ".xls"), "a model is no workbook; name an .npz file"),
-        "report": ((".csv", ".xlsx", ".npz"), "the report is a page; name an .html file"),
-    }.get(
-        options.command, ((".xls", ".xlsm", ".ods"), "name a .csv, .xlsx, .jsonl or .parquet file")
-    )
-    if options.output.lower().endswith(unfit):
+        "train": (r"xlsx?", "a model is no workbook; name an .npz file"),
+        "report": (r"csv|xlsx|npz", "the report is a page; name an .html file"),
+    }.get(options.command, (r"xlsm?|ods|(xlsx|parquet)\.gz", "name a .csv, .xlsx or .parquet file"))
+    if re.search(rf"\.({unfit})$", options.output.lower()):
         raise ValueError(f"-o {options.output}: {remedy}")
     if package := {".xlsx": "openpyxl", ".parquet": "pyarrow"}.get(target.suffix.lower()):
         files.import_extra(package, "files", f"-o {options.output}")

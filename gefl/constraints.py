@@ -193,8 +193,6 @@ def word_list(words: Any, patterns: bool = False) -> dict[Any, list[str]]:
     if not isinstance(words, Mapping):
         example = '{"hockey": ["puck"], "baseball": ["bat"]}'
         raise ValueError(f"words must map each class to its words, as in {example}")
-    if unfit := [name for name in words if "\0" in str(name)]:  # NumPy would drop it
-        raise InputError(f"the class {unfit[0]!r:.60} has a NUL character", "rename it")
     return {name: entries_of(listed, patterns) for name, listed in words.items()}
 
 
@@ -238,6 +236,8 @@ def classes_of(names: list[Any], multi_label: bool = False) -> list[Any]:
     """The distinct classes, sorted, each spelt as it first was."""
     spelling: dict[Any, Any] = {}
     for name in names:
+        if "\0" in str(name):  # NumPy would drop it
+            raise InputError(f"the class {name!r:.60} has a NUL character", "rename it")
         spelling.setdefault(class_key(name), name.item() if isinstance(name, np.generic) else name)
     fewest = 1 if multi_label else 2
     if not fewest <= len(spelling) <= MAX_CLASSES:

@@ -20,7 +20,6 @@ __all__ = ["Document", "read_documents"]
 FORMATS = ("lines", "csv", "plain-tsv", "jsonl")
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _AS_JSON = 'write each row as {"text": "..."}; with pandas, to_json(orient="records", lines=True)'
-_SURVEY_MONKEY = {"response", "open-ended response", "other (please specify)"}  # its second header
 IDS_COMPARED = 1_000_000  # for repeats; more would take memory from a stream of any length
 
 
@@ -86,8 +85,8 @@ def read_documents(
                 on_open(file.buffer)
             lines = files.lines_of(file)
             head = list(islice(lines, files.HEAD))
-            if not format and any(re.fullmatch(r"TY  - [A-Z]+\s*", line) for line in head[:9]):
-                raise InputError("it is in the RIS format", "export the references as CSV")
+            if not format and re.search(r"(?m)^(TY +- [A-Z]+|PMID- \d+)\s*$", "".join(head[:9])):
+                raise InputError("it is in RIS or PubMed's format", "export the references as CSV")
             chosen = format or _SUFFIXES.get(files.suffix_of(source)) or _format(head, named)
             lines = chain(head, lines)
             if chosen == "lines":
@@ -196,10 +195,11 @@ def _records(rows: Iterator[Row], header: Row, path: PathLike, has_notes: bool) 
     names = [column.strip() for column in header.cells]
     body = (row for row in rows if row.number > header.number)
     top = list(islice(body, 2))
+    marks = {"open-ended response", *["response"] * ("collector id" in map(column_key, names))}
     for i, (_, cells) in enumerate(top):
         if cells[0].startswith('{"ImportId"'):  # the last of Qualtrics's three header rows
             top = top[i + 1 :]
-        elif not i and _SURVEY_MONKEY.intersection(map(column_key, cells)) and not cells[0].strip():
+        elif not i and marks & {*map(column_key, cells)}:  # the second of SurveyMonkey's two
             names, top = [a or b for a, b in zip_longest(names, cells, fillvalue="")], top[1:]
     while not names[-1]:
         names.pop()

@@ -138,35 +138,38 @@ POOLINGS |= {"cls": lambda states: states[0], "lasttoken": lambda states: states
 
 def _load(name: str, length: int, revision: str) -> Loaded:
     """The hub is asked only if what is on disk will not do."""
-    is_folder = os.path.isdir(name)
-    repos = [name] if is_folder or "/" in name else [f"sentence-transformers/{name}", name]
-    for offline, repo in product([True] if is_folder else [True, False], repos):
+    repos = [name] if os.path.dirname(name) else [f"sentence-transformers/{name}", name]
+    for offline, repo in product([True] if os.path.isabs(name) else [True, False], repos):
         try:
             return _load_from(repo, length, revision, offline)
+        except InputError:
+            raise
         except Exception as error:  # the hub, the files and the runtimes each have their own kinds
-            if isinstance(error, InputError) and (is_folder or not offline):
-                raise
             cause = str(error).partition("\n")[0]
-    extras = 'an ONNX export needs pip install ".[onnx]", and any other model ".[encoder]"'
-    raise InputError(f"cannot load the encoder {name} ({cause:.200})", f"check its name; {extras}")
+    extras = 'ONNX exports need pip install ".[onnx]", and other models ".[encoder]"'
+    remedy = f"check the network, or give a whole model's folder or hub name as --encoder. {extras}"
+    raise InputError(f"cannot load the encoder {name} ({cause:.200})", remedy)
 
 
 def _load_from(name: str, length: int, revision: str, offline: bool) -> Loaded:
     """PyTorch runs a model if it can, and ONNX Runtime otherwise."""
     folder = original = Path(name)
-    if is_on_hub := not folder.is_dir():
-        from huggingface_hub import list_repo_files, snapshot_download
+    if is_on_hub := not folder.is_absolute():
+        from huggingface_hub import model_info, snapshot_download
 
+        listed: Any = offline or model_info(name, revision=revision or None, timeout=30).siblings
         home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
         fetch: Any = partial(snapshot_download, cache_dir=home, local_files_only=offline)
         folder = original = Path(fetch(name, revision=revision or None, allow_patterns="*.json"))
         revision = folder.name
     on_disk = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-    files = on_disk if offline else list_repo_files(name, revision=revision)
-    has_weights = any(file.endswith((".safetensors", "pytorch_model.bin")) for file in files)
+    files = on_disk if offline else [file.rfilename for file in listed]
     export = next((file for file in EXPORTS if file in files), None)
-    if not export or (has_weights and find_spec("sentence_transformers")):
+    has_weights = any(file.endswith((".safetensors", ".bin")) for file in files)
+    if has_weights and (not export or find_spec("sentence_transformers")):
         return _by_torch(str(folder) if offline else name, length, revision, offline)
+    if not export or "tokenizer.json" not in files:
+        raise FileNotFoundError("it has no weights, nor a model.onnx with a tokenizer.json")
     if is_on_hub:
         fetch(name, revision=revision, allow_patterns=f"{export}*")
         with suppress(OSError, ValueError, KeyError):
@@ -191,6 +194,9 @@ def _by_onnx(folder: Path, export: str, original: Path, length: int, revision: s
         remedy = 'run pip install ".[encoder]", and name the model that was exported'
         raise InputError("this export lacks the model's last layers", remedy)
     longest = min(told.get("model_max_length", 512), told.get("max_position_embeddings", 512))
+    if not length and not (original / "1_Pooling").is_dir():
+        remedy = "if the model has others, add its 1_Pooling and sentence_bert_config.json"
+        warn(f"{folder} states no pooling, so the mean of up to {longest} tokens is used; {remedy}")
     length = length or told.get("max_seq_length") or longest
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()

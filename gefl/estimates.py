@@ -18,7 +18,6 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
     """Rows of shares, lows and highs. Survey sampling's regression estimate is t̄ - β x̄.
 
     `truth` is t, and `x` is a model's probability less its mean over all documents: both (n, L).
-    The interval is Wilson's, for an equally precise plain sample. See docs/checking.md.
     """
     n = len(truth)
     t, d = truth - truth.mean(axis=0), x - x.mean(axis=0)
@@ -31,7 +30,7 @@ def regression(truth: Array, x: Array, n_documents: int, sum_to_one: bool) -> Ar
         share /= share.sum()
     variance = ((t - beta * d) ** 2).sum(axis=0) / max(n - 2, 1)
     gain = (n * share * (1 - share) + 2) / (n * variance + 2)
-    size = n / max(1 - n / n_documents, 1e-6) * gain
+    size = n / max(1 - n / n_documents, 1e-6) * gain  # of an equally precise plain sample
     return np.array([share, *_interval(share, size)]).clip(least, most)
 
 

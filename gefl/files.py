@@ -104,7 +104,7 @@ _NOT_TEXT = {  # a pattern for a file's first bytes: what it is, and the remedy
     rb"PK\x03\x04": ("a zip file", "if it is a workbook, name it .xlsx, or save the sheet as CSV"),
     rb"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "save it as .xlsx or CSV (UTF-8)"),
     rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|(?s:.{257})ustar ?\0": ("an archive", "unpack it first"),
-    rb"PAR1": ("a Parquet file", "name it .parquet; only documents and checked rows may be one"),
+    rb"PAR1": ("a Parquet file", "documents may be one, in a file that is named .parquet"),
     rb"\x89PNG|\xff\xd8\xff": ("an image", "keep it apart from the documents"),
 }
 
@@ -291,8 +291,10 @@ def _filled_rows(typed: Iterator, saved: Iterator, path: PathLike) -> Iterator[R
 def _as_shown(cell: Any) -> str:
     if cell.value is None or cell.data_type == "e":  # an error, such as #N/A
         return ""
-    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
+    if type(cell.value) is int and cell.value >= 0:  # perhaps an id, as in 00000 or "T"000-000
+        layout = re.sub(r'\[.*?\]|_.|;.*|[\\"]', "", cell.number_format)
+        if re.fullmatch(r"[A-Za-z(-]*00[0() -]*", layout) and cell.value < 10 ** layout.count("0"):
+            return layout.replace("0", "{}").format(*str(cell.value).zfill(layout.count("0")))
     text = re.sub("_x([0-9A-Fa-f]{4})_", lambda code: chr(int(code[1], 16)), str(cell.value))
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # an emoji has two
 
@@ -425,7 +427,7 @@ def write_table(
         return _write_workbook(path, rows, str if verbatim else cell_text)
     if path and suffix == ".parquet":
         return _write_parquet(path, list(next(rows)), rows)
-    if suffix in (".jsonl", ".ndjson"):
+    if suffix in (".jsonl", ".ndjson", ".json"):
         with text_output(path) as file:
             header = next(rows)
             records = (dict(zip(header, map(_typed, row), strict=True)) for row in rows)

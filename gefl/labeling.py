@@ -20,12 +20,13 @@ from scipy import sparse
 import gefl
 from gefl import Array, kernels
 
-from . import files, recipe, text, views, wordlists
+from . import files, recipe, text, views
 from .checking import drawn
 from .constraints import Lexicon, class_key, constraints_of, from_names, presence_of
 from .documents import read_documents
 from .files import InputError, PathLike, say
 from .text import LETTERS, STOP_WORDS, UNSPACED, document_frequencies, respell
+from .wordlists import one_entry, read_words, with_word, without_word
 
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
@@ -301,9 +302,9 @@ class Labeling:
 
     def __init__(self, docs: str, reading: dict, path: Path, log: Path, encoding: str, seed: int):
         self.path, self.log, self.encoding = path, log, encoding
-        self.words = wordlists.read_words(path, encoding)
+        self.words = read_words(path, encoding)
         listed = "" if files.is_workbook(path) else files.read_text(path, encoding)
-        wordlists.with_word(listed, "trial", [*self.words][0], path)  # or refuse it now
+        with_word(listed, "trial", [*self.words][0], path)  # or refuse it now
         self._name_the_wordless()
         self.answers = read_log(log)[1] if log.exists() else []
         texts = (document.text for document in read_documents(docs, **reading))
@@ -324,16 +325,15 @@ class Labeling:
 
     def answer(self, word: str, label: str | None, seconds: float) -> None:
         """A label of None skips the word."""
-        answer = Answer(word, label, seconds)
-        self._record("skip" if label is None else "label", answer, wordlists.with_word)
-        self.answers.append(answer)
+        self._record("skip" if label is None else "label", word, label, seconds)
+        self.answers.append(Answer(word, label, seconds))
         if label != self.likely:
             self.misses[self.likely] += 1
         self._undone = None
 
     def undo(self, seconds: float) -> Answer:
         answer = self.answers.pop()
-        self._record("undo", answer._replace(seconds=seconds), wordlists.without_word)
+        self._record("undo", answer.word, answer.label, seconds)
         self._undone = answer.word, ""
         return answer
 
@@ -344,13 +344,12 @@ class Labeling:
         if len(wordless) == 1 or ends_in_other:
             wordless.pop()  # that one is meant as the catch-all
         for name, (word,) in from_names(wordless).items():
-            self._edit(wordlists.with_word, word, name)
+            self._edit(with_word, word, name)
 
-    def _record(self, event: str, answer: Answer, change: Any) -> None:
-        if answer.label is not None:
-            self._edit(change, answer.word, answer.label)
-        fields = {"word": answer.word, "seconds": answer.seconds, "class": answer.label}
-        _append(self.log, event, fields)
+    def _record(self, event: str, word: str, label: str | None, seconds: float) -> None:
+        if label is not None:
+            self._edit(without_word if event == "undo" else with_word, word, label)
+        _append(self.log, event, {"word": word, "seconds": seconds, "class": label})
 
     def _edit(self, change: Any, word: str, name: str) -> None:
         # Read again, in case the user changed the list meanwhile.
@@ -358,7 +357,7 @@ class Labeling:
         marked = self.path.read_bytes().startswith(codecs.BOM_UTF8)
         with files.replacing(self.path) as partial:
             partial.write_text(changed, "utf-8-sig" if marked else self.encoding, newline="")
-            self.words = wordlists.read_words(partial, self.encoding)  # or the good list stays
+            self.words = read_words(partial, self.encoding)  # or the good list stays
 
 
 # The dialogue of gefl label
@@ -401,9 +400,10 @@ def _typed(prompt: str, pressed: Iterator[str]) -> str:
     """A typed line. A terminal that gives keys one by one neither shows nor erases them."""
     line = ""
     while True:
-        if sys.stderr.isatty() or not line:
-            start = "\r\x1b[K" if sys.stderr.isatty() else ""
-            print(f"{start}{prompt}{files.printable(line)}", end="", file=sys.stderr, flush=True)
+        if sys.stderr and sys.stderr.isatty():
+            print(f"\r\x1b[K{prompt}{files.printable(line)}", end="", file=sys.stderr, flush=True)
+        elif not line:
+            say(prompt)
         key = next(pressed, "\n")
         if key in "\r\n":
             say("")
@@ -413,7 +413,7 @@ def _typed(prompt: str, pressed: Iterator[str]) -> str:
 
 def _typed_word(pressed: Iterator[str]) -> str:
     try:
-        return (word := _typed("your word: ", pressed)) and wordlists.one_entry(word)
+        return (word := _typed("your word: ", pressed)) and one_entry(word)
     except InputError as error:
         say(f"error: {error}")
         return ""

@@ -309,7 +309,7 @@ def classifier_contents(model: Model, **options: Any) -> Arrays:
         "tokens": reader.version,
         "tokenizer": bool(reader.tokenizer),
         "vocabulary": list(weights.vocabulary),
-        "options": {"seed": model.seed, **options},
+        "options": options,
         "proportions": list((model.proportions or {}).items()),
         "words": list(model.words.items()),
         **summary._asdict(),

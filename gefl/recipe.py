@@ -377,11 +377,7 @@ def influence(targets: Array) -> float:
 def corrected(
     scores: Array, votes: Array, written: Array, X: Sparse, points: Array, targets: Array
 ) -> Array:
-    """Every document's new scores, by the formula above.
-
-    `votes` counts the words in any form, and `written` only as written. The texts are given twice:
-    as tf-idf in X, and as dense vectors in `points`. `targets` is one-hot where there is a label.
-    """
+    """Every document's new scores, by the formula above. X is tf-idf; `points` are dense."""
     rows = np.flatnonzero(targets.any(axis=1))[: views.MOST_ROWS]
     p, _ = kernels.class_probabilities(scores)
     voted = votes.clip(0) + 0.01 * p  # where no word votes, p stands in
@@ -390,6 +386,7 @@ def corrected(
     # From p and the votes, r can learn that one class's words often mean another.
     dense = np.hstack([p / np.sqrt(2), votes.clip(0, 1) / 2, points])
     residuals = views.ridge(X, dense, rows, targets[rows] - expected[rows])
+    # These votes are of the words as written, and those above of the words in any form.
     sources = np.array([scores - scores.mean(axis=1, keepdims=True), written, residuals])
     combined = stacked(sources, rows, targets[rows])
     sizes = kernels.class_probabilities(combined)[0].mean(axis=0)

@@ -313,9 +313,8 @@ def _check_fields(matches: list[Match], predicted: list[list[Any]]) -> None:
 
 def _carried(labels: list[Any]) -> list[Any]:
     """The baseline for fields: each rule's label is carried forward to the next."""
-    fields = list(map(field_of, labels))
-    last = next((field for field in fields if field is not None), None)
-    return [last := last if field is None else field for field in fields]
+    last = next((label for label in labels if label is not None), None)
+    return [field_of(last := last if label is None else label) for label in labels]
 
 
 # Names in running text: most tokens are outside, and a name's first token has its own label

@@ -118,9 +118,7 @@ def weighted_unit_rows(matrix: Sparse, weights: Array) -> Sparse:
     return sparse.csr_array((values, *places), matrix.shape)
 
 
-# Spellings
-
-RUN = 4  # letters
+RUN = 4  # letters, in the runs by which spellings are compared
 
 
 def _runs(words: list[str]) -> tuple[Array, Array]:
@@ -277,16 +275,13 @@ def unit_rows(dense: Array) -> Array:
 
 
 def ridge(X: Sparse, dense: Array, rows: Array, values: Array) -> Array:
-    """Ridge regression of `values` on those rows of [X, dense], for every document.
-
-    Each of `rows` gets what a fit without it predicts. With G = (K + I)⁻¹ for the rows' inner
-    products K, and a = G · values, that is values_i - a_i / G_ii, so no fit is repeated.
-    """
+    """Ridge regression of `values` on those rows of [X, dense], for every document."""
     overlaps = (X[rows] @ X[rows].T).toarray() + inner_products(dense[rows], dense[rows])
-    W = whitening(overlaps + np.eye(len(rows)))  # G = Wᵀ·W
-    duals = inner_products(W.T, inner_products(values.T, W))
+    W = whitening(overlaps + np.eye(len(rows)))  # G = (K + I)⁻¹ = Wᵀ·W, for the overlaps K
+    duals = inner_products(W.T, inner_products(values.T, W))  # a = G · values
     predicted = kernels.product(X, kernels.transposed_product(X[rows], duals))
     predicted += inner_products(dense, inner_products(duals.T, dense[rows].T))
+    # Each of `rows` gets what a fit without it would predict, which is values_i - a_i / G_ii.
     predicted[rows] = values - duals / (W**2).sum(axis=0)[:, None]
     return predicted
 

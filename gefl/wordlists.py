@@ -5,9 +5,8 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, islice
 from typing import Any
 
 from . import constraints, files
@@ -17,14 +16,16 @@ from .files import InputError, PathLike, Row, warn
 __all__ = ["read_words"]
 
 # What each format's reader yields: a line's number or 0, a class, and entries for `entries_of`.
-Pairs = Iterator[tuple[int, str, Any]]
+Pairs = Iterable[tuple[int, str, Any]]
 # The first group is what is no comment: a quotation, or a hashtag that opens an entry.
 _COMMENT = re.compile(r'("[^"]*"|[,;:]\s*#\w)|(?:^|\s)(#.*)')
 _STRING = r'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'  # of JSON
 MAX_ENTRIES = 250_000  # and lines: above what any model takes, and soon counted
 _UNREAD = {
-    r'(?s)\A(?=.*"label"\s*:\s*")(?=.*"pattern"\s*:)': "a file of patterns for spaCy or Prodigy",
-    r"(?m)^[ \t]+\S+ \(\d+\)\r?$": "a WordStat dictionary",
+    r'(?s)\A(?=.*"label"\s*:\s*"[^\s,"]+")(?=.*"pattern"\s*:)': "spaCy's or Prodigy's patterns",
+    r"(?m)^[ \t]+[^\s(]+ ?\([\d.]+\)\r?$": "WordStat's format",
+    rf"(?m)^(?=.*\.)\S+([ \t]+[^\s:]+:{NUMBER},{NUMBER})+\s*?$": "MALLET's range format",
+    rf"(?m)^(?=.*\.)\d+([ \t]+{NUMBER}){{2,}}\s*?$": "MALLET's index format",
 }
 _AS_TYPED = {0x201C: '"', 0x201D: '"', 0xFF1A: ":"}  # by word processors and CJK keyboards
 
@@ -69,8 +70,10 @@ def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> 
             return
         text = files.read_text(path, encoding)
         _check_size(max(text.count("\n"), text.count("\r")))
-        if other := next((_UNREAD[sign] for sign in _UNREAD if re.search(sign, text)), None):
-            raise InputError(f"it is {other}, which gefl does not read", _BY_LINES)
+        for sign, name in _UNREAD.items():
+            if found := re.search(sign, text):
+                line = text.count("\n", 0, found.start()) + 1
+                raise InputError(f"gefl does not read {name}", _BY_LINES, place=line)
         if patterns and _format(text, path) == "json":
             text = re.sub(_STRING, lambda s: json.dumps(hide_patterns(json.loads(s[0]))), text)
         elif patterns:
@@ -96,7 +99,7 @@ def _unfenced(text: str) -> str:
 
 
 def _format(text: str, path: PathLike) -> str:
-    lines, suffix = [line for _, line in _lines(text)], Path(path).suffix.lower()
+    lines, suffix = [line for _, line in _lines(text)], files.suffix_of(path)
     first, is_yaml = lines[0].strip() if lines else "", suffix in (".yml", ".yaml")
     if first == "%":
         return "liwc"
@@ -106,9 +109,9 @@ def _format(text: str, path: PathLike) -> str:
     yaml_marks = r"^[\s-]|[][{'|]" if is_yaml else r"^\s*- +\S+$|:\s+\[[^]]*,[^]]*\]$"
     if any(re.search(yaml_marks, line) for line in lines):
         return "yaml"
-    cut = (re.split("[,;\t]", line) for line in lines[:20] if not re.match(r"[^,;]*:", line))
+    cut = (re.split("[,;\t]", one[:9999]) for one in lines[:20] if not re.match(r"[^,;]*:", one))
     has_header = any({"word", "class"} <= set(map(_role, cells)) for cells in cut)
-    has_flags = lines[2:] and all(re.fullmatch(_FLAGGED, line.strip()) for line in lines[2:])
+    has_flags = lines[1:] and all(re.fullmatch(_FLAGGED, one.strip()) for one in lines[1:][-999:])
     return "table" if has_header or has_flags or _has_cells(lines) else "lines"
 
 
@@ -148,10 +151,6 @@ def _uncommented(line: str) -> str:
 
 _FIRST_WORD = r'(-?"[^"]+"\S*|[^\s"]+)'
 _SHARE = rf"\s+([^\s:]+)\s*:\s*({NUMBER})(?!\S)"
-_MALLET = {
-    rf"\S+(\s+[^\s:]+:{NUMBER},{NUMBER})+": "range format (word class:low,high)",
-    rf"\d+(\s+{NUMBER}){{2,}}": "index format (a feature's number, then its shares)",
-}
 
 
 def _shares(line: str) -> tuple[str, list[tuple[str, str]]] | None:
@@ -173,7 +172,9 @@ def _from_lines(text: str) -> Pairs:
     named = {class_key(match[1]) for match in headed.values()}
     labelled: dict[int, tuple[str, list[str]]] = {}
     for number, line in lines.items():
-        _refuse_other_formats(number, line)
+        if number in headed and re.search(rf":\s*-?{NUMBER}\s+\S+:|^\S+( \S+:\S*){{2,}}$", line):
+            remedy = "write shares as in 'puck hockey:0.9 baseball:0.1'"
+            raise InputError(f"cannot read {line!r:.60}", remedy, place=number)
         match = re.fullmatch(rf'{_FIRST_WORD}\s+([^:,"]+)', line)
         if shares := _shares(line):
             if (total := sum(float(share) for _, share in shares[1])) > 1.02:
@@ -189,16 +190,6 @@ def _from_lines(text: str) -> Pairs:
             remedy = f"{forms}, and start a comment with #"
             raise InputError(f"cannot read {line!r:.60}", remedy, place=number)
     _warn_of_slips(labelled, named)
-
-
-def _refuse_other_formats(number: int, line: str) -> None:
-    remedy = "write shares as in 'puck hockey:0.9 baseball:0.1'"
-    for pattern, name in _MALLET.items():
-        if re.fullmatch(pattern, line) and "." in line:
-            raise InputError(f"MALLET's {name} is not read", remedy, place=number)
-    slip = re.search(rf":\s*-?{NUMBER}\s+\S+:", line) or re.fullmatch(r"\S+( \S+:\S*){2,}", line)
-    if slip and _class_line(line):
-        raise InputError(f"cannot read {line!r:.60}", remedy, place=number)
 
 
 def _warn_of_slips(labelled: dict[int, tuple[str, list[str]]], named: set[str]) -> None:
@@ -224,7 +215,8 @@ _ROLES = {
 }
 # These are often a list's own words or classes, or name a column that holds something else.
 _DOUBTFUL = r"(token|seed|pattern|theme|code|tag|intent)s?"
-_FLAGGED = r"[^:]{1,500}[,;\t ]\D+[,;\t ][01]"  # as in NRC's lexicon: a word, a class, 0 or 1
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
+_FLAGGED = r"(?i)[^:]{1,500}([,;\t ]\D{1,99}[,;\t ]|\t[01]\t)([01](\.\d+)?|true|false)"
 _BY_HEADER = "add a first line that names the columns, word,class or class,words"
 _BY_LINES = "write a line for each class, as in 'hockey: puck, goalie'"
 
@@ -261,32 +253,37 @@ def _from_table(rows: list[Row]) -> Pairs:
     used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
     if used != list(range(len(used))):  # an empty column is no column
         rows = [Row(n, [cells[at] for at in used if at < len(cells)]) for n, cells in rows]
-    found = _header(rows)
-    if _has_flags(body := _untitled(rows), bool(found)):
-        rows = [Row(row.number, row.cells[:2]) for row in body if _cell(row, 2) in ("1", "")]
-        return _by_roles(rows, found[0][:2] if found else ["word", "class"])
-    if found:
+    if found := _header(rows):
         roles, (line, names) = found
         below = [row for row in rows if row.number > line and row.cells != names]
         if roles.count("class") > 1:
             last = [name for name, held in zip(names, roles, strict=True) if held == "class"][-1]
             several = f"line {line}: several columns name classes, and {last!r} is used"
             warn(f"{several}; rename it to use another")
-        return _by_roles(below, roles, _is_lbl2vec(names, below))
-    rows = _untitled(rows)
+        return _flagged(below, roles) or _by_roles(below, roles, _is_lbl2vec(names, below))
+    if flagged := _flagged(rows := _untitled(rows), []):
+        return flagged
     if _width(rows) > 2:
         return _by_columns(rows) if _is_by_columns(rows) else _by_roles(rows, ["class", "word"])
     return _by_roles(rows, _two_columns(rows))
 
 
-def _has_flags(rows: list[Row], has_header: bool) -> bool:
-    """Whether a third column's 0 or 1 says if the word is of the class. It may number the class."""
-    words, classes = _tallies(rows[1:])
-    flags = {_cell(row, 2) for row in rows[1:]} - {""}
-    if _width(rows) != 3 or flags not in ({"1"}, {"0", "1"}) or classes.keys() <= flags:
-        return False
-    varies = len({(*map(class_key, row.cells[1:3]),) for row in rows[1:]}) > len(classes)
-    return varies and max(words.values()) > 1 if has_header else varies or "0" not in flags
+def _flagged(rows: list[Row], roles: list[str | None]) -> list[tuple[int, str, str]]:
+    """The words of a lexicon such as NRC's, in which 0 or 1 says if a word is of a class."""
+    columns = [[class_key(_cell(row, at)) for row in rows] for at in range(min(_width(rows), 999))]
+    flags = [at for at, own in enumerate(columns) if {""} < {*own[1:], ""} <= {*_FLAGS, ""}]
+    others = [at for at in range(len(columns)) if at not in flags]
+    if flags[1:] and len(others) == 1 and not roles:
+        raise InputError("a column of 0 and 1 for each class is not read", _BY_LINES)
+    if len(flags) != 1 or len(others) < 2 or (others[2:] and not roles):
+        return []
+    in_order = others[::-1] if _role(columns[others[1]][0]) == "word" else others
+    word, y = (roles.index("word"), roles.index("class")) if roles else in_order
+    is_on = [_FLAGS.get(cell or "1") for cell in columns[flags[0]]]  # None for a header
+    # The column may only number the classes; or under a header, say something else of each word.
+    varies = [len({*zip(own, is_on, strict=True)}) > len({*own}) for own in columns]
+    is_flag = varies[y] and varies[word] if roles else varies[y] or False not in is_on
+    return [(r.number, _cell(r, y), _cell(r, word)) for r in compress(rows, is_on) if is_flag]
 
 
 def _role(cell: str) -> str | None:
@@ -301,7 +298,7 @@ def _is_doubtful(cell: str) -> bool:
 
 def _header(rows: list[Row]) -> tuple[list[str | None], Row] | None:
     """What each column holds, and the header's row."""
-    for i, row in enumerate(rows[:20]):
+    for i, row in enumerate(row for row in rows[:20] if len(row.cells) <= 1000):
         # A doubtful name yields to a plain one, as in `word,class,code`.
         plain = {_role(name) for name in row.cells if not _is_doubtful(name)}
         roles = [None if _is_doubtful(n) and _role(n) in plain else _role(n) for n in row.cells]
@@ -516,7 +513,7 @@ def _from_liwc(text: str) -> Pairs:
             if not rest:  # spaces part the numbers from the word, which may be a phrase
                 word = re.sub(r"(?: \d+)+$", "", " ".join(line.split())[:1000])
                 rest = " ".join(line.split())[len(word) :]
-            has_condition = re.search(r"\(\d[\d ]*\)\s*\w|\w\*?\s*\(\d[\d ]*\)|\w\*? <\w", word)
+            has_condition = re.search(r"\([\w ]+\) ?\w|[\w*] ?\([\w ]+\)|[\w*] <[a-z]", word)
             is_known = all(n.isdecimal() and int(n) in names for n in rest.split())
             if has_condition or not rest or not is_known:
                 expected = "expected a word, then numbers of the classes that the file begins with"
@@ -536,7 +533,7 @@ def one_entry(typed: str) -> str:
 
 def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     """A word list's text with one more word, in the list's own format. What was there stays."""
-    kind = "workbook" if files.is_workbook(path) else _format(text, path)
+    kind = "packed" if re.search(r"(?i)\.(xls[xm]|gz)$", str(path)) else _format(text, path)
     if kind == "json":
         merged: dict[str, list[str]] = {}
         for _, other, entries in [*_from_json(text), (0, name, [word])]:

@@ -116,10 +116,17 @@ def test_only_the_texts_that_train_are_embedded(sports, words, calls, monkeypatc
 def test_an_error_names_the_extra_that_a_model_needs(
     words, tmp_path, monkeypatch, file, package, extra
 ):
-    (tmp_path / file).touch()
+    for name in file, "tokenizer.json":
+        (tmp_path / name).touch()
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ValueError, match=rf'needs the package {package}.*install ".\[{extra}\]"$'):
         TextClassifier(words, encoder=tmp_path).fit(["puck"])
+
+
+def test_a_folder_that_is_gone_is_not_sought_on_the_hub(words, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(ValueError, match="it has no weights.*--encoder"):
+        TextClassifier(words, encoder=tmp_path / "gone").fit(["puck"])
 
 
 def test_with_no_extra_the_error_names_both(words, monkeypatch):
@@ -224,6 +231,9 @@ def test_a_length_is_kept_warned_of_and_part_of_the_key(folder, tmp_path):
     assert (TextClassifier.load(tmp_path / "m").predict_proba([LONG]) == before).all()
     with pytest.warns(UserWarning, match="first 64 tokens"):
         TextClassifier(words, encoder=folder).fit([*FOOD, *WEATHER, *(LONG + x for x in "abc")])
+    shutil.rmtree(folder / "1_Pooling")
+    with pytest.warns(UserWarning, match="states no pooling"):
+        encoders.Encoder(folder)([LONG])
     (folder / "2_Dense").mkdir()
     with pytest.raises(ValueError, match=r"last layers.*\[encoder\]"):
         encoders.Encoder(folder)([LONG])

@@ -124,16 +124,33 @@ def test_other_archives_and_ris_are_refused(tmp_path):
             texts(tmp_path / name)
 
 
+def test_a_name_never_gets_another_formats_content(command):
+    for name in "a.xlsx.gz", "a.parquet.gz":
+        assert "name a .csv" in command(f"predict m.npz docs.csv -o {name}", 1).err
+    command("sample m.npz docs.csv -n 5 -o a.json")
+    assert len(texts("a.json")) == 5
+    Path("w.txt.gz").write_bytes(gzip.compress(Path("words.txt").read_bytes()))
+    assert "cannot add to this format" in command("label docs.csv --words w.txt.gz", 1).err
+
+
+def test_minus_one_in_a_column_of_floats_is_no_label(command, sports):
+    labels = [0, 1, None, *[-1] * 297]
+    pd.DataFrame({"text": sports[0], "label": labels}).to_parquet("a.parquet")
+    Path("w.txt").write_text("0: puck\n1: inning\n")
+    assert " 2 of them" in command("train a.parquet --words w.txt --use-labels -o n.npz").err
+    assert "-1" not in command("evaluate n.npz a.parquet").out
+
+
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match="no format 'line'.*'lines'"):
         texts(tmp_path, format="line")
 
 
 def test_surveymonkeys_second_header_is_no_answer_and_names_the_unnamed(tmp_path):
-    content = "Respondent ID,Why?,\n,Response,Other (please specify)\n1,Price,late\n"
+    content = "Why?,Collector ID,\nResponse,,Other (please specify)\nPrice,1,late\n"
     (tmp_path / "a.csv").write_text(content)
     assert texts(tmp_path / "a.csv", text_column="why?") == ["Price"]
-    (tmp_path / "a.csv").write_text("id,text\n1,Response\n")
+    (tmp_path / "a.csv").write_text("note,text\n,Response\n")
     assert texts(tmp_path / "a.csv") == ["Response"]
 
 
@@ -187,6 +204,20 @@ def test_cells_are_read_as_they_are_shown(tmp_path):
     book.active["A2"].number_format = "00000"
     book.save(path)
     assert [row[:3] for row in read_documents(path)] == [("00123", "a\r\nb\v😀", None)]
+
+
+@pytest.mark.parametrize(
+    "layout, shown",
+    [("00000;@", "00123"), ("[$-409]00000_ ", "00123"), ('"T"000\\-000', "T000-123")]
+    + [(other, "123") for other in ("General", "0", "00", "0.00", "#,##0", "0%")],
+)
+def test_an_id_is_padded_as_its_format_pads_it(tmp_path, layout, shown):
+    book = openpyxl.Workbook()
+    for row in ["text"], [123]:
+        book.active.append(row)
+    book.active["A2"].number_format = layout
+    book.save(tmp_path / "a.xlsx")
+    assert texts(tmp_path / "a.xlsx") == [shown]
 
 
 def test_a_formula_is_its_saved_value_and_one_with_none_is_named(tmp_path):

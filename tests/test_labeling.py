@@ -200,3 +200,8 @@ def test_a_log_that_is_torn_anywhere_in_its_last_line_goes_on(press):
     log.write_text(whole[:-9])
     assert [answer.label for answer in press("3")[1]] == ["Hockey", "golf"]
     assert all(map(json.loads, log.read_text().splitlines()))
+
+
+def test_a_word_is_typed_though_nothing_is_shown(press, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert "refund" in press("=refund\ngolf\n")[0]["golf"]

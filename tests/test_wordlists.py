@@ -245,6 +245,19 @@ def test_only_the_flagged_rows_of_a_lexicon_count(read, separator, header):
     assert read(text) == {"joy": ["glad"], "anger": ["rage"]}
 
 
+def test_flags_in_any_column_and_spelling(read):
+    for header in "association,emotion,word", "flag,class,word,source":
+        rows = [f"{spelt(flag)},{y},{word}" for word, y, flag in FLAGS for spelt in (bool, float)]
+        expected = {"joy": ["glad"] * 2, "anger": ["rage"] * 2}
+        assert read("\n".join([header, *rows])) == expected
+    assert read("rage\tanger\t1\nglad\tjoy\t1\n") == {"anger": ["rage"], "joy": ["glad"]}
+
+
+def test_lists_that_only_look_like_other_formats(read):
+    assert read('{"label": "sticker, tag", "pattern": "dots"}')["label"] == ["sticker", "tag"]
+    assert read("%\n1\ta\n%\ni <3\t1\n") == {"a": ["i <3"]}
+
+
 def test_a_column_of_0_and_1_may_be_no_flag(read):
     both = {"a": ["x", "y"], "b": ["z", "x"]}
     assert read("word,class,code\nx,a,0\ny,a,0\nz,b,1\nx,b,1\n") == both
@@ -259,6 +272,10 @@ def test_a_column_of_0_and_1_may_be_no_flag(read):
         ('{"label": "DAY", "pattern": "Sunday"}', "spaCy"),
         ('[\n{"pattern": [{"lower": "a"}],\n "label": "A"}]', "spaCy"),
         ("FOOD\r\n\tFRUIT\r\n\t\tAPPLE* (1)\r\n", "WordStat"),
+        ("BIG NEWS\n\tPUCK (1.5)\n", "line 2.*WordStat"),
+        ("word,anger,joy\nrage,1,0\nglad,0,1\n", "0 and 1 for each class"),
+        ("English Word\tanger\tjoy\nrage\t1\t0\nglad\t0\t1\n", "0 and 1 for each class"),
+        ("a\tx\t0.9\nb\tx\t0.8\nc\ty\t0.7\nd\ty\t0.6\n", "no header"),
         ("%\n1\ta\n53\tb\n%\n(53) like*\t1\n", "line 5.*conditions"),
         ("%\n1\ta\n53\tb\n%\nkind (1)\t53\n", "line 5.*conditions"),
     ],
