@@ -12,7 +12,6 @@ from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gefl import Array
 
@@ -530,7 +529,7 @@ class Evaluation:
         self.predicted += guesses.sum(axis=1)
         self.hits += (guesses & truth).sum(axis=1)
         self.right += (guesses == truth).all(axis=2).sum(axis=1)
-        self.confusion += sparse.csr_array(truth.T, dtype=int) @ guesses[0]
+        np.add.at(self.confusion, (truth.argmax(axis=1), guesses[0].argmax(axis=1)), 1)
         p = scored.probabilities()
         self.of_wanted.append(np.array([p[fresh][:, self.wanted], truth[:, self.wanted]]))
         p *= model.has_grounds(scored)[:, None]

@@ -85,7 +85,7 @@ class Encoder:
         long = by_length[len(by_length) * 4 // 5]
         if self.name and np.ptp(self([long, f"{long} too"]), axis=0).max() < 1e-6 and self.length:
             cut = f"the encoder reads only a text's first {self.length} tokens, and many are longer"
-            warn(f"{cut}; their words all count, but put what matters first, or use no encoder")
+            warn(f"{cut}; put what matters first. Apart from the encoder, all their words count")
 
     def _verify(self) -> None:
         if self.verified:
@@ -157,13 +157,13 @@ def _load_from(name: str, length: int, revision: str, offline: bool) -> Loaded:
     if is_on_hub := not folder.is_absolute():
         from huggingface_hub import model_info, snapshot_download
 
-        listed: Any = offline or model_info(name, revision=revision or None, timeout=30).siblings
+        info: Any = None if offline else model_info(name, revision=revision or None, timeout=30)
         home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
         fetch: Any = partial(snapshot_download, cache_dir=home, local_files_only=offline)
         folder = original = Path(fetch(name, revision=revision or None, allow_patterns="*.json"))
         revision = folder.name
     on_disk = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-    files = on_disk if offline else [file.rfilename for file in listed]
+    files = on_disk if offline else [file.rfilename for file in info.siblings]
     export = next((file for file in EXPORTS if file in files), None)
     has_weights = any(file.endswith((".safetensors", ".bin")) for file in files)
     if has_weights and (not export or find_spec("sentence_transformers")):
@@ -207,7 +207,7 @@ def _by_onnx(folder: Path, export: str, original: Path, length: int, revision: s
 
     def vector(text: str) -> Array:
         ids = np.array([tokenizer.encode(text[: 100 * length]).ids], np.int64)
-        inputs = {"input_ids": ids, "attention_mask": ids**0, "token_type_ids": 0 * ids}
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
         states = session.run(None, {one.name: inputs[one.name] for one in session.get_inputs()})
         return pool(states[0][0])
 
@@ -223,7 +223,7 @@ def _by_torch(name: str, length: int, revision: str, offline: bool) -> Loaded:
     path, ours = sys.path[:], Path(kernels.__file__).resolve().parent
     sys.path[:] = [folder for folder in path if Path(folder).resolve() != ours]
     try:
-        library = import_extra("sentence_transformers", "encoder", "a model with no ONNX export")
+        library = import_extra("sentence_transformers", "encoder", "a PyTorch model")
         sys.modules["transformers"].logging.disable_progress_bar()
         where = {"revision": revision or None, "local_files_only": offline}
         model = library.SentenceTransformer(name, trust_remote_code=False, **where)

@@ -136,9 +136,7 @@ class CatchAll(NamedTuple):
         order = np.argsort(needed, kind="stable")
         last = np.searchsorted(np.cumsum(unmatched[order])[:-1], self.quota)
         shift = needed[order[last]].clip(0 if self.may_exceed else -50, 50)
-        shifted = scores.copy()
-        shifted[:, self.column] += shift * unmatched
-        return shifted
+        return scores + np.outer(shift * unmatched, np.arange(scores.shape[1]) == self.column)
 
 
 def _above(value: float, level: float) -> float:

@@ -8,7 +8,6 @@
 The user's words and the documents are cut into pieces alike, so they are always spelt alike.
 """
 
-import heapq
 import html
 import re
 import unicodedata
@@ -404,7 +403,7 @@ FEWEST, SHARE = 10, 0.07  # the number and the share of those that must have a p
 def find_footers(texts: Sequence[str]) -> list[str]:
     """The shared passages of a sample, drawn by checksum so that the order does not matter."""
     by_checksum = {zlib.crc32(text.encode(errors="replace")): text for text in texts}
-    sample = [by_checksum[key] for key in heapq.nsmallest(SAMPLE, by_checksum)]
+    sample = [by_checksum[key] for key in sorted(by_checksum)[:SAMPLE]]
     sample = list(map(without_markup, sample))
     ends = (text if len(text) < 3000 else f"{text[:1000]} {text[-2000:]}" for text in sample)
     ids, starts, distinct = cut(map(respell, ends))

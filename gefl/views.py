@@ -100,9 +100,8 @@ def stop_words(X: Sparse, votes: Array, threshold: float) -> Array:
     by_class += 5 * overall  # so that a word with few votes does not look decided
     given_word = by_class / by_class.sum(axis=1, keepdims=True)
     information = (given_word * np.log(given_word / overall)).sum(axis=1)
-    stop = np.zeros(X.shape[1], bool)
-    stop[frequent] = is_shared & (information < threshold * np.log(votes.shape[1]))
-    return stop
+    is_idle = information < threshold * np.log(votes.shape[1])
+    return np.isin(np.arange(X.shape[1]), frequent[is_shared & is_idle])
 
 
 def ranked(merits: Array) -> Array:
