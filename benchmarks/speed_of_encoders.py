@@ -2,6 +2,7 @@
 
 import csv
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,14 +42,13 @@ def _training(run: Run, task: Task) -> None:
         with docs.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([["text"], *([text] for text in task.texts)])
         train = "train", docs, "--words", words, "--catch-all", "other", "-o", Path(folder, "m.npz")
-        peer = None
-        for method, name in ENCODERS.items():
-            # The first run, which is not counted, downloads the model and compiles the kernels.
-            runs = [command(*train, "--encoder", name, GEFL_NO_CACHE="1") for _ in range(4)]
-            clock, gigabytes, cpu = np.median(runs[1:], axis=0)
-            figures = {"clock_seconds": round(clock, 1), "peak_gigabytes": round(gigabytes, 3)}
-            report(run, TIMED, method, cpu, peer, **figures)
-            peer = cpu
+        # They take turns, since the machine's speed drifts. The first turn downloads and compiles.
+        run_with = partial(command, *train, "--encoder", GEFL_NO_CACHE="1")
+        turns = [list(map(run_with, ENCODERS.values())) for _ in range(6)]
+    medians = np.median(turns[1:], axis=0)
+    for method, (clock, gigabytes, cpu) in zip(ENCODERS, medians, strict=True):
+        figures = {"clock_seconds": round(clock, 1), "peak_gigabytes": round(gigabytes, 3)}
+        report(run, TIMED, method, cpu, medians[0, 2] if method == "onnx" else None, **figures)
 
 
 def _accuracy(task: Task, seed: int) -> list[float]:

@@ -118,9 +118,9 @@ def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[i
     """The names of the classes of each row that has a label."""
     if several and labels is not None:
         labels = _listed(labels, classes_of(list(words), several))
-    known, number = known_labels(labels, n_texts, words), class_numbers(words)
-    filled = {row: label for row, label in known.items() if is_filled(label)}
-    named = {row: names_in(label, number, several) for row, label in filled.items()}
+    rivals = [*words, NONE] if several else words  # a lone class needs no rival of the name -1
+    known, number = known_labels(labels, n_texts, rivals), class_numbers(words)
+    named = {row: names_in(y, number, several) for row, y in known.items() if is_filled(y)}
     return {row: names for row, names in named.items() if names or several}
 
 

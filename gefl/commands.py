@@ -91,7 +91,7 @@ def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tu
             labels.append(checking.label_of(document, known, missing=()))
             yield document.text
 
-    found = _to_train_on(options, lambda document: options.use_labels and document.label, checked)
+    found = _to_train_on(options, lambda row: checking.label_of(row, known, ["-1"]), checked)
     texts = noting_labels(found) if options.use_labels else (document.text for document in found)
     held = list(within_limits(texts, len(known.classes)))
     if options.use_labels and not any(labels):
@@ -100,13 +100,13 @@ def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tu
 
 
 def _to_train_on(
-    options: Options, is_labeled: Callable[[Document], Any], checked: Sequence[str] = ()
+    options: Options, label_of: Callable[[Document], Any], checked: Sequence[str] = ()
 ) -> Iterable[Document]:
     """The documents that are not blank; or a sample, with labelled ones first, plus `checked`."""
     found = (row for row in _documents(options) if row.text.strip())
     if options.sample is None:
         return found
-    wanted = text_keys(checked)
+    wanted, is_labeled = text_keys(checked), label_of if options.use_labels else lambda _: None
     sizes, met = [], {}  # of the batches; the checked documents, by their keys
 
     def noted() -> Iterator[Document]:
@@ -401,7 +401,7 @@ def _train_spans(options: Options) -> None:
     if not options.words:
         raise ValueError("--spans needs rules: give them with --words")
     words = _with_catch_all(_word_list(options), options)
-    found = _to_train_on(options, lambda row: options.use_labels and _spans_of(row, options))
+    found = _to_train_on(options, lambda row: _spans_of(row, options))
     rows = islice(found, MAX_TOKENS + 1)
     pairs = _with_spans(rows, options) if options.use_labels else [(row.text, None) for row in rows]
     say(f"Training on {len(pairs):,} documents.")

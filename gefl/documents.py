@@ -85,7 +85,7 @@ def read_documents(
                 on_open(file.buffer)
             lines = files.lines_of(file)
             head = list(islice(lines, files.HEAD))
-            if not format and re.search(r"(?m)^(TY +- [A-Z]+|PMID- \d+)\s*$", "".join(head[:9])):
+            if not format and re.search(r"(?m)^(TY +|PMID)- \w+\s+[A-Z]\w+ +- ", "".join(head[:9])):
                 raise InputError("it is in RIS or PubMed's format", "export the references as CSV")
             chosen = format or _SUFFIXES.get(files.suffix_of(source)) or _format(head, named)
             lines = chain(head, lines)

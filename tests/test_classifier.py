@@ -234,6 +234,8 @@ def test_minus_one_marks_an_unlabelled_text_unless_it_is_a_class(sports, words):
     for marked in [*labels[:9], *[-1] * 291], np.array([*labels[:9], *[-1] * 291]):
         model = TextClassifier(words).fit(texts, labels=marked)
         assert (model.predict_proba(texts) == expected.predict_proba(texts)).all()
+    lone = TextClassifier({"golf": ["putt"]}, multi_label=True)
+    assert lone.fit(texts, labels=[-1, -1, "golf"] + [-1] * 297).classes_.tolist() == ["golf"]
     signed = TextClassifier({-1: ["puck"], 1: ["putt"]}).fit(texts, labels=[-1] + [None] * 299)
     assert signed.model_.learnt.classes.tolist() == [0]
 

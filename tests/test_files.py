@@ -122,6 +122,8 @@ def test_other_archives_and_ris_are_refused(tmp_path):
         (tmp_path / name).write_text("Provider: a library\r\n\r\nTY  - JOUR\r\nER  - \r\n")
         with pytest.raises(ValueError, match="RIS"):
             texts(tmp_path / name)
+    (tmp_path / "posts.txt").write_text("TY - LOL\nso kind\n")
+    assert len(texts(tmp_path / "posts.txt")) == 2
 
 
 def test_a_name_never_gets_another_formats_content(command):
@@ -138,6 +140,8 @@ def test_minus_one_in_a_column_of_floats_is_no_label(command, sports):
     pd.DataFrame({"text": sports[0], "label": labels}).to_parquet("a.parquet")
     Path("w.txt").write_text("0: puck\n1: inning\n")
     assert " 2 of them" in command("train a.parquet --words w.txt --use-labels -o n.npz").err
+    report = command("train a.parquet --words w.txt --use-labels --sample 50 -o n.npz").err
+    assert " 2 of them" in report and "fill the sample" not in report
     assert "-1" not in command("evaluate n.npz a.parquet").out
 
 
