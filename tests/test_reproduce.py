@@ -92,7 +92,8 @@ def test_speed_says_when_a_peer_is_missing(run, corpora, monkeypatch):
 def test_a_timed_command_is_this_copy_whatever_the_folder_holds(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("gefl.py").write_text("raise SystemExit('another copy')")
-    seconds, gigabytes = timing.command("--help")
+    seconds, gigabytes, cpu = timing.command("--help")
+    assert cpu > 0
     assert seconds > 0 and 0.01 < gigabytes < 2
     with pytest.raises(ValueError, match="No such file"):
         timing.command("predict", "absent.npz", "absent.csv")
