@@ -258,8 +258,8 @@ def _untorn(log: str) -> str:
 
 def _append(path: Path, event: str, fields: dict[str, Any]) -> None:
     if event == "start" and path.is_file():
-        with files.text_output(str(path)) as file:
-            file.write(_untorn(files.read_text(path)))
+        with files.replacing(path) as mended:
+            mended.write_text(_untorn(files.read_text(path)), "utf-8", newline="")
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps({"event": event, **fields}) + "\n")
 
