@@ -25,7 +25,6 @@ from .views import unit_rows
 Encode = Callable[[list[str]], Any]
 Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
-DRIFT = 0.06  # the squared distance that a probe may move. Rounding to int8 moves it by 0.02
 BATCH, MAX_CACHE = 256, 2e9  # texts; bytes
 
 
@@ -90,11 +89,13 @@ class Encoder:
     def _verify(self) -> None:
         if self.verified:
             return
+        drift = 0.01  # how far a number of the probe may move
         if self.name:
-            self.function, self.length, self.revision = _load(self.name, self.length, self.revision)
+            loaded = _load(self.name, self.length, self.revision)
+            self.function, self.length, self.revision, drift = loaded
         found = self._encode(PROBES)
         self.probe = found if self.probe is None else self.probe
-        if found.shape != self.probe.shape or (((found - self.probe) ** 2).sum(1) > DRIFT).any():
+        if found.shape != self.probe.shape or abs(found - self.probe).max() > drift:
             problem = "now gives other vectors than in training: restore it, or train again"
             raise ValueError(f"the encoder {self.name or 'function'} {problem}")
         self.verified = True
@@ -129,7 +130,7 @@ class Encoder:
 
 # Models, from a folder or the Hugging Face hub. ONNX Runtime or PyTorch runs them.
 
-Loaded = tuple[Encode, int, str]  # the model, its length and its revision
+Loaded = tuple[Encode, int, str, float]  # a model; its length, revision and allowed drift
 EXPORTS = "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"
 SETTINGS = "config tokenizer_config sentence_bert_config 1_Pooling/config"  # in JSON; the last wins
 POOLINGS: Any = {"mean": partial(np.mean, axis=0), "max": partial(np.max, axis=0)}
@@ -215,7 +216,7 @@ def _by_onnx(folder: Path, export: str, original: Path, length: int, revision: s
         with ThreadPoolExecutor(kernels.THREADS) as threads:
             return list(threads.map(vector, texts))
 
-    return encode, length, revision
+    return encode, length, revision, 0.04  # rounding to int8 moves a probe by up to 0.03
 
 
 def _by_torch(name: str, length: int, revision: str, offline: bool) -> Loaded:
@@ -231,5 +232,5 @@ def _by_torch(name: str, length: int, revision: str, offline: bool) -> Loaded:
         sys.path[:] = path
     if length:
         model.max_seq_length = length
-    encode = partial(model.encode, batch_size=64, show_progress_bar=False)
-    return encode, model.max_seq_length if isinstance(model.max_seq_length, int) else 0, revision
+    length = model.max_seq_length if isinstance(model.max_seq_length, int) else 0
+    return partial(model.encode, batch_size=64, show_progress_bar=False), length, revision, 0.01

@@ -27,7 +27,6 @@ from gefl import Array, Sparse, kernels
 WORD_LISTS = Path(gefl.__file__).parent / "words"
 STOP_WORDS = frozenset((WORD_LISTS / "stop-english.txt").read_text("utf-8").split())
 
-
 MAX_DOCUMENTS, MAX_CHARACTERS = 5_000_000, 2_000_000_000  # in one call
 
 

@@ -35,7 +35,7 @@ def calls(monkeypatch):
         seen.extend(texts)
         return by_topic(texts)
 
-    monkeypatch.setattr(encoders, "_load", lambda *_: (encode, 0, "first"))
+    monkeypatch.setattr(encoders, "_load", lambda *_: (encode, 0, "first", 0.01))
     return seen
 
 
@@ -65,9 +65,18 @@ def test_the_cache_spares_embedding_and_can_be_turned_off(
 
 def test_a_name_that_gives_other_vectors_is_noticed(sports, words, calls, tmp_path, monkeypatch):
     TextClassifier(words, encoder="toy").fit(sports[0]).save(tmp_path / "m")
-    monkeypatch.setattr(encoders, "_load", lambda *_: (lambda texts: np.eye(4)[:3], 0, "first"))
+    monkeypatch.setattr(
+        encoders, "_load", lambda *_: (lambda texts: np.eye(4)[:3], 0, "first", 0.01)
+    )
     with pytest.raises(ValueError, match="other vectors"):
         TextClassifier.load(tmp_path / "m").predict(["a new text"])
+
+
+def test_a_function_whose_vectors_moved_a_little_is_noticed():
+    probe = encoders.Encoder(by_topic)(encoders.PROBES)
+    moved = encoders.Encoder(lambda texts: np.add(by_topic(texts), [0.02, 0, 0, 0]), probe)
+    with pytest.raises(ValueError, match="other vectors"):
+        moved(["puck"])
 
 
 def cache_file(tmp_path):
