@@ -1,6 +1,5 @@
 """A part of `reproduce.py speed`: one encoder, run by ONNX Runtime and by sentence-transformers."""
 
-import csv
 import tempfile
 from functools import partial
 from importlib.util import find_spec
@@ -10,6 +9,7 @@ import numpy as np
 
 import gefl.datasets as datasets
 from gefl.encoders import Encoder
+from gefl.files import write_table
 
 from . import everyday, tasks
 from .experiments import Run
@@ -39,8 +39,7 @@ def _training(run: Run, task: Task) -> None:
     run.say(f"gefl train on {TIMED}, with the model downloaded and no vectors cached: CPU time")
     with tempfile.TemporaryDirectory() as folder:
         docs, words = Path(folder, "docs.csv"), datasets.WORD_LISTS / f"{TIMED}.txt"
-        with docs.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([["text"], *([text] for text in task.texts)])
+        write_table(str(docs), [[["text"]], zip(task.texts, strict=True)], verbatim=True)
         train = "train", docs, "--words", words, "--catch-all", "other", "-o", Path(folder, "m.npz")
         # They take turns, since the machine's speed drifts. The first turn downloads and compiles.
         run_with = partial(command, *train, "--encoder", GEFL_NO_CACHE="1")

@@ -1,6 +1,5 @@
 """The first part of `reproduce.py speed`: what users run, on 20 Newsgroups from raw text."""
 
-import csv
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 
 from gefl import kernels
 from gefl.classifier import TextClassifier
+from gefl.files import write_table
 from gefl.text import Reader
 
 from . import tasks
@@ -73,8 +73,7 @@ def _commands(
 ) -> None:
     model.save(folder / "model")
     for name, some in ("all.csv", texts), ("one.csv", texts[:1]):
-        with (folder / name).open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([["text"], *([text] for text in some)])
+        write_table(str(folder / name), [[["text"]], zip(some, strict=True)], verbatim=True)
 
     def less_start_up(*options: str) -> float:
         predict = partial(command, "predict", folder / "model", *options)

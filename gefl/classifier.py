@@ -194,7 +194,7 @@ def train(
     constraints = constraints_of(words, checks.classes, options.multi_label)
     examples = _examples(texts, named, checks, constraints.classes, options.multi_label)
     if encoder:  # it embeds only the labelled texts, and as many others as the recipe takes
-        keys = answers.text_keys(texts, checks.texts)
+        keys = examples.keys if len(examples.keys) else answers.text_keys(texts)
         rows = np.isin(keys, np.unique(keys)[:MOST_WITH_VECTORS]) | examples.targets.any(axis=1)
         texts = list(compress(texts, rows))
         examples = examples._replace(targets=examples.targets[rows], keys=keys[rows])

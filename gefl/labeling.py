@@ -257,9 +257,6 @@ def _untorn(log: str) -> str:
 
 
 def _append(path: Path, event: str, fields: dict[str, Any]) -> None:
-    if event == "start" and path.is_file():
-        with files.replacing(path) as mended:
-            mended.write_text(_untorn(files.read_text(path)), "utf-8", newline="")
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps({"event": event, **fields}) + "\n")
 
@@ -313,6 +310,9 @@ class Labeling:
         self.misses = Counter[str]()  # how often each class's suggestion went elsewhere
         self._undone: tuple[str, str] | None = None  # a word to ask again, with no likely class
         start = {"docs": os.path.abspath(docs), "options": reading, "words": self.words}
+        if log.is_file():  # a new record must not follow a torn one
+            with files.replacing(log) as mended:
+                mended.write_text(_untorn(files.read_text(log)), "utf-8", newline="")
         _append(log, "start", {"version": LOG_VERSION, **start})
 
     def question(self) -> str | None:
