@@ -47,12 +47,12 @@ def id_of(text: str) -> str:
     return getattr(text, "id", "")
 
 
-# White space, control characters, and the escapes that those are written as.
+# White space, control characters, and their escapes. Stored models' keys depend on this pattern.
 _GAP = r"\\r|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\s|" + UNSAFE.pattern
 
 
 def text_keys(texts: Iterable[str], checked: Iterable[str] = ()) -> Array:
-    """Each text's number, which outlasts a spreadsheet, even if a `checked` cell cut the text."""
+    """A hash of each text, whatever its spacing. One that was cut in `checked` gets the cut's."""
     cut = [_lasting(text) for text in checked if 0.98 * MAX_CELL < len(text) <= MAX_CELL]
 
     def as_checked(text: str) -> str:
@@ -118,7 +118,7 @@ def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[i
     """The names of the classes of each row that has a label."""
     if several and labels is not None:
         labels = _listed(labels, classes_of(list(words), several))
-    rivals = [*words, NONE] if several else words  # a lone class needs no rival of the name -1
+    rivals = [*words, NONE] if several else words  # so that -1 never passes for a second class
     known, number = known_labels(labels, n_texts, rivals), class_numbers(words)
     named = {row: names_in(y, number, several) for row, y in known.items() if is_filled(y)}
     return {row: names for row, names in named.items() if names or several}
@@ -253,7 +253,7 @@ def settled(checked: Checked, classes: Iterable[Any], multi_label: bool) -> Chec
 
 
 def _documents(rows: list[Any], keys: list[int], numbers: list[Any]) -> list[list[int]]:
-    """The rows of each document: those of one text and id. With no id, each checker's nth row."""
+    """Groups rows by text and id. With no id, each checker's nth copy is the same document."""
     origins = [(id_of(text), getattr(text, "checker", "")) for text, _ in rows]
     without_id = {key for key, (id, _) in zip(keys, origins, strict=True) if not id}
     seen, documents = Counter[tuple[int, str]](), defaultdict(list)

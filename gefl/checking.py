@@ -126,7 +126,7 @@ def doubtful_documents(
 
 
 def _doubt(model: Model, scored: Scored) -> Array:
-    """What checking a text should add to macro-F1, to a power: the very best are too alike."""
+    """Each text's weight in a doubtful draw: a power of what its check should add to macro-F1."""
     chance_of_error = abs(scored.chosen() - scored.probabilities())
     sizes = np.array([*model.summary.sizes.values()]) + 3  # an error costs about 1 / the size
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
@@ -321,7 +321,7 @@ class Tally:
         n_learnt = (model.learnt.places(self.texts) >= 0).sum()
         by_chance = 0 if model.by_words else len(model.learnt.keys) / model.summary.documents
         self.has_learnt = n_learnt > (0.1 + min(by_chance, 0.5)) * len(self.keys)
-        # The estimate needs a guide that has not: the model, or else its weights from words alone.
+        # The estimate's guide must not have learnt it: if the model has, its words alone guide.
         self.by_words = model.by_words if self.has_learnt else None
         self.has_guide = bool(self.by_words or not self.has_learnt)
         n_held = np.isin(model.learnt.keys_of(self.texts), model.learnt.held_keys).sum()

@@ -113,7 +113,7 @@ class TextClassifier(gefl.Estimator):
         return self._labels(self.model_.voted(present))
 
     def explain(self, texts: str | Iterable[Any], features: Any = None) -> Any:
-        """One text's Explanation, or each text's. With `multi_label`, a text has one a label."""
+        """An Explanation for each text, or for each of its labels if `multi_label` is set."""
         if isinstance(texts, str):
             one = None if features is None else np.reshape(features, (1, -1))
             return self.explain([texts], one)[0]
@@ -174,7 +174,7 @@ def train(
     features: Any = None,
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
 ) -> Model:
-    """`options.fit`, with `settings` for the default recipe. `options` is left unchanged."""
+    """A model fitted with the words and parameters of `options`, and the recipe's `settings`."""
     if options.paper and (features is not None or options.encoder is not None):
         raise ValueError("the paper's recipe takes no encoder or dense features: leave one out")
     if options.folds == 1 or options.folds < 0:
@@ -356,7 +356,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     if options.encoder or not of_texts.shape[1]:  # a user's features may tell them apart
         is_copy = _near_copies(counted.X[rows], hashes, given.votes[rows], settings.near)
         rows = rows[~is_copy | given.targets[rows].any(axis=1)]
-    if has_vectors := of_texts.shape[1] > 0:  # a user's features come for every text
+    if has_vectors := of_texts.shape[1] > 0:  # with an encoder, `train` has drawn already
         rows = rows[(np.arange(len(rows)) < MOST_WITH_VECTORS) | given.targets[rows].any(axis=1)]
     X, of_texts = counted.X[rows], of_texts[rows]
     given = given._replace(present=given.present[rows], targets=given.targets[rows])
@@ -461,7 +461,7 @@ def _distinct_rows(X: Sparse, hashes: Array, targets: Array, vectors: Array) -> 
     parts = hashes[X.indices] * X.data.astype(np.uint64)
     keys = np.diff(np.append(np.uint64(0), np.cumsum(parts))[X.indptr])
     keys += np.where(targets.any(axis=1), targets.argmax(axis=1) + 1, 0).astype(np.uint64)
-    keys += (targets < 0) @ _scrambled(np.arange(targets.shape[1], dtype=np.uint64))  # of several
+    keys += (targets < 0) @ _scrambled(np.arange(targets.shape[1], dtype=np.uint64))  # by each "no"
     if vectors.shape[1]:
         keys += np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.uint64)
     return np.unique(_scrambled(keys), return_index=True)[1]

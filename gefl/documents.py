@@ -145,7 +145,7 @@ def json_objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def flat(objects: Iterable[tuple[int, dict[str, Any]]], texts: Sequence[str] = ()) -> Records:
-    """Records of JSON or Parquet, with their values as text. `texts` are columns' names."""
+    """JSON's or Parquet's records as text. No column named in `texts` may be a list or object."""
     text_keys = set(map(column_key, texts or ["text"]))
     for number, record in objects:
         for column, value in record.items():

@@ -79,7 +79,7 @@ class Encoder:
         return vectors
 
     def warn_of_cuts(self, texts: Iterable[str]) -> None:
-        """Tries a text that a fifth are longer than. It is cut if another word changes nothing."""
+        """Warns if a fifth of the texts are cut, as shown by one whose vector ignores a new end."""
         by_length = sorted(texts, key=len) or [""]
         long = by_length[len(by_length) * 4 // 5]
         if self.name and np.ptp(self([long, f"{long} too"]), axis=0).max() < 1e-6 and self.length:
@@ -138,7 +138,7 @@ POOLINGS |= {"cls": lambda states: states[0], "lasttoken": lambda states: states
 
 
 def _load(name: str, length: int, revision: str) -> Loaded:
-    """The hub is asked only if what is on disk will not do."""
+    """Loads a model from disk if it can, and otherwise downloads it from the hub."""
     repos = [name] if os.path.dirname(name) else [f"sentence-transformers/{name}", name]
     for offline, repo in product([True] if os.path.isabs(name) else [True, False], repos):
         try:
@@ -153,7 +153,7 @@ def _load(name: str, length: int, revision: str) -> Loaded:
 
 
 def _load_from(name: str, length: int, revision: str, offline: bool) -> Loaded:
-    """PyTorch runs a model if it can, and ONNX Runtime otherwise."""
+    """Loads a folder or a hub's model: by PyTorch if it can, and otherwise by ONNX Runtime."""
     folder = original = Path(name)
     if is_on_hub := not folder.is_absolute():
         from huggingface_hub import model_info, snapshot_download
@@ -185,7 +185,7 @@ def _settings(folder: Path) -> dict[str, Any]:
 
 
 def _by_onnx(folder: Path, export: str, original: Path, length: int, revision: str) -> Loaded:
-    """Each text runs alone. In a batch, int8's rounding would depend on the other texts."""
+    """Loads an export. It runs each text alone, since int8's rounding depends on the batch."""
     runtime = import_extra("onnxruntime", "onnx", "an ONNX export")
     tokenizers = import_extra("tokenizers", "onnx", "an ONNX export")
     told = _settings(original)

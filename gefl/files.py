@@ -270,7 +270,7 @@ def _sheet(sheets: list[Any], name: str | None, needed: Sequence[str]) -> Any:
 
 
 def _filled_rows(typed: Iterator, saved: Iterator, path: PathLike) -> Iterator[Row]:
-    """The sheet comes twice: with its formulas, and with their values, for rows that need those."""
+    """A sheet's rows as text, from `typed`; one with a formula comes from `saved`, with values."""
     last, unsaved = 0, ""
     for number, cells in typed:
         if number > MAX_SHEET_ROWS:
@@ -389,7 +389,7 @@ _FORMULA = re.compile(r"(?![-+][\d.,]+\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t)"
 
 
 class Number(str):
-    """A figure as it is printed. A format that has numbers gets it as one, or "" as none."""
+    """A figure as it is printed. Outside CSV it is written as a number, or if empty as null."""
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -53,7 +53,7 @@ class Group(NamedTuple):
 
 
 def clear_differences(groups: dict[Any, Group]) -> list[tuple[Any, Any, Any]]:
-    """The differences too large for chance, clearest first: (class, higher, lower group)."""
+    """Differences too large for chance, clearest first: (class, higher group, lower group)."""
     names = [name for name in groups if UNKNOWN not in parts_of(name)]
     classes = list(groups[names[0]].classes) if names[1:] else []
     n_comparisons = max(len(classes) * math.comb(len(names), 2), 1)

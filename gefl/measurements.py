@@ -130,7 +130,7 @@ def label_proportions(
 def label_changes(
     family: Family, where: Any, share: float, noise: Noise | None = None
 ) -> Measurement:
-    """The share of these tokens whose label differs from the one before: few, inside a phrase."""
+    """The share of these tokens whose label differs from that of the token before."""
     if not isinstance(family, CRF):
         raise ValueError("a preference on transitions needs a CRF")
     tokens = np.setdiff1d(_select(family, where), family.starts)
@@ -153,7 +153,7 @@ class Fit:
 
     family: Family
     theta: Array
-    beta: Array = field(default_factory=lambda: np.zeros(0))  # none for a hard label's sigma
+    beta: Array = field(default_factory=lambda: np.zeros(0))  # for each soft row of sigma
     tilt: Array | float = 0.0  # q's scores less p's
     objectives: list[float] = field(default_factory=list)  # after each round
     converged: bool | None = None  # from `learn`
@@ -421,7 +421,7 @@ def choose(
 ) -> Iterator[tuple[Question, Fit]]:
     """Ask the best question, learn from the answer, and repeat, for as long as the caller iterates.
 
-    `by` is "entropy", "random" or "utility", which tries the `shortlist` of most entropy.
+    `by` is "entropy", "random" or "utility", which tries the `shortlist` questions of most entropy.
     """
     remaining = list(questions)
     known = list(measurements)

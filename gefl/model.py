@@ -35,7 +35,7 @@ class Scored(NamedTuple):
     thresholds: Array | None = None  # (L,): on the probabilities; 0 for a class that has none
 
     def chosen(self) -> Array:
-        """The decision, (n, L): true for the top score, or with several labels any above 0."""
+        """The decision, (n, L): true for the top score or, with several labels, each above 0."""
         scores = self.scores
         if self.thresholds is not None:  # a class is first where it reaches its own, or else last
             sides = np.where(self.probabilities() >= self.thresholds, 1e6, -1e6)
@@ -156,7 +156,7 @@ class Model(NamedTuple):
         return self.reader.read(texts), vectors_of(texts, self.reader, self.encoder, features)
 
     def voted(self, present: Sparse) -> Array:
-        """(n, L): the labels by words alone. Ties fall at random; no vote means any catch-all."""
+        """(n, L): the words' vote. Ties fall at random, and no vote goes to the catch-all."""
         votes = present @ self.votes
         if self.multi_label:
             return votes > 0

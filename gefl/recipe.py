@@ -484,7 +484,7 @@ def _one_pass(
 
 
 def mentions(counts: Sparse, present: Sparse) -> Sparse:
-    """Each document's mentions of each word. Another form is about one; a phrase's part, less."""
+    """How often each document has each word. Another form counts about 1, a phrase's part less."""
     return counts.maximum((present / 0.45).minimum(1).power(2))
 
 

@@ -284,7 +284,7 @@ def _viterbi(nodes: Array, edges: Array, starts: Array, paths: Array) -> None:
                         origin[t + 1, y, rank] = before * n_best + taken[before]
                 taken[origin[t + 1, y, rank] // n_best] += 1
         for row in range(n_best):
-            y, rank = 0, row if best[length, 0, row] > -np.inf else 0  # with too few, the best
+            y, rank = 0, row if best[length, 0, row] > -np.inf else 0  # or repeat the best
             for t in range(length, 0, -1):
                 y, rank = divmod(origin[t, y, rank], n_best)
                 paths[row, first + t - 1] = y

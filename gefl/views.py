@@ -274,7 +274,7 @@ def unit_rows(dense: Array) -> Array:
 
 
 def ridge(X: Sparse, dense: Array, rows: Array, values: Array) -> Array:
-    """Ridge regression of `values` on those rows of [X, dense], for every document."""
+    """Ridge regression of `values` on `rows` of [X, dense]; for those, it is leave-one-out."""
     overlaps = (X[rows] @ X[rows].T).toarray() + inner_products(dense[rows], dense[rows])
     W = whitening(overlaps + np.eye(len(rows)))  # G = (K + I)⁻¹ = Wᵀ·W, for the overlaps K
     duals = inner_products(W.T, inner_products(values.T, W))  # a = G · values
