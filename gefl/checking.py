@@ -73,7 +73,7 @@ def sample_documents(
     found: Documents, count: int, seed: int, earlier: list[Document]
 ) -> list[Document]:
     """A sample without the `earlier` rows. Each keeps out one copy of its text, by id if it can."""
-    if any(map(_is_doubtful, earlier)):
+    if any(map(is_doubtful, earlier)):
         warn("without the doubtful rows, a sample gives biased shares: exclude only random ones")
     keys = _keys(earlier)
     left, ids = Counter(keys), {row.id: [row] for row in earlier}
@@ -132,7 +132,7 @@ def _doubt(model: Model, scored: Scored) -> Array:
     return (chance_of_error / sizes).sum(axis=1) ** 8 + 1e-300
 
 
-def _is_doubtful(row: Document) -> bool:
+def is_doubtful(row: Document) -> bool:
     """Whether any cell has the mark, since a row may be pasted under another file's names."""
     return any(value.strip().casefold() == DOUBTFUL[1] for _, value in row.columns)
 
@@ -199,7 +199,7 @@ def filled_rows(
             place = f"{path}, {_place(row)}" + (f", {columns[k][0]}" if columns[1:] else "")
             checker = f"{path} {k} {cells.get(('annotator', 0))}"
             text = Filed.of(row.text, id=id_of(row.text), place=place, checker=checker)
-            rows.append(Chosen(text, given[k]) if _is_doubtful(row) else (text, given[k]))
+            rows.append(Chosen(text, given[k]) if is_doubtful(row) else (text, given[k]))
     if all(label is None for _, label in rows):
         remedy = "fill in its column `label`"
         raise InputError("it has no labels yet", remedy, path, option=answers.LABEL_COLUMN)
@@ -507,7 +507,7 @@ class Evaluation:
         self.first_rows: list[tuple[Any, Array]] = []  # the texts that were scored, and their truth
         self.total = self.scored = self.held = self.left_out = self.seen = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
-            sampled = [document for document in batch if not _is_doubtful(document)]
+            sampled = [document for document in batch if not is_doubtful(document)]
             n_chosen += len(batch) - len(sampled)
             self.total += len(sampled)
             self._add([(row, label) for row in sampled if (label := label_of(row, self.labels))])

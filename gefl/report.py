@@ -68,7 +68,7 @@ def page(
     values["agreement"] = [*agreement][:2]
     values["shares"] = [(name, own, anchors.get(name)) for name, own in shares]
     values["largest"], values["widest"] = shares[:3], max(own.high for _, own in shares)
-    values["themes"] = [(n, ", ".join(own), _marked(text, own)) for n, own, text, _ in themes]
+    values["themes"] = [(n, ", ".join(own), marked(text, own)) for n, own, text, _ in themes]
     matches = dict(zip(fitted.reader.words, matched.tolist(), strict=True))
     largest_first = np.argsort(-tally.sizes, kind="stable").tolist()
     sections = (_section(fitted, y, tally.sizes[y], matches, examples[y]) for y in largest_first)
@@ -138,16 +138,16 @@ def _section(model: Model, y: int, size: int, matches: Values, examples: list[Ex
         words = next((why.words for why in whys if why.label == name), [])
         parts = [(word, part) for word, part in words if word != ENCODER]
         telling = [word for word, part in parts if part > max(0.05, parts[0][1] / 3)]
-        shown.append((confidence, _marked(without_markup(text), telling)))
+        shown.append((confidence, marked(without_markup(text), telling)))
     kinds = ("Surest", shown[:EXAMPLES]), ("Most doubtful", shown[EXAMPLES:][::-1])
     return y, name, size, given, model.summary.new_words[y][:12], kinds
 
 
-def _marked(text: str, telling: list[str]) -> Iterator[tuple[str, bool]]:
+def marked(text: str, telling: list[str], length: int = EXCERPT) -> Iterator[tuple[str, bool]]:
     """The start of a text in pieces, and whether each is a telling word."""
     parts = [part for word in telling for part in re.split(r"[\s_-]+", respell(word))]
     unspaced = "|".join(re.escape(part) for part in parts if UNSPACED.match(part))
-    excerpt = files.cell_text(text[:EXCERPT]) + ("…" if len(text) > EXCERPT else "")
+    excerpt = files.cell_text(text[:length]) + ("…" if len(text) > length else "")
     for i, stretch in enumerate(re.split(f"({unspaced or '(?!)'})", excerpt)):
         for _, characters in groupby(stretch, lambda c: min(kind_of(c), LETTER)):
             piece = "".join(characters)
