@@ -381,7 +381,7 @@ def _damaged(path: PathLike, cause: str) -> InputError:
 
 
 class Stored:
-    """A file's contents, of any version. A model is built of them only once they are checked."""
+    """A file's contents, of any version. Each part is checked before a model takes it."""
 
     def __init__(self, contents: Arrays, path: PathLike = "the pickle") -> None:
         self.path = path
@@ -407,8 +407,11 @@ class Stored:
         if self.finds_spans:
             remedy = "only gefl predict, gefl evaluate and Tagger.load take it"
             raise InputError(f"{self.path} finds spans", remedy)
-        self._check_classifier()
-        header = self.header
+        self._check_header(_CLASSIFIER | _GIVEN | _SUMMARY | _OPTIONAL)
+        header, sizes, matches = self.header, dict(self.header["sizes"]), self.header["matches"]
+        L, fewest = len(sizes), 1 if "multi_label" in header else 2
+        self._require(len(header["new_words"]) == L >= fewest, "its classes do not fit together")
+        weights = self._weights(L)
         source = header.get("encoder") if source is None else source
         had = {"tokenizer": header["tokenizer"], "encoder": "encoder" in header}
         for what, given in ("tokenizer", tokenizer), ("encoder", source):
@@ -418,41 +421,44 @@ class Stored:
                 raise InputError(f"{self.path} {fitted}", remedy)
         is_same = source == header.get("encoder")  # one that has moved has no revision
         as_trained = header.get("length", 0), header.get("revision", "") if is_same else ""
-        sizes, matches = dict(header["sizes"]), header["matches"]
+        probe = self._array("probe", 3, len(weights.center)) if had["encoder"] else None
         forms, documents = header.get("forms", {}), header.get("documents", sum(sizes.values()))
         parts = [name.removeprefix(BY_WORDS) for name in self.arrays if name.startswith(BY_WORDS)]
         inner = {name: self.arrays[BY_WORDS + name] for name in parts if "/" not in name}
         by_words = Stored(inner, self.path).classifier(tokenizer, source).weights if inner else None
-        self._require(not by_words or by_words.theta.shape[1] == len(sizes), "its parts differ")
+        self._require(not by_words or by_words.theta.shape[1] == L, "its parts differ")
         return Model(
             words=dict(header["words"]),
             proportions=dict(header["proportions"]) or None,
             classes=list(sizes),
-            votes=self._floats("votes"),
+            votes=self._floats("votes", len(matches), L),
             reader=Reader(matches, header["paper"], tokenizer, header["tokens"], header["footers"]),
-            encoder=None if source is None else Encoder(source, self.arrays["probe"], *as_trained),
-            weights=self._weights(),
-            learnt=self._learnt(len(sizes)) if header.get("learnt") else NOTHING_LEARNT,
+            encoder=None if source is None else Encoder(source, probe, *as_trained),
+            weights=weights,
+            learnt=self._learnt(L) if header.get("learnt") else NOTHING_LEARNT,
             summary=Summary(matches, forms, sizes, header["new_words"], documents),
             by_words=by_words,
-            profile=self.arrays.get("profile"),
+            profile=self._array("profile", L + 3) if "profile" in self.arrays else None,
             seed=header["options"].get("seed", 0),
         )
 
-    def _learnt(self, n_classes: int) -> Learnt:
-        keys, numbers, checked = self.arrays["learnt"].astype(np.int64)
-        held: Any = [self.arrays.get(name, np.zeros(0)) for name in ("held_keys", "held_scores")]
-        labels = numbers.clip(-1, n_classes - 1), checked > 0
-        return Learnt(keys, *labels, np.sort(held[0]), held[1], "exact" in self.header)
+    def _learnt(self, L: int) -> Learnt:
+        keys, numbers, checked = self._array("learnt", 3, self.header["learnt"]).astype(np.int64)
+        held: Any = np.zeros((2, 0))
+        if H := np.size(self.arrays.get("held_keys", [])):
+            held = np.sort(self._array("held_keys", H)), self._array("held_scores", H, L)
+        return Learnt(keys, numbers.clip(-1, L - 1), checked > 0, *held, "exact" in self.header)
 
-    def _weights(self) -> Weights:
+    def _weights(self, L: int) -> Weights:
         header, floats, unseen = self.header, self._floats, None
+        V, D = self._count("vocabulary"), np.size(self.arrays.get("center"))
         if "unseen" in header:
-            runs = self.arrays["runs"].astype(np.int64), floats("run_idf"), floats("run_theta")
-            unseen = Unseen(*runs, header["unseen"].get("stop_words", []))
+            R, stop_words = np.size(self.arrays.get("runs")), header["unseen"].get("stop_words", [])
+            runs = self._array("runs", R).astype(np.int64)
+            unseen = Unseen(runs, floats("run_idf", R), floats("run_theta", R, L), stop_words)
+        idf, center, theta = floats("idf", V), floats("center", D), floats("theta", V + D + 1, L)
         vocabulary, several = numbered(header["vocabulary"]), "multi_label" in header
-        idf = None if header["paper"] else floats("idf")
-        return Weights(vocabulary, idf, floats("center"), floats("theta"), unseen, several)
+        return Weights(vocabulary, None if header["paper"] else idf, center, theta, unseen, several)
 
     def tagger(self) -> SpanModel:
         if not self.finds_spans:
@@ -462,38 +468,16 @@ class Stored:
         V, n_fields = self._count("features"), self._count("fields")
         outside = next((name for name, rules in header["matches"] if not rules), None)
         L = 2 * n_fields - (outside in header["fields"]) if finds_names else n_fields
-        self._check_shapes(L, theta=(V + L, L + 1), learnt=(np.size(self.arrays.get("learnt")),))
+        self._require(L >= 2, "its fields do not fit together")
+        learnt = self._array("learnt", np.size(self.arrays.get("learnt")))
         said = header["fields"], dict(header["matches"]), header["features"]
-        return SpanModel(*said, self._floats("theta"), self.arrays["learnt"], finds_names)
-
-    def _check_classifier(self) -> None:
-        header = self.header
-        optional = {name: form for name, form in _OPTIONAL.items() if name in header}
-        self._check_header(_CLASSIFIER | _GIVEN | _SUMMARY | optional)
-        V, K, L = self._count("vocabulary"), len(header["matches"]), len(dict(header["sizes"]))
-        D, R = (np.size(self.arrays.get(name)) for name in ("center", "runs"))
-        self._require(len(header["new_words"]) == L, "its classes do not fit together")
-        self._check_shapes(L, idf=(V,), center=(D,), votes=(K, L), theta=(V + D + 1, L))
-        if "unseen" in header:
-            self._check_shapes(L, runs=(R,), run_idf=(R,), run_theta=(R, L))
-        if "encoder" in header:
-            self._check_shapes(L, probe=(3, D))
-        if header.get("learnt"):
-            self._check_shapes(L, learnt=(3, header["learnt"]))
-        if H := np.size(self.arrays.get("held_keys", [])):
-            self._check_shapes(L, held_keys=(H,), held_scores=(H, L))
-        if "profile" in self.arrays:
-            self._check_shapes(L, profile=(L + 3,))
+        return SpanModel(*said, self._floats("theta", V + L, L + 1), learnt, finds_names)
 
     def _check_header(self, forms: dict[str, Any]) -> None:
+        header = self.header
         for name, form in forms.items():
-            is_sound = name in self.header and _has_form(self.header[name], form)
+            is_sound = _has_form(header[name], form) if name in header else name in _OPTIONAL
             self._require(is_sound, f"its header's {name!r} is missing or wrong")
-
-    def _check_shapes(self, n_classes: int, **shapes: tuple[int, ...]) -> None:
-        fit = all(np.shape(self.arrays.get(name)) == shape for name, shape in shapes.items())
-        fewest = 1 if "multi_label" in self.header else 2
-        self._require(fit and n_classes >= fewest, "its arrays do not fit together")
 
     def _count(self, name: str) -> int:
         """The length of a list in the header, whose items must all differ."""
@@ -501,8 +485,12 @@ class Stored:
         self._require(len(set(items)) == len(items), f"its header's {name!r} has repeats")
         return len(items)
 
-    def _floats(self, name: str) -> Array:
-        return np.ascontiguousarray(self.arrays[name], float)
+    def _array(self, name: str, *shape: int) -> Array:
+        self._require(np.shape(self.arrays.get(name)) == shape, "its arrays do not fit together")
+        return self.arrays[name]
+
+    def _floats(self, name: str, *shape: int) -> Array:
+        return np.ascontiguousarray(self._array(name, *shape), float)
 
     def _require(self, condition: Any, cause: str) -> None:
         if not condition:
