@@ -4,12 +4,12 @@ import heapq
 import math
 import random
 import re
-from collections import Counter, deque
+from collections import Counter, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_FLOOR, Context
 from functools import partial
 from itertools import compress, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -253,16 +253,7 @@ def warn_of_own_output(first: Document, path: PathLike) -> None:
 # Shares
 
 
-class _Share(NamedTuple):
-    share: float
-    low: float
-    high: float
-    predicted: float
-    precision: float | None
-    recall: float | None
-
-
-class Share(_Share):
+class Share(namedtuple("Share", "share low high predicted precision recall")):
     """One class's share and scores. The fields below are not unpacked. A score may be None."""
 
     checked: float = 0  # rows of this class
@@ -272,16 +263,11 @@ class Share(_Share):
     recall_high: float | None = None
 
 
-class _Shares(NamedTuple):
-    classes: dict[Any, Share]
-    accuracy: tuple[float, float, float] | None  # with its interval
-    documents: int
-    checked: int  # rows that the model did not learn from
-    learnt: int  # rows that it did
+class Shares(namedtuple("Shares", "classes accuracy documents checked learnt")):
+    """Each class's Share, the accuracy with its interval or None, and what the estimate rests on.
 
-
-class Shares(_Shares):
-    """Each class's Share, and what the estimate rests on. The fields below are not unpacked."""
+    The model learnt from `learnt` rows, and not from `checked`. The fields below are not unpacked.
+    """
 
     left_out: int = 0  # rows that are blank, or whose texts the documents lack
     cross_validated: int = 0  # of the rows that were learnt
