@@ -372,10 +372,15 @@ class Tally:
             warn(f"{sign}. If so, these figures are wrong: check a sample from gefl sample")
         chosen, true = np.pad(scored.chosen(), more)[is_scored], truth[is_scored]
         accuracy = _rate(estimates.rightness(chosen, true).sum(), len(true)) if len(true) else None
-        counts = ((chosen * true).sum(axis=0), chosen.sum(axis=0), true.sum(axis=0))
-        figures = np.column_stack([*estimated, predicted, truth.sum(axis=0), *counts]).tolist()
 
-        of_classes = {name: _share(*own) for name, own in zip(classes, figures, strict=True)}
+        of_classes = {}
+        n_right, n_chosen, n_true = np.sum([chosen * true, chosen, true], axis=1)
+        for y, figures in enumerate(np.transpose([*estimated, predicted]).tolist()):
+            precision, recall = _rate(n_right[y], n_chosen[y]), _rate(n_right[y], n_true[y])
+            of_classes[classes[y]] = own = Share._make([*figures, precision[0], recall[0]])
+            own.checked = float(truth[:, y].sum())
+            own.precision_low, own.precision_high = precision[1:]
+            own.recall_low, own.recall_high = recall[1:]
         n_learnt = int(is_learnt.sum())
         result = Shares(of_classes, accuracy, self.documents, len(at) - n_learnt, n_learnt)
         result.cross_validated, result.suspicion = int(is_held.sum()), sign
@@ -415,15 +420,6 @@ class Tally:
             warn(f"the checks have classes that the model lacks, {found!r:.200}: {remedy}")
         origins = list(compress(zip(at, map(id_of, checks.texts), strict=True), is_kept))
         return at[is_kept], origins, truth[:, is_used], classes
-
-
-def _share(*figures: float) -> Share:
-    *estimate, n_checked, n_right, n_chosen, n_true = figures
-    precision, recall = _rate(n_right, n_chosen), _rate(n_right, n_true)
-    share = Share._make([*estimate, precision[0], recall[0]])
-    by_name = n_checked, *precision[1:], *recall[1:]
-    vars(share).update(zip(Share.__annotations__, by_name, strict=True))
-    return share
 
 
 def _rate(hits: float, count: float) -> Any:
