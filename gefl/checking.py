@@ -482,10 +482,10 @@ class Evaluation:
         self.names = self.labels.classes  # the model's, and then any others among the labels
         width = len(self.names) + MOST_FOUND
         self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
-        self.hits, self.predicted = np.zeros((2, 2, width), int)
-        self.right = np.zeros(2, int)  # documents
         self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
-        self.kept, self.kept_right = np.zeros((2, len(self.thresholds)), int)  # labels
+        # The further rows count only the model's labels that reach each threshold.
+        self.hits, self.predicted = np.zeros((2, 2 + len(self.thresholds), width), int)
+        self.right = np.zeros(2, int)  # documents
         self.first_rows: list[tuple[Any, Array]] = []  # the texts that were scored, and their truth
         self.total = self.scored = self.held = self.left_out = self.seen = n_chosen = 0
         for batch in in_batches(d for d in documents if d.text.strip()):
@@ -505,20 +505,16 @@ class Evaluation:
             with files.located(self.source, _place(document)):
                 row[list(self.labels.numbers(label))] = True
         truth = truth[fresh]
-        guesses = np.array([scored.chosen(), model.voted(scored.present)])
+        p, chosen, has_grounds = scored.probabilities(), scored.chosen(), model.has_grounds(scored)
+        sure = [chosen & (p >= least) & has_grounds[:, None] for least in self.thresholds]
+        guesses = np.array([chosen, model.voted(scored.present), *sure])
         guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, MOST_FOUND)])
         self.true += truth.sum(axis=0)
         self.predicted += guesses.sum(axis=1)
         self.hits += (guesses & truth).sum(axis=1)
-        self.right += (guesses == truth).all(axis=2).sum(axis=1)
+        self.right += (guesses[:2] == truth).all(axis=2).sum(axis=1)
         np.add.at(self.confusion, (truth.argmax(axis=1), guesses[0].argmax(axis=1)), 1)
-        p = scored.probabilities()
         self.of_wanted.append(np.array([p[fresh][:, self.wanted], truth[:, self.wanted]]))
-        p *= model.has_grounds(scored)[:, None]
-        given = guesses[0].nonzero()
-        is_kept = p[fresh][given] >= np.array(self.thresholds)[:, None]
-        self.kept += is_kept.sum(axis=1)
-        self.kept_right += (is_kept & truth[given]).sum(axis=1)
         kept = zip(compress(texts, fresh), truth[:, : len(model.classes)], strict=True)
         self.first_rows += islice(kept, SCREENED - len(self.first_rows))
         self.scored += len(truth)
@@ -564,7 +560,7 @@ class Evaluation:
 
     def score_rows(self) -> Rows:
         precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)
-        scores = np.column_stack([precision[0], recall[0], *f1])
+        scores = np.column_stack([precision[0], recall[0], f1[0], f1[1]])
         yield "class", "documents", "precision", "recall", "F1", "keyword vote F1"
         for name, size, row in zip(self.names, self.true, scores, strict=False):
             yield name, size, *map("{:.3f}".format, row)
@@ -575,7 +571,8 @@ class Evaluation:
         measure = "precision" if self.model.multi_label else "accuracy"
         yield "--min-confidence", "share kept", f"their {measure}"
         labels = max(self.predicted[0].sum(), 1)
-        for threshold, kept, right in zip(self.thresholds, self.kept, self.kept_right, strict=True):
+        for row, threshold in enumerate(self.thresholds, 2):
+            kept, right = self.predicted[row].sum(), self.hits[row].sum()
             yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
 
     def recall_rows(self) -> Rows:
