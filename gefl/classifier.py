@@ -580,9 +580,7 @@ def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> lis
     if n_classes == 1:  # a lone class's rival is having no class, whose weights are 0
         theta, chosen = np.pad(theta, [(0, 0), (0, 1)]), np.pad(chosen, [(0, 0), (0, 1)])
     best, top_two = theta.argmax(axis=1), np.partition(theta, -2, axis=1)[:, -2:]
-    X = X[:, : len(words)] if X.shape[1] > len(words) else X
-    owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    sizes = np.bincount(X.indices, chosen[owners, best[X.indices]], len(words))
+    sizes = (X.sign().T @ chosen.astype(float))[np.arange(len(words)), best]
     strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
     is_new = [w not in own and w not in text.STOP_WORDS and "0" not in w for w in words]
     ranked = views.ranked(strengths * is_new)
