@@ -266,7 +266,8 @@ class Share(namedtuple("Share", "share low high predicted precision recall")):
 class Shares(namedtuple("Shares", "classes accuracy documents checked learnt")):
     """Each class's Share, the accuracy with its interval or None, and what the estimate rests on.
 
-    The model learnt from `learnt` rows, and not from `checked`. The fields below are not unpacked.
+    `learnt` counts the rows that the model learnt from, and `checked` counts the other rows.
+    The fields below are not unpacked.
     """
 
     left_out: int = 0  # rows that are blank, or whose texts the documents lack

@@ -444,7 +444,7 @@ class Stored:
 
     def _learnt(self, L: int) -> Learnt:
         keys, numbers, checked = self._array("learnt", 3, self.header["learnt"]).astype(np.int64)
-        held: Any = np.zeros((2, 0))
+        held = np.zeros(0), np.zeros(0)
         if H := np.size(self.arrays.get("held_keys", [])):
             held = np.sort(self._array("held_keys", H)), self._array("held_scores", H, L)
         return Learnt(keys, numbers.clip(-1, L - 1), checked > 0, *held, "exact" in self.header)
