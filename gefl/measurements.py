@@ -210,7 +210,7 @@ def learn(
     """
     problem = Problem(family, measurements, unlabeled_weight, prior_variance)
     part, weights = problem.part, problem.weights
-    theta = start.theta[part.columns] if start else problem.supervised()
+    theta = start.theta[problem.columns] if start else problem.supervised()
     beta = np.zeros(len(problem.tau))
     if start and len(start.beta) <= len(beta):
         beta[: len(start.beta)] = start.beta
@@ -228,14 +228,14 @@ def learn(
             break
         # The step in θ: the p_θ nearest to q. While q still moves, part of the way will do.
         term = part.likelihood(q, weights)
-        theta, theta_is_best = part.train(term, theta, 1000 if stalled else 15, is_step=True)
+        theta, theta_is_best = problem.train(term, theta, 1000 if stalled else 15, is_step=True)
 
     if not converged and rounds is None:
         warn(gefl.ConvergenceWarning(f"training did not converge in {last} rounds"))
     problem.warn_of_unmet(q)
     tilt = np.zeros((family.X.shape[0], family.width))
-    tilt[part.tokens] = problem.tilt(beta)[: len(part.tokens)]
-    return Fit(family, part.theta_on_pool(theta), beta, tilt, objectives, converged)
+    tilt[problem.rows] = problem.tilt(beta)
+    return Fit(family, problem.theta_on_pool(theta), beta, tilt, objectives, converged)
 
 
 def _project(problem: "Problem", scores: Array, beta: Array) -> tuple[Array, Array, float]:
@@ -249,15 +249,15 @@ def _project(problem: "Problem", scores: Array, beta: Array) -> tuple[Array, Arr
 
     def smooth_part(beta: Array) -> tuple[float, Array]:
         """The dual's negative and its gradient, without |β| and the constant Z_p."""
-        log_z_q, q = part.family.infer(scores + problem.tilt(beta), weights)
+        log_z_q, q = part.infer(scores + problem.tilt(beta), weights)
         value = log_z_q + kernels.dot(beta, problem.sd**2 * beta / 2 - problem.tau)
         gradient = problem.unweighted @ q.ravel() - problem.tau + problem.sd**2 * beta
         return value, gradient
 
-    log_z_p, _ = part.family.infer(scores, weights)
+    log_z_p, _ = part.infer(scores, weights)
     if len(beta):
         beta, least = _minimize_in_beta(smooth_part, problem, beta)
-    log_z_q, q = part.family.infer(scores + problem.tilt(beta), weights)
+    log_z_q, q = part.infer(scores + problem.tilt(beta), weights)
     return beta, q, log_z_p - (least if len(beta) else log_z_q)
 
 
@@ -269,20 +269,20 @@ def generalized_expectation(
 ) -> Fit:
     """Minimises the labels' likelihood loss, plus the noise's penalty on p_θ's own E[σ]."""
     problem = Problem(family, measurements, 1.0, prior_variance)
-    theta, _ = problem.part.train(partial(_ge_term, problem), problem.supervised(), max_iter)
+    theta, _ = problem.train(partial(_ge_term, problem), problem.supervised(), max_iter)
     return _checked(problem, theta)
 
 
 def _ge_term(problem: "Problem", scores: Array) -> tuple[float, Array]:
     part, weights = problem.part, problem.weights
-    log_z, p = part.family.infer(scores, weights)
-    log_z_labeled, p_labeled = part.family.infer(scores + problem.support, weights)
+    log_z, p = part.infer(scores, weights)
+    log_z_labeled, p_labeled = part.infer(scores + problem.support, weights)
     # p_θ cannot meet a measurement exactly, so a box is softened to one token.
     variance = np.where(problem.sd > 0, problem.sd**2, 1)
     excess = problem.excess(problem.sigma @ p.ravel())
     penalty = kernels.dot(excess, excess / variance) / 2
-    direction = (problem.sigma.T @ (excess / variance)).reshape(part.shape)
-    derivative = p - p_labeled + part.family.covariance(scores, direction)
+    direction = (problem.sigma.T @ (excess / variance)).reshape(problem.shape)
+    derivative = p - p_labeled + part.covariance(scores, direction)
     return log_z - log_z_labeled + penalty, derivative
 
 
@@ -305,13 +305,13 @@ def constraint_driven(
     covered = problem.sigma.sum(axis=1)
     shares = np.clip((problem.tau + 0.5) / (covered + 1), 1e-3, 1 - 1e-3)
     log_odds = np.log(shares / (1 - shares))
-    penalties = problem.support + (problem.sigma.T @ log_odds).reshape(part.shape)
+    penalties = problem.support + (problem.sigma.T @ log_odds).reshape(problem.shape)
     theta = problem.supervised()
     for done in range(1, rounds + 1):
-        best = part.family.best(gefl.scores_of(part.X, theta) + penalties, n_best)
-        counts = np.mean([part.family.counts(y, weights) for y in best], axis=0)
+        best = part.best(gefl.scores_of(part.X, theta) + penalties, n_best)
+        counts = np.mean([part.counts(y, weights) for y in best], axis=0)
         term = part.likelihood(counts, weights)
-        theta, _ = part.train(term, theta, 15 if done < rounds else 1000, is_step=done < rounds)
+        theta, _ = problem.train(term, theta, 15 if done < rounds else 1000, is_step=done < rounds)
     return _checked(problem, theta)
 
 
@@ -319,7 +319,7 @@ def _checked(problem: "Problem", theta: Array) -> Fit:
     """A rival's Fit, with a warning of contradictions. Only a q tells those from a weak model."""
     _, q, _ = _project(problem, gefl.scores_of(problem.part.X, theta), np.zeros(len(problem.tau)))
     problem.warn_of_unmet(q)
-    return Fit(problem.part.pool, problem.part.theta_on_pool(theta))
+    return Fit(problem.pool, problem.theta_on_pool(theta))
 
 
 # Bayesian experimental design
@@ -509,76 +509,8 @@ def _minimize_in_beta(smooth: gefl.Term, problem: "Problem", start: Array) -> tu
 # From measurements to the arrays that training needs. Where they touch no token, q = p at no cost.
 
 
-class Part:
-    """Training on the `tokens` and feature `columns` of a pool that measurements touch."""
-
-    def __init__(self, pool: Family, measurements: Measurements, prior_variance: float) -> None:
-        self.pool = pool
-        self.prior_variance = prior_variance
-        cells = np.concatenate([[], *(m.sigma.indices for m in measurements)]).astype(int)
-        self.family, self.tokens = pool.around(np.unique(cells // pool.width))
-        X = self.family.X
-        self.columns = np.unique(X.indices)  # the rows of its θ; the other weights stay zero
-        self.X = X[:, self.columns]
-        self.shape = X.shape[0], pool.width  # of its table of scores
-
-    def stack(self, measurements: Sequence[Measurement]) -> Sparse:
-        """The measurements' sigmas, one below the other, over the cells of the part's table."""
-        n_rows, width = self.shape
-        no_rows = sparse.csr_array((0, len(self.pool.tokens) * width))
-        sigma = sparse.vstack([no_rows, *(m.sigma for m in measurements)], "csr")
-        token, column = np.divmod(sigma.indices, width)
-        cells = np.searchsorted(self.tokens, token) * width + column
-        shape = sigma.shape[0], n_rows * width
-        return sparse.csr_array((sigma.data, cells, sigma.indptr), shape)
-
-    def likelihood(self, counts: Array, weights: Array) -> gefl.Term:
-        """-Σ weight · E[log p_θ(Y|X)], where `counts` is the weighted table expected of Y."""
-
-        def term(scores: Array) -> tuple[float, Array]:
-            log_z, derivative = self.family.infer(scores, weights)
-            derivative -= counts
-            return log_z - kernels.dot(counts, scores), derivative
-
-        return term
-
-    def train(self, term: gefl.Term, start: Any, max_iter: int = 1000, is_step: Any = False) -> Any:
-        """θ, and whether it converged. A step of an alternation may run out of iterations."""
-
-        def allowed(scores: Array) -> tuple[float, Array]:
-            value, derivative = term(scores)
-            if isinstance(self.family, CRF) and not self.family.boundaries:
-                derivative[:, -1] = 0  # the weights of a change of label stay where they start
-            return value, derivative
-
-        options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
-        theta, report = gefl.train(self.X, allowed, self.pool.width, bias=False, **options)
-        if not report.converged and not (is_step and report.iterations == max_iter):
-            warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
-        return theta, report.converged
-
-    def support(self, hard: Sequence[Measurement]) -> tuple[Array, Array]:
-        """Scores of -∞ for the labels that `hard` rules out; and which examples it labels fully."""
-        support = np.zeros(self.shape)
-        support.ravel()[self.stack(hard).indices] = -np.inf
-        of_labels = support[: len(self.tokens), : len(self.pool.labels)]
-        if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
-            tokens, width = self.tokens[clashes], self.pool.width
-            names = [m.name for m in hard if np.isin(m.sigma.indices // width, tokens).any()]
-            clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
-            warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
-            of_labels[clashes] = 0
-        undecided = np.flatnonzero(np.isfinite(of_labels).sum(axis=1) > 1)
-        return support, np.diff(np.searchsorted(undecided, self.family.starts)) == 0
-
-    def theta_on_pool(self, theta: Array) -> Array:
-        whole = np.zeros((self.pool.X.shape[1], self.pool.width))
-        whole[self.columns] = theta
-        return whole
-
-
 class Problem:
-    """The measurements, on their part of the pool. `weights` are those of its examples.
+    """Measurements on the `part` of a pool that they touch: some `rows` and `columns` of its X.
 
     A hard measurement counts exactly zero of some labels. With β = -∞, they leave q's `support`, a
     table of scores. The soft ones need a β, and `tau`, `sd` and `tolerance` follow their `sigma`.
@@ -587,7 +519,8 @@ class Problem:
     def __init__(self, pool: Family, known: Measurements, weight: float, variance: float) -> None:
         if not 0 < weight <= 1:
             raise ValueError(f"unlabeled_weight must be above 0 and at most 1, not {weight}")
-        hard, self.soft = list[Measurement](), list[Measurement]()
+        self.pool, self.prior_variance = pool, variance
+        hard, soft = list[Measurement](), list[Measurement]()
         for m in known:
             if m.sigma.shape != (len(m.tau), len(pool.tokens) * pool.width):
                 raise ValueError(f"{m.name} was made for another pool of examples")
@@ -600,37 +533,80 @@ class Problem:
             elif on_labels and not m.noise[0] and not m.tau.any() and m.sigma.min() >= 0:
                 hard.append(m)
             else:
-                self.soft.append(m)
-        self.part = part = Part(pool, hard + self.soft, variance)
-        self.support, self.is_labeled = part.support(hard)
-        self.weights = np.where(self.is_labeled, 1.0, weight)
-        self.sigma = part.stack(self.soft)
-        self.tau = np.concatenate([[], *(m.tau for m in self.soft)])
+                soft.append(m)
+
+        # The sigmas, one below the other, over the cells of the part's table
+        sigma = sparse.vstack([_sigma(pool, []), *(m.sigma for m in soft + hard)], "csr")
+        token, column = np.divmod(sigma.indices, pool.width)
+        self.part, self.rows = pool.around(np.unique(token))
+        self.shape = len(self.rows), pool.width
+        cells = np.searchsorted(self.rows, token) * pool.width + column
+        shape = sigma.shape[0], len(self.rows) * pool.width
+        sigma = sparse.csr_array((sigma.data, cells, sigma.indptr), shape)
+        self.columns = np.unique(self.part.X.indices)  # the rows of θ; the other weights stay zero
+        self.part.X = self.part.X[:, self.columns]
+
+        self.owners = [m for m in soft for _ in m.tau]  # of each soft row
+        self.sigma = sigma[: len(self.owners)]
+        self.tau = np.concatenate([[], *(m.tau for m in soft)])
         # A Gaussian has no tolerance, and a Box has no sd.
-        noises = [m.noise for m in self.soft for _ in m.tau]
-        self.sd = np.array([getattr(noise, "sd", 0) for noise in noises], float)
-        self.tolerance = np.array([getattr(noise, "tolerance", 0) for noise in noises], float)
+        self.sd = np.array([getattr(m.noise, "sd", 0) for m in self.owners], float)
+        self.tolerance = np.array([getattr(m.noise, "tolerance", 0) for m in self.owners], float)
+        self.support, self.is_labeled = self._support(hard, sigma[len(self.owners) :].indices)
+        self.weights = np.where(self.is_labeled, 1.0, weight)  # of the part's examples
         # Dividing by the examples' weights undoes those in `infer`'s marginals, and gives
         # q ∝ p · exp(⟨σ, β⟩ / weight).
-        token_weights = np.repeat(self.weights, np.diff(part.family.starts))
+        token_weights = np.repeat(self.weights, np.diff(self.part.starts))
         self.unweighted = self.sigma.copy()
         self.unweighted.data /= token_weights[self.sigma.indices // pool.width]
 
+    def _support(self, hard: Sequence[Measurement], cells: Array) -> tuple[Array, Array]:
+        """Scores of -∞ in the cells that `hard` rules out; and which examples it labels fully."""
+        support = np.zeros(self.shape)
+        support.ravel()[cells] = -np.inf
+        of_labels = support[: self.part.starts[-1], : len(self.pool.labels)]
+        if len(clashes := np.flatnonzero(np.isinf(of_labels).all(axis=1))):
+            tokens, width = self.rows[clashes], self.pool.width
+            names = [m.name for m in hard if np.isin(m.sigma.indices // width, tokens).any()]
+            clash = f"contradictory measurements leave no label for {len(tokens)} tokens"
+            warn(f"{clash}, which are treated as unlabelled: {'; '.join(names)}")
+            of_labels[clashes] = 0
+        undecided = np.flatnonzero(np.isfinite(of_labels).sum(axis=1) > 1)
+        return support, np.diff(np.searchsorted(undecided, self.part.starts)) == 0
+
+    def train(self, term: gefl.Term, start: Any, max_iter: int = 1000, is_step: Any = False) -> Any:
+        """θ, and whether it converged. A step of an alternation may run out of iterations."""
+
+        def allowed(scores: Array) -> tuple[float, Array]:
+            value, derivative = term(scores)
+            if isinstance(self.pool, CRF) and not self.pool.boundaries:
+                derivative[:, -1] = 0  # the weights of a change of label stay where they start
+            return value, derivative
+
+        options: Any = {"prior_variance": self.prior_variance, "start": start, "max_iter": max_iter}
+        theta, report = gefl.train(self.part.X, allowed, self.pool.width, bias=False, **options)
+        if not report.converged and not (is_step and report.iterations == max_iter):
+            warn(gefl.ConvergenceWarning(f"training did not converge: {report.reason}"))
+        return theta, report.converged
+
     def supervised(self) -> Array:
         """θ from the fully labelled examples alone, where every method starts."""
-        part, is_labeled = copy.copy(self.part), self.is_labeled
-        labeled_tokens = np.flatnonzero(np.repeat(is_labeled, np.diff(part.family.starts)))
-        part.family, rows = part.family.around(labeled_tokens)
-        if not len(rows):
-            return np.zeros((len(part.columns), part.pool.width))
-        part.X = part.family.X[:, part.columns]
-        y = self.support[rows, : len(part.pool.labels)].argmax(axis=1)
-        weights = np.ones(len(part.family.starts) - 1)
-        return part.train(part.likelihood(part.family.counts(y, weights), weights), None)[0]
+        tokens = np.flatnonzero(np.repeat(self.is_labeled, np.diff(self.part.starts)))
+        if not len(tokens):
+            return np.zeros((len(self.columns), self.pool.width))
+        labeled, weights = copy.copy(self), self.weights[self.is_labeled]
+        labeled.part, rows = self.part.around(tokens)
+        _, counts = labeled.part.infer(self.support[rows], weights)
+        return labeled.train(labeled.part.likelihood(counts, weights), None)[0]
+
+    def theta_on_pool(self, theta: Array) -> Array:
+        whole = np.zeros((self.pool.X.shape[1], self.pool.width))
+        whole[self.columns] = theta
+        return whole
 
     def tilt(self, beta: Array) -> Array:
         """q_β's scores less p's."""
-        return self.support + (self.unweighted.T @ beta).reshape(self.part.shape)
+        return self.support + (self.unweighted.T @ beta).reshape(self.shape)
 
     def excess(self, expected: Array) -> Array:
         """How far an expectation of σ lies outside its box about τ."""
@@ -640,6 +616,5 @@ class Problem:
         allowed = 4 * self.sd + 0.01 * np.maximum(abs(self.sigma).sum(axis=1), 1)
         missed = abs(self.excess(self.unweighted @ q.ravel())) > allowed
         if missed.any():
-            owners = [m.name for m in self.soft for _ in m.tau]
-            names = "; ".join(dict.fromkeys(compress(owners, missed)))
+            names = "; ".join(dict.fromkeys(m.name for m in compress(self.owners, missed)))
             warn(f"contradictory or impossible measurements were not met: {names}")

@@ -59,6 +59,7 @@ class LogisticRegression:
     ) -> None:
         self.labels = list(dict.fromkeys(labels))
         self.features = features
+        self.width = len(self.labels)  # of the table
         if len(self.labels) < 2:
             raise ValueError(f"at least two labels are needed, not {self.labels}")
         self.vocabulary: Any = None
@@ -70,7 +71,7 @@ class LogisticRegression:
         X = gefl.as_sparse(X)
         examples = [[row] for row in range(X.shape[0])]
         family = LogisticRegression(examples, labels, lambda tokens, t: [])
-        family.token_X = sparse.csr_array(sparse.hstack([X, family.token_X], "csr", float))
+        family.X = sparse.csr_array(sparse.hstack([X, family.X], "csr", float))
         family.vocabulary = None
         return family
 
@@ -85,8 +86,8 @@ class LogisticRegression:
         self.starts = np.cumsum([0, *map(len, examples)])
         positions = ((example, t) for example in examples for t in range(len(example)))
         named = (["", *self.features(example, t)] for example, t in positions)
-        self.token_X, self.vocabulary = count_matrix(named, self.vocabulary)
-        gefl.check_memory(self.token_X.shape, len(self.labels))
+        self.X, self.vocabulary = count_matrix(named, self.vocabulary)
+        gefl.check_memory(self.X.shape, len(self.labels))
 
     def on(self, examples: Examples) -> Any:
         """The same family, with the same θ, on other examples."""
@@ -98,19 +99,12 @@ class LogisticRegression:
         return other
 
     def around(self, tokens: Array) -> tuple[Any, Array]:
-        """The least part of the pool that these tokens' labels depend on, and its token numbers."""
+        """The least part of the pool that these tokens' labels depend on, and its rows of X."""
+        rows = np.append(tokens, np.arange(self.starts[-1], self.X.shape[0]))  # any transitions too
         part = copy.copy(self)
-        part.token_X = self.token_X[tokens]
+        part.X = self.X[rows]
         part.starts = np.arange(len(tokens) + 1)
-        return part, tokens
-
-    @property
-    def X(self) -> gefl.Sparse:
-        return self.token_X
-
-    @property
-    def width(self) -> int:
-        return len(self.labels)
+        return part, rows
 
     def infer(self, scores: Array, weights: Array) -> tuple[float, Array]:
         """Σ weight · log Z over the examples, and its derivative: weight times the marginals."""
@@ -118,6 +112,16 @@ class LogisticRegression:
         weights = np.repeat(weights, np.diff(self.starts))
         p *= weights[:, None]
         return kernels.dot(weights, log_z), p
+
+    def likelihood(self, counts: Array, weights: Array) -> gefl.Term:
+        """-Σ weight · E[log p_θ(Y|X)], where `counts` is the weighted table expected of Y."""
+
+        def term(scores: Array) -> tuple[float, Array]:
+            log_z, derivative = self.infer(scores, weights)
+            derivative -= counts
+            return log_z - kernels.dot(counts, scores), derivative
+
+        return term
 
     def covariance(self, scores: Array, direction: Array) -> Array:
         """Cov(counts, ⟨direction, counts⟩): how the marginals move as the scores move that way."""
@@ -153,23 +157,20 @@ class CRF(LogisticRegression):
     ) -> None:
         super().__init__(examples, labels, features)
         self.boundaries = boundaries
+        self.width += 1
+
+    def _read(self, examples: Examples) -> None:
+        super()._read(examples)
+        # Each row of transition scores is the weight of a feature of its own.
+        transitions = sparse.identity(len(self.labels))
+        self.X = sparse.csr_array(sparse.block_diag([self.X, transitions], "csr"))
 
     def around(self, tokens: Array) -> tuple[Any, Array]:
         example_of = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
         examples = np.unique(example_of[tokens])
-        part, tokens = super().around(np.flatnonzero(np.isin(example_of, examples)))
+        part, rows = super().around(np.flatnonzero(np.isin(example_of, examples)))
         part.starts = np.append(0, np.cumsum(np.diff(self.starts)[examples]))
-        return part, tokens
-
-    @property
-    def X(self) -> gefl.Sparse:
-        """Each row of transition scores is the weight of a feature of its own."""
-        transitions = sparse.identity(len(self.labels))
-        return sparse.csr_array(sparse.block_diag([self.token_X, transitions], "csr"))
-
-    @property
-    def width(self) -> int:
-        return len(self.labels) + 1
+        return part, rows
 
     def _parts(self, table: Array) -> tuple[Array, Array]:
         return table[: self.starts[-1]], table[self.starts[-1] :, :-1].copy()

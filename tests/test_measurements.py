@@ -103,7 +103,7 @@ def test_ge_gradient_matches_enumeration(kind):
         )
         return -np.log(p[[y[4] != 0 for y in labellings]].sum()) + misses @ misses / (2 * 0.5**2)
 
-    scores = np.random.default_rng(0).normal(size=problem.part.shape)
+    scores = np.random.default_rng(0).normal(size=problem.shape)
     ours, gradient = m._ge_term(problem, scores)
     assert ours == pytest.approx(value(scores))
     np.testing.assert_allclose(gradient, finite_differences(value, scores), atol=1e-6)
