@@ -183,15 +183,12 @@ def cut(texts: Iterable[str], digits_apart: bool = False) -> Stream:
     all_ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, int)]
     keys = np.zeros(0, np.uint64)
     for batch in batches(texts, most=np.inf):
-        codes, bounds = code_points("".join(batch)), np.cumsum([0, *map(len, batch)])
+        joined = "".join(batch)
+        codes, bounds = code_points(joined), np.cumsum([0, *map(len, batch)])
         kinds = _kinds(int(codes.max(initial=0)).bit_length(), digits_apart)
-        ids, counts = np.empty(len(codes), np.int32), np.zeros(len(batch), int)
-        spelt, room, end = np.empty(2 * len(codes), np.uint32), len(pieces) + len(codes) // 50, -1
-        while end < 0:
-            keys = np.resize(keys, room := 1 << room.bit_length())
-            end = _cut(codes, bounds, kinds, keys, len(pieces), (ids, counts, spelt))
-        pieces += spelt[:end].tobytes().decode("utf-32-le", "surrogatepass").split(" ")[:-1]
-        all_ids.append(ids[: counts.sum()].copy())
+        ids, counts, keys, new = _cut(codes, bounds, kinds, keys)
+        pieces += [joined[first:last] for first, last in new]
+        all_ids.append(ids)
         lengths.append(counts)
     return Stream(np.concatenate(all_ids), np.concatenate(lengths).cumsum(), pieces)
 
@@ -215,27 +212,20 @@ def _kinds(bits: int, digits_apart: bool) -> Array:
     return kinds if digits_apart else np.minimum(kinds, LETTER)
 
 
-@kernels.inlined
-def _slot(key: np.uint64, keys: Array, table: Array) -> np.uint64:
-    """The slot of the hash table that has this key's number, or else the empty slot for it."""
-    mask = np.uint64(len(table) - 1)
-    slot = (key >> np.uint64(32)) & mask
-    while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
-        slot = (slot + np.uint64(1)) & mask
-    return slot
-
-
 @kernels.kernel
-def _cut(codes: Array, bounds: Array, kinds: Array, keys: Array, distinct: int, out: Any) -> int:
-    """Fill `ids` and each text's count of them. A piece is known by a 64-bit hash, its key.
+def _cut(codes: Array, bounds: Array, kinds: Array, known: Array) -> tuple[Any, ...]:
+    """The pieces' ids, each text's count of them, the keys by id, and the new pieces' places.
 
-    `keys` has those of the `distinct` pieces so far. New ones are added, and spelt out with a space
-    after each. Returns the length of that spelling, or -1 if `keys` is too short.
+    A piece is known by a 64-bit hash, its key; `known` has those of earlier batches. In the hash
+    table, `latest` has each bucket's last id, and `earlier` leads from an id to the one before it.
     """
-    (ids, counts, spelt), table = out, np.full(2 * len(keys), -1, np.int32)
-    for number in range(distinct):
-        table[_slot(keys[number], keys, table)] = number
-    one, total, length = np.uint64(1), 0, 0
+    keys, earlier = list(known), np.empty(len(known) + len(codes), np.int32)
+    n_buckets = np.uint64(4 * len(known) + len(codes) // 8 + 1)  # so that the chains are short
+    latest = np.full(n_buckets, -1, np.int32)
+    for number, key in enumerate(known):
+        earlier[number], latest[key % n_buckets] = latest[key % n_buckets], number
+    ids, counts = np.empty(len(codes), np.int32), np.zeros(len(bounds) - 1, np.int64)
+    one, total, new = np.uint64(1), 0, []
     for text in range(len(counts)):
         at, end, before = np.uint64(bounds[text]), np.uint64(bounds[text + 1]), total
         while at < end:
@@ -247,19 +237,18 @@ def _cut(codes: Array, bounds: Array, kinds: Array, keys: Array, distinct: int, 
             while first_kind != ALONE and at < end and kinds[codes[at]] == first_kind:
                 key = (key ^ (key >> np.uint64(29)) ^ codes[at]) * np.uint64(0x9E3779B97F4A7C15)
                 at += one
-            slot = _slot(key, keys, table)
-            if table[slot] < 0:
-                if distinct == len(keys):
-                    return -1
-                keys[distinct], table[slot] = key, distinct
-                distinct += 1
-                for place in range(first, at + one):
-                    spelt[length] = codes[place] if place < at else 32
-                    length += 1
-            ids[total] = table[slot]
+            number = latest[key % n_buckets]
+            while number >= 0 and keys[number] != key:
+                number = earlier[number]
+            if number < 0:
+                number = len(keys)
+                earlier[number], latest[key % n_buckets] = latest[key % n_buckets], number
+                keys.append(key)
+                new.append((first, at))
+            ids[total] = number
             total += 1
         counts[text] = total - before
-    return length
+    return ids[:total].copy(), counts, np.array(keys), new
 
 
 # Matching. One search finds all the user's words, however many there are. It runs twice: over the
