@@ -308,10 +308,11 @@ class Matcher:
     def find(self, stream: Stream) -> Matches:
         """The words' matches, less those that lie inside a longer match."""
         ids, starts, pieces = stream
-        found = self.phrases.search(ids, starts, self._fits(pieces), _among(stream, JOINERS))
+        by_id = np.array(pieces, object)
+        found = self.phrases.search(ids, starts, self._fits(pieces), np.isin(by_id, JOINERS))
         # `won` is not in "won't", but `customer` is in "customer's".
         after, then = (ids.take(found.lasts + step, mode="clip") for step in (0, 1))
-        is_before_nt = _among(stream, ["'"])[after] & _among(stream, ["t"])[then]
+        is_before_nt = (by_id[after] == "'") & (by_id[then] == "t")
         found = found.where(~is_before_nt | (found.lasts + 2 > starts[found.texts + 1]))
         found = found.where(np.lexsort((-found.lasts, found.firsts)))
         new_span = np.diff(found.firsts, prepend=-1) | np.diff(found.lasts, prepend=-1) != 0
@@ -327,12 +328,6 @@ class Matcher:
             is_negated = NEGATED_VERB.fullmatch
             distinct = [f"{one} {_ANY_NEGATED}" if is_negated(one) else one for one in distinct]
         return self.spellings.count_in(distinct)
-
-
-def _among(stream: Stream, wanted: Sequence[str]) -> Array:
-    """True for the id of each wanted piece."""
-    ids = [stream.pieces.index(piece) for piece in wanted if piece in stream.pieces]
-    return np.isin(np.arange(len(stream.pieces)), ids)
 
 
 class Trie:
@@ -578,13 +573,11 @@ class Reader:
     def _tokens_in_python(self, texts: Iterable[str]) -> tuple[Sparse, list[str]]:
         from .datasets import count_matrix  # here, so that the default loads no corpus code
 
-        def tokens_of(text: str) -> Iterable[str]:
-            if not self.tokenizer:
-                return letter_tokens(text, digits=not self.paper)
-            return map(fold, self.tokenizer(text)) if text else []
-
-        read = texts if self.tokenizer else self.plain(texts)  # a user's tokenizer may want tags
-        counts, number = count_matrix(map(tokens_of, read))
+        if self.tokenizer:  # it gets the texts as they are, since it may want their tags
+            documents: Any = (map(fold, self.tokenizer(text)) if text else [] for text in texts)
+        else:
+            documents = (letter_tokens(text, digits=not self.paper) for text in self.plain(texts))
+        counts, number = count_matrix(documents)
         return counts, list(number)
 
     def count(self, texts: Iterable[str]) -> Counted:
@@ -607,9 +600,8 @@ def numbered(names: Iterable[Any]) -> dict[Any, int]:
 def selection(names: list[str], number: Mapping[str, int], width: int) -> Sparse:
     """A row for each name, with a 1 in the column of its number, if it has one."""
     columns = np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))
-    known = columns >= 0
-    starts = np.append(0, np.cumsum(known)).astype(np.int32)
-    return sparse.csr_array((np.ones(starts[-1]), columns[known], starts), (len(names), width))
+    rows = np.flatnonzero(columns >= 0).astype(np.int32)
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns[rows])), (len(names), width))
 
 
 def document_frequencies(X: Sparse) -> Array:
