@@ -11,7 +11,7 @@ and `"puck"` in no other form. Each word becomes one term of the paper's Equatio
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -286,53 +286,49 @@ def presence_of(
 ) -> Presence:
     """`written` is the paper's I(x_k > 0). The last two arguments are as in `recipe.Settings`."""
     terms, sizes, X = lexicon.terms, lexicon.sizes, lexicon.X
-    parts = _parts(constraints)
-    distinct = sorted({part for own in parts for part in own})
-    occurs, (n, n_terms) = X.sign(), X.shape
+    parts, listed = _parts(constraints), set(constraints.words)
+    distinct = sorted({part for own in parts.values() for part in own})
+    occurs, number, n = X.sign(), numbered(terms), X.shape[0]
 
     # Which documents have each part, as written or in another form.
-    listed = set(constraints.words)
-    forms = lexicon.forms(distinct)
-    forms = [[j for j in found if sizes[j] and terms[j] not in listed] for found in forms]
-    itself = occurs @ selection(distinct, numbered(terms), n_terms).T
-    in_another_form = (occurs @ _rows_of(forms, n_terms).T).sign()
+    forms = {}
+    for part, found in zip(distinct, lexicon.forms(distinct), strict=True):
+        commonest_first = sorted(found, key=lambda j: -sizes[j])
+        forms[part] = [terms[j] for j in commonest_first if sizes[j] and terms[j] not in listed]
+    itself = occurs @ selection(distinct, number, len(terms)).T
+    in_another_form = (occurs @ _rows_of(forms.values(), number).T).sign()
 
     # From parts to words. A plain word has one part, and a phrase several.
-    number = numbered(distinct)
-    of_words = [[number[part] for part in own] for own in parts]
-    singles = _rows_of([own if len(own) == 1 else [] for own in of_words], len(distinct))
-    phrases = _rows_of([own if len(own) > 1 else [] for own in of_words], len(distinct))
+    singles = _rows_of([own if len(own) == 1 else [] for own in parts.values()], numbered(distinct))
+    phrases = _rows_of([own if len(own) > 1 else [] for own in parts.values()], numbered(distinct))
     by_form = form_degree * in_another_form @ singles.T
     by_parts = _coverage(itself.maximum(PART_IN_ANOTHER_FORM * in_another_form), phrases)
     share = (written.sum(axis=0) + 0.01) * max(len(constraints.classes), ASSUMED_CLASSES) / n
     by_parts = by_parts @ sparse.diags(1 / (1 + (share / enough) ** 2))
 
-    taken = {}
-    for word, own in zip(constraints.words, of_words, strict=True):
-        others = forms[own[0]] if len(own) == 1 else []
-        taken[word] = [terms[j] for j in sorted(others, key=lambda j: -sizes[j])]
+    taken = {word: forms[own[0]] if len(own) == 1 else [] for word, own in parts.items()}
     degrees = sparse.csr_array(written.maximum(by_form).maximum(by_parts))
     degrees.sort_indices()
     return Presence(degrees, taken, set(distinct))
 
 
-def _parts(constraints: Constraints) -> list[list[str]]:
+def _parts(constraints: Constraints) -> dict[str, list[str]]:
     """The tokens of each of the user's words. An entry that is meant as written has none."""
-    reading, parts = text.Reader().read(constraints.words), []
+    reading, parts = text.Reader().read(constraints.words), {}
     for k, word in enumerate(constraints.words):
         ids = reading.counts.indices[reading.counts.indptr[k] : reading.counts.indptr[k + 1]]
         tokens = list(dict.fromkeys(reading.tokens[j] for j in ids))
         with_symbols = tokens == [""] or ("" in tokens and len(tokens) == 2)  # as in c++
         tokens = [token for token in tokens if token and "0" not in token]
         is_exact = word in constraints.exact or with_symbols
-        parts.append(tokens if not is_exact and (len(tokens) > 1 or len(ids) == 1) else [])
+        parts[word] = tokens if not is_exact and (len(tokens) > 1 or len(ids) == 1) else []
     return parts
 
 
-def _rows_of(lists: list[list[int]], width: int) -> Sparse:
-    columns = np.array([j for listed in lists for j in listed], np.int32)
+def _rows_of(lists: Collection[list[str]], number: dict[str, int]) -> Sparse:
+    columns = np.array([number[name] for names in lists for name in names], np.int32)
     starts = np.cumsum([0, *map(len, lists)]).astype(np.int32)
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(lists), width))
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(lists), len(number)))
 
 
 def _coverage(has_part: Sparse, phrases: Sparse) -> Sparse:
@@ -342,9 +338,7 @@ def _coverage(has_part: Sparse, phrases: Sparse) -> Sparse:
     weights = phrases @ sparse.diags(np.where(sizes > 0, rarity, 0.3 * rarity))
     shares = sparse.diags(1 / (weights.sum(axis=1) + 1e-9)) @ weights
     coverage = sparse.csr_array(has_part @ shares.T)
-    coverage.data = np.where(coverage.data > LEAST_COVERAGE, coverage.data**2, 0)
-    coverage.eliminate_zeros()
-    return coverage
+    return coverage.power(2) * (coverage > LEAST_COVERAGE)
 
 
 # A word's other forms, in any language
