@@ -287,13 +287,10 @@ def ridge(X: Sparse, dense: Array, rows: Array, values: Array) -> Array:
 
 @kernels.kernel
 def whitening(covariance: Array) -> Array:
-    """W with W·covariance·Wᵀ = I. Elimination turns covariance into Cholesky's Lᵀ, and I into W."""
-    upper, W = covariance.copy(), np.eye(len(covariance))
-    for i in range(len(W)):
+    """W with W·covariance·Wᵀ = I. Elimination turns [covariance, I] into [Cholesky's Lᵀ, W]."""
+    n, rows = len(covariance), np.hstack((covariance, np.eye(len(covariance))))
+    for i in range(n):
         for j in range(i):
-            kernels._add_scaled(upper[i, i:], -upper[j, i], upper[j, i:])
-            kernels._add_scaled(W[i, : j + 1], -upper[j, i], W[j, : j + 1])
-        pivot = np.sqrt(upper[i, i])
-        for row in upper[i], W[i]:
-            row /= pivot
-    return W
+            kernels._add_scaled(rows[i, i : n + j + 1], -rows[j, i], rows[j, i : n + j + 1])
+        rows[i, i:] /= np.sqrt(rows[i, i])
+    return rows[:, n:].copy()
