@@ -26,7 +26,7 @@ from gefl import Array, Sparse, kernels
 
 from . import views
 from .constraints import Constraints, Lexicon, Presence, presence_of
-from .sizes import CatchAll, size_biases, with_sizes_of
+from .sizes import CatchAll, size_biases, sizes_by
 from .text import Counted
 from .views import VectorView, WordView
 
@@ -198,7 +198,7 @@ def train(job: Job, start: Array, space: VectorView | None, points: Any) -> Arra
         say("learning from the labels")
         better = corrected(scores, votes, written, words.spelt, points, given.targets)
         # Without a random sample, the labels may have been picked by class, and tell no sizes.
-        scores = better if given.has_sample else with_sizes_of(scores, better)
+        scores = better if given.has_sample else better + size_biases(better, sizes_by(scores))
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
     theta = _one_model(words, vectors, lambda X: _regression(X, q, settings.prior_variance))

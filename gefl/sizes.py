@@ -28,30 +28,24 @@ def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
 
 def size_biases(scores: Array, proportions: Array | None, sampled: Array | None = None) -> Array:
     """Each class's bias, which brings its share to the stated one, or else toward a sample's."""
-    if proportions is not None:
-        return _biases_for(scores, proportions)
-    if sampled is None:
+    if proportions is None and sampled is not None:
+        own, n = sizes_by(scores), sampled.sum()
+        # The sample counts as far as it differs from those by more than chance: James and Stein.
+        surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
+        trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
+        proportions = own + trust * (sampled / n - own)
+    if proportions is None:
         return np.zeros(scores.shape[1])
-    own = _sharp_shares(_scale(scores) * scores)
-    # The sample counts as far as it differs from those by more than chance: James and Stein.
-    n = sampled.sum()
-    surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
-    trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
-    return _biases_for(scores, own + trust * (sampled / n - own))
-
-
-def with_sizes_of(earlier: Array, scores: Array) -> Array:
-    """The scores, with biases that give the classes the sizes that they had by `earlier` ones."""
-    return scores + _biases_for(scores, _sharp_shares(_scale(earlier) * earlier))
-
-
-def _biases_for(scores: Array, proportions: Array) -> Array:
-    """The biases that give each class its share of the labels."""
     scale, biases = _scale(scores), np.zeros(scores.shape[1])
     for _ in range(30):
         shares = _sharp_shares(scale * scores + biases)
         biases += np.log(proportions / shares).clip(-3, 3) / 2
     return biases / scale
+
+
+def sizes_by(scores: Array) -> Array:
+    """The proportions that these scores give the classes, with no bias."""
+    return _sharp_shares(_scale(scores) * scores)
 
 
 def _scale(scores: Array) -> float:
