@@ -386,21 +386,18 @@ FEWEST, SHARE = 10, 0.07  # the number and the share of those that must have a p
 def find_footers(texts: Sequence[str]) -> list[str]:
     """The shared passages of a sample, drawn by checksum so that the order does not matter."""
     by_checksum = {zlib.crc32(text.encode(errors="replace")): text for text in texts}
-    sample = [by_checksum[key] for key in sorted(by_checksum)[:SAMPLE]]
-    sample = list(map(without_markup, sample))
+    sample = [without_markup(by_checksum[key]) for key in sorted(by_checksum)[:SAMPLE]]
     ends = (text if len(text) < 3000 else f"{text[:1000]} {text[-2000:]}" for text in sample)
     ids, starts, distinct = cut(map(respell, ends))
     owners = np.repeat(np.arange(len(sample)), np.diff(starts))
-    is_word = np.array([piece.isalnum() for piece in distinct], bool)
     firsts = np.flatnonzero(owners[: 1 - PASSAGE] == owners[PASSAGE - 1 :])
     passages = ids[firsts[:, None] + np.arange(PASSAGE)]
-    is_wordy = is_word[passages].sum(axis=1) > PASSAGE // 2
-    firsts, passages = firsts[is_wordy], passages[is_wordy]
     keys = passages @ 1_000_003 ** np.arange(PASSAGE, dtype=np.int64)
     _, once_a_text = np.unique(keys * SAMPLE + owners[firsts], return_index=True)
     _, places, sizes = np.unique(keys[once_a_text], return_index=True, return_counts=True)
     shared = passages[once_a_text[places[sizes >= max(FEWEST, SHARE * len(sample))]]]
-    return sorted(" ".join(distinct[j] for j in passage) for passage in shared)
+    spelt = [[distinct[j] for j in passage] for passage in shared]
+    return sorted(" ".join(own) for own in spelt if sum(map(str.isalnum, own)) > PASSAGE // 2)
 
 
 def _in_footers(stream: Stream, footers: Matcher) -> Array:
