@@ -375,9 +375,15 @@ def expected_utility(
     its posterior, and then labels drawn from q. With θ fixed, a frequent word's counts would seem
     known already. All questions share the samples.
     """
+    # Each weight's precision is 1 / prior_variance + Σ x² p (1 - p) over the tokens measured so far
     family = fit.family
+    _, p = family.infer(fit.scores(), np.ones(len(family.starts) - 1))
+    p = p.clip(0, 1)
+    measured = np.broadcast_to(fit.tilt, p.shape).any(axis=1, keepdims=True)
+    variance = p * (1 - p) * measured
+    precision = 1 / prior_variance + kernels.transposed_product(family.X**2, variance)
+
     random = np.random.default_rng(seed)
-    precision = _posterior_precision(fit, prior_variance)
     rewards = np.zeros(len(questions))
     for _ in range(samples):
         theta = fit.theta + random.normal(size=fit.theta.shape) / np.sqrt(precision)
@@ -385,18 +391,9 @@ def expected_utility(
         for i, question in enumerate(questions):
             known = [*measurements, question.answer(y[question.tokens])]
             updated = learn(family, known, prior_variance=prior_variance, rounds=1, start=fit)
-            p = _marginals(held_out, updated.scores(held_out))
-            rewards[i] += p.max(axis=1).mean() / samples
+            predicted = _marginals(held_out, updated.scores(held_out))
+            rewards[i] += predicted.max(axis=1).mean() / samples
     return rewards - [question.cost for question in questions]
-
-
-def _posterior_precision(fit: Fit, prior_variance: float) -> Array:
-    """For each weight, 1 / prior_variance + Σ x² p (1 - p) over the tokens measured so far."""
-    _, p = fit.family.infer(fit.scores(), np.ones(len(fit.family.starts) - 1))
-    p = p.clip(0, 1)
-    measured = np.broadcast_to(fit.tilt, p.shape).any(axis=1, keepdims=True)
-    variance = p * (1 - p) * measured
-    return 1 / prior_variance + kernels.transposed_product(fit.family.X**2, variance)
 
 
 def label_entropy(fit: Fit, questions: Sequence[Question]) -> Array:
