@@ -601,6 +601,7 @@ BENCHMARKS = {
     "multi-label": "multi_label",
     "names": "names",
     "scale": "scale",
+    "review": "in_the_browser",
 }
 BENCHMARK_DATASETS = """ag-news sms-spam demo nlupp-banking banking77 clinc-domains stackoverflow
     tweet-emotion thucnews sib-eng sib-deu sib-rus sib-arb sib-kor airline-tweets cfpb-complaints

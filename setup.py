@@ -14,7 +14,7 @@ INSTALLED = {
     Path("__init__.py"): Path("gefl.py"),
     Path("__main__.py"): Path("gefl/cli.py"),
     **{Path(name): Path(name) for name in ("kernels.py", "datasets.py", "reproduce.py")},
-    **{Path(path.name): path for path in [*Path("gefl").glob("*.py"), Path("gefl/report.html")]},
+    **{Path(path.name): path for path in Path("gefl").glob("*.*") if path.suffix != ".pyi"},
     **{path: path for path in [*Path("benchmarks").glob("*.py"), *Path("words").iterdir()]},
 }
 

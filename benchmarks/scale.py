@@ -49,7 +49,7 @@ def _large_files(run: Run, task: Task) -> None:
             report(run, "simulated", f"{name}-{size}", seconds, peak_gigabytes=round(peak, 2))
 
         for size in sizes:
-            _simulate(task, size, docs)
+            simulate(task, size, docs)
             measure(size, "train", docs, "--words", words, "--sample", sample, "-o", model)
             measure(size, "predict", model, docs, "-o", out)
             out.unlink()
@@ -65,7 +65,7 @@ def _large_files(run: Run, task: Task) -> None:
         run.say(f"The model pickles to {megabytes} MB.")
 
 
-def _simulate(task: Task, size: int, path: Path) -> None:
+def simulate(task: Task, size: int, path: Path) -> None:
     random = np.random.default_rng(0)
     cut = [title.replace('"', " ").split() for title in task.texts]
     starts = np.array([" ".join(words[: len(words) // 2]) for words in cut], object)

@@ -9,12 +9,13 @@ import signal
 import sys
 import warnings
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gefl
 
-from . import commands, documents, files
+from . import commands, documents, files, review
 from .files import InputError, say
 
 __all__ = ["main"]
@@ -43,16 +44,15 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    output = vars(options).get("output")
     try:
         commands.check_output(options)
         options.run(options)
-        if output:
-            files.mark_unedited(output)
+        if options.output:
+            files.mark_unedited(options.output)
         print(end="", flush=True)
     except OSError as error:
         # A closed pipe, as after `| head`, is EINVAL on Windows.
-        if output or error.filename or error.errno not in (errno.EPIPE, errno.EINVAL):
+        if options.output or error.filename or error.errno not in (errno.EPIPE, errno.EINVAL):
             say(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
             return 1
         files.silence(sys.stdout)
@@ -94,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, run: Any, about: str, *shared: Any) -> Add:
         parser = subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=run, output=None)
         for arguments in shared:
             arguments(parser.add_argument)
         return parser.add_argument
@@ -102,18 +102,14 @@ def _parser() -> argparse.ArgumentParser:
     command("demo", commands.run_demo, "train on SciPy's docstrings, from three words a class")
 
     about = "learn a model from documents and a word list"
-    add = command("train", commands.train, about, _labeled, _words, _checked)
-    add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
-    add("--encoder", metavar="NAME", help="a hub name or folder, as Xenova/all-MiniLM-L6-v2")
+    add = command("train", commands.train, about, _labeled, _words, _checked, _training)
     add("-o", "--output", required=True, metavar="MODEL", help="the .npz file to write")
-    add("--paper", action="store_true", help="use exactly the paper's recipe")
-    add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
-    add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
-    add("--multi-label", action="store_true", help="give a document several classes, or none")
-    add("--spans", action="store_true", help="find fields in each text; with --catch-all, names")
-    add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
-    add("--folds", type=_natural, default=5, metavar="N", help="to score --checked; 0 saves time")
-    add("--use-labels", action="store_true", help="learn from the documents' labels too")
+
+    about = "write words, check labels and read the shares, in one page of the browser"
+    shared = partial(_labeled, nargs="?"), _words, _checked, _training, _by
+    add = command("review", review.serve, about, *shared)
+    add("-o", "--output", metavar="MODEL", help="keep the results' model in this .npz file")
+    add("--no-browser", action="store_true", help="only print the page's address")
 
     about = "label documents, as CSV"
     add = command("predict", commands.predict, about, _model, _documents, _table)
@@ -157,6 +153,19 @@ def _parser() -> argparse.ArgumentParser:
     return main
 
 
+def _training(add: Add) -> None:
+    add("--classes", metavar="A,B", help="in place of --words: each name is its class's word")
+    add("--encoder", metavar="NAME", help="a hub name or folder, as Xenova/all-MiniLM-L6-v2")
+    add("--paper", action="store_true", help="use exactly the paper's recipe")
+    add("--proportions", type=_proportions, metavar="SHARES", help="as in spam=0.1,ham=0.9")
+    add("--catch-all", metavar="CLASS", help="a class for documents about none of the topics")
+    add("--multi-label", action="store_true", help="give a document several classes, or none")
+    add("--spans", action="store_true", help="find fields in each text; with --catch-all, names")
+    add("--sample", type=_size, metavar="N", help="for a large file: train on N, drawn at random")
+    add("--folds", type=_natural, default=5, metavar="N", help="to score --checked; 0 saves time")
+    add("--use-labels", action="store_true", help="learn from the documents' labels too")
+
+
 def _model(add: Add) -> None:
     add("model", metavar="MODEL", help="a file from gefl train")
     add("--encoder", metavar="NAME", help="only if the model's own encoder has moved")
@@ -187,8 +196,9 @@ def _table(add: Add) -> None:
     add("--verbatim", action="store_true", help="write texts untouched: not for a spreadsheet")
 
 
-def _documents(add: Add) -> None:
-    add("docs", metavar="DOCS", help="a table, a file of lines, a folder, or - for standard input")
+def _documents(add: Add, nargs: str | None = None) -> None:
+    about = "a table, a file of lines, a folder, or - for standard input"
+    add("docs", metavar="DOCS", nargs=nargs, help="default: the demo's texts" if nargs else about)
     add("--text-column", action="append", metavar="NAME", help="default: text; repeat it to join")
     add("--id-column", metavar="NAME", help="default: id, or else the row's number")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
@@ -196,8 +206,8 @@ def _documents(add: Add) -> None:
     add("--format", choices=documents.FORMATS, help="default: by the file's name")
 
 
-def _labeled(add: Add) -> None:
-    _documents(add)
+def _labeled(add: Add, nargs: str | None = None) -> None:
+    _documents(add, nargs)
     add("--label-column", metavar="NAME", help="of true labels (default: label)")
 
 

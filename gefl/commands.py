@@ -103,7 +103,7 @@ def _to_train_on(
     options: Options, label_of: Callable[[Document], Any], checked: Sequence[str] = ()
 ) -> Iterable[Document]:
     """The documents that are not blank; or a sample, with labelled ones first, plus `checked`."""
-    found = (row for row in _documents(options) if row.text.strip())
+    found = (row for row in documents_of(options) if row.text.strip())
     if options.sample is None:
         return found
     wanted, is_labeled = text_keys(checked), label_of if options.use_labels else lambda _: None
@@ -170,7 +170,7 @@ def predict(options: Options) -> None:
 
 def _write_rows(options: Options, header: list[str], cells_of: Callable[..., list]) -> None:
     """Writes a row for each document: its id, its text's cells, and any columns kept."""
-    batches = in_batches(_documents(options, required=False))
+    batches = in_batches(documents_of(options, required=False))
     first = next(batches, [])
     kept = dict.fromkeys(chain(*map(documents.cells_of, first if options.keep_columns else [])))
 
@@ -222,7 +222,7 @@ def _in_words(why: model.Explanation) -> str:
 def evaluate(options: Options) -> None:
     if model.read(options.model).finds_spans:
         return _evaluate_spans(Tagger.load(options.model), options)
-    fitted, found = _classifier(options), _documents(options, filled=True)
+    fitted, found = _classifier(options), documents_of(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, recalls)
     if counts.held:
@@ -246,7 +246,7 @@ def sample(options: Options) -> None:
     how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet, "filled": True}
     excluded = (row for path in options.exclude for row in read_documents(path, **how) if row.text)
     earlier = list({(row.id, row.text): row for row in excluded}.values())  # once for all checkers
-    arguments = _documents(options), options.count, options.seed, earlier
+    arguments = documents_of(options), options.count, options.seed, earlier
     if options.doubtful:
         drawn = checking.doubtful_documents(fitted.model_, *arguments)
     elif options.width:
@@ -277,7 +277,7 @@ def sample(options: Options) -> None:
 def _sample_for_width(fitted: TextClassifier, options: Options, earlier: list) -> list[Document]:
     """As many documents as the width takes, less the earlier ones."""
     counter = count()
-    found = (row for row, _ in zip(_documents(options), counter, strict=False))
+    found = (row for row, _ in zip(documents_of(options), counter, strict=False))
     most = checking.sample_size(fitted, options.width)
     drawn = checking.sample_documents(found, most, options.seed, earlier)
     needed = checking.sample_size(fitted, options.width, next(counter))
@@ -337,8 +337,10 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
     if not options.by:
-        return dict(model=fitted, texts=(row.text for row in _documents(options)), checked=checked)
-    rows, again = tee(row for row in _documents(options) if row.text.strip())
+        return dict(
+            model=fitted, texts=(row.text for row in documents_of(options)), checked=checked
+        )
+    rows, again = tee(row for row in documents_of(options) if row.text.strip())
     texts = (answers.Filed.of(row.text, id=row.id) for row in rows)
     groups = by_columns(again, options.by, options.day_first, options.docs)
     return dict(model=fitted, texts=texts, checked=checked, groups=groups)
@@ -346,23 +348,23 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
 
 def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
-    adviser = labeling.Adviser((row.text for row in _documents(options)), options.seed)
+    adviser = labeling.Adviser((row.text for row in documents_of(options)), options.seed)
     if options.themes:
         themes = adviser.themes(words, labeling.THEMES if options.count is None else options.count)
         rows = [(theme.documents, ", ".join(theme.words), theme.example) for theme in themes]
-        return files.write_table(None, [[("documents", "words", "example")], rows])
+        return files.write_table(options.output, [[("documents", "words", "example")], rows])
     pairs = adviser.to_add(words, 50 if options.count is None else options.count)
     sized = [(word, name, adviser.sizes[adviser.number[word]]) for word, name in pairs]
-    files.write_table(None, [[("word", "class", "documents")], sized])
+    files.write_table(options.output, [[("word", "class", "documents")], sized])
 
 
 def label(options: Options) -> None:
     if options.docs == "-":
         raise ValueError("gefl label reads keys from standard input: give the documents as a file")
-    next(_documents(options))  # before any file is made
+    next(documents_of(options))  # before any file is made
     path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
     with files.sole_writer(path):
-        _start_word_list(path, options)
+        start_word_list(path, options)
         reading, encoding = _reading(options), options.words_encoding
         work = labeling.Labeling(options.docs, reading, path, log, encoding, options.seed)
         labeling.ask(work)
@@ -370,7 +372,7 @@ def label(options: Options) -> None:
     say(f"{labeled} words labelled, in {path}. Run again to go on.")
 
 
-def _start_word_list(path: Path, options: Options) -> None:
+def start_word_list(path: Path, options: Options) -> None:
     classes = [name.strip() for name in options.classes.split(",") if name.strip()]
     if not path.exists() or not path.stat().st_size:
         if len(classes) < 2 or re.search('[:"#]', options.classes):
@@ -442,7 +444,7 @@ def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
         found = documents.flat(documents.json_objects(files.lines_of(file)))
         records = {number: dict(zip(names, own, strict=True)) for number, names, own in found}
     wanted = {record.get("id") for record in records.values() if "text" not in record}
-    rows = _documents(options) if wanted and options.docs != "-" else []
+    rows = documents_of(options) if wanted and options.docs != "-" else []
     text_of = {document.id: document.text for document in rows if document.id in wanted}
     for number, record in records.items():
         with files.located(path, number):
@@ -478,7 +480,7 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
         header = ["id", *map(str, tagger.fields_)]
         return _write_rows(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
     with files.text_output(options.output) as file:
-        for batch in in_batches(_documents(options, required=False)):
+        for batch in in_batches(documents_of(options, required=False)):
             tagged = tagger.predict([document.text for document in batch])
             for document, found in zip(batch, tagged, strict=True):
                 record = {"id": document.id, "spans": [span._asdict() for span in found]}
@@ -488,7 +490,7 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
 
 def _evaluate_spans(tagger: Tagger, options: Options) -> None:
     _refuse_other_options(options)
-    pairs = _with_spans(_documents(options), options)
+    pairs = _with_spans(documents_of(options), options)
     if missing := sum(given is None for _, given in pairs):
         warn(f"{missing:,} of {len(pairs):,} documents have no spans and are left out")
     ours, alone = tagger.evaluate(*zip(*pairs, strict=True))
@@ -510,7 +512,9 @@ def _reading(options: Options) -> dict[str, Any]:
     return {name: getattr(options, name, None) for name in names}
 
 
-def _documents(options: Options, required: bool = True, filled: bool = False) -> Iterator[Document]:
+def documents_of(options: Options, required: bool = True, filled: bool = False) -> Iterator:
+    if held := getattr(options, "held", None):  # by gefl review
+        return iter(held)
     progress = Progress()
     reading: Any = _reading(options) | {"on_open": progress.follow, "filled": filled}
     found = read_documents(options.docs, **reading)
@@ -562,8 +566,8 @@ def check_output(options: Options) -> None:
     """Refuses an output that cannot or must not be written, before any work is done."""
     if sys.stdin is None and (vars(options).get("docs") == "-" or options.command == "label"):
         raise OSError("standard input is closed: give the command a terminal, a pipe or a file")
-    if not vars(options).get("output"):
-        if sys.stdout is None and options.command != "label":
+    if not options.output:
+        if sys.stdout is None and options.command not in ("label", "review"):
             raise OSError("standard output is closed: redirect it to a file")
         return
     target = files.writable(options.output)

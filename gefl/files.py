@@ -362,7 +362,9 @@ def sole_writer(path: PathLike) -> Iterator[None]:
         try:
             database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.Error:
-            raise OSError(f"another gefl label is using {path}: quit that one first") from None
+            raise OSError(
+                f"another gefl label or review is using {path}: quit that one first"
+            ) from None
         try:
             yield
         finally:

@@ -41,7 +41,7 @@ def read_words(
     words: dict[str, list[str]] = {}
     spelling, total = dict[str, str](), 0
     try:
-        for number, name, listed in _pairs(path, encoding, sheet, patterns):
+        for number, name, listed in pairs_in(path, encoding, sheet, patterns):
             with files.located(path, number or f"class {name!r}"):
                 if not name.strip():
                     raise InputError("the class is missing", "write it beside its words")
@@ -59,7 +59,7 @@ def read_words(
     return words
 
 
-def _pairs(path: PathLike, encoding: str, sheet: str | None, patterns: bool) -> Pairs:
+def pairs_in(path: PathLike, encoding: str, sheet: str | None, patterns: bool = False) -> Pairs:
     with files.located(path):
         if files.is_workbook(path):
             rows = list(islice(files.workbook_rows(path, sheet), MAX_ENTRIES + 1))
@@ -522,7 +522,7 @@ def _from_liwc(text: str) -> Pairs:
             yield from ((number, names[int(n)], [literal]) for n in rest.split())
 
 
-# Adding a word, for gefl label
+# Adding a word
 
 
 def one_entry(typed: str) -> str:
@@ -552,7 +552,7 @@ def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
         line = f"{name}: {word}" if by_class or " " in name + word else f"{word} {name}"
     else:
         remedy = "copy its words to a text file, with lines such as 'hockey: puck, goalie'"
-        raise InputError("gefl label cannot add to this format", remedy, path)
+        raise InputError("gefl cannot add to this format", remedy, path)
     newline = "\r\n" if "\r\n" in text else "\n"
     if not text.endswith("\n"):
         text += newline
