@@ -4,8 +4,6 @@ The page stands in for the editor and the spreadsheet. It edits the word list an
 which hold all that the user has said, and it has the commands run on them.
 """
 
-import hashlib
-import io
 import json
 import os
 import secrets
@@ -20,7 +18,7 @@ from http.server import BaseHTTPRequestHandler
 from itertools import count
 from pathlib import Path
 from socketserver import ThreadingTCPServer
-from typing import IO, Any
+from typing import Any
 
 from . import checking, commands, demo, files, report, wordlists
 from .answers import Labels, text_keys
@@ -97,7 +95,7 @@ class Review:
 
     def status(self) -> Any:
         paths = self.options.words, *self.options.checked
-        return {"versions": list(map(_version, paths)), "progress": Said.latest}
+        return {"versions": list(map(_version, paths)), "progress": Said.progress}
 
     def read(self) -> Any:
         """The texts of the two files, and what gefl's readers make of them and any earlier ones."""
@@ -197,7 +195,7 @@ def _bytes(path: files.PathLike) -> bytes:
 
 
 def _version(path: files.PathLike) -> str:
-    return hashlib.sha256(_bytes(path)).hexdigest()
+    return str(hash(_bytes(path)))
 
 
 # The server
@@ -211,13 +209,14 @@ HEADERS = {
 
 
 class Said(threading.local):
-    """Standard error, apart for each request. The `latest` line of any shows the progress."""
+    """Standard error, apart for each request. The `progress` of any is shown to all."""
 
-    text = latest = ""
+    text = progress = ""
 
     def write(self, text: str) -> None:
         self.text += text
-        Said.latest = text.strip() or Said.latest
+        if text.startswith("... "):
+            Said.progress = text
 
     def flush(self) -> None:
         pass
@@ -239,7 +238,7 @@ class Handler(BaseHTTPRequestHandler):
         elif not size.isdecimal() or float(size) > MAX_REQUEST:
             self.send_error(413)
         elif self.command == "GET" and (path := review.served.get(name or "review.html")):
-            self._send(TYPES.get(path.suffix, "application/octet-stream"), path.open("rb"))
+            self._send(TYPES.get(path.suffix, "application/octet-stream"), path.read_bytes())
         elif self.command == "POST" and name in vars(Review) and not name.startswith("_"):
             warnings.simplefilter("always", UserWarning)  # since each request must hear its own
             try:
@@ -247,19 +246,15 @@ class Handler(BaseHTTPRequestHandler):
             except Exception as error:  # whatever fails, the files are whole and the page must hear
                 reply = {"error": error.message() if isinstance(error, InputError) else str(error)}
             reply["said"] = self.server.said.text.splitlines()
-            self._send("application/json", io.BytesIO(json.dumps(reply).encode()))
+            self._send("application/json", json.dumps(reply).encode())
         else:
             self.send_error(404)
 
     do_POST = do_GET
 
-    def _send(self, kind: str, body: IO[bytes]) -> None:
+    def _send(self, kind: str, body: bytes) -> None:
         self.send_response(200)
         for name, value in {"Content-Type": kind, **HEADERS}.items():
             self.send_header(name, value)
         self.end_headers()
-        with body:
-            shutil.copyfileobj(body, self.wfile)
-
-    def log_message(self, *_: Any) -> None:
-        """Logs nothing, which would hide the progress."""
+        self.wfile.write(body)
