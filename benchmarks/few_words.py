@@ -201,7 +201,7 @@ def _labels(run: Run, tasks: dict[str, Task]) -> None:
 
 WITHOUT = {  # each part of the recipe, and the settings that leave it out
     "ge-fl": Settings(tf_idf_variance=0, counts_variance=0, latent_variance=0),
-    "forms": Settings(form=0),
+    "forms": Settings(form=(0, 0)),
     "phrase-parts": Settings(enough=1e-9),
     "spellings": Settings(short_text=0),
     "stop-words": Settings(stop=-1),

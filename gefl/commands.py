@@ -365,9 +365,11 @@ def label(options: Options) -> None:
     path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
     with files.sole_writer(path):
         start_word_list(path, options)
-        reading, encoding = _reading(options), options.words_encoding
-        work = labeling.Labeling(options.docs, reading, path, log, encoding, options.seed)
-        labeling.ask(work)
+        work = labeling.Labeling(path, log, options.words_encoding)
+        adviser = labeling.Adviser((row.text for row in documents_of(options)), options.seed)
+        start = {"docs": os.path.abspath(options.docs), "options": _reading(options)}
+        work.note("start", {"version": labeling.LOG_VERSION, **start, "words": work.words})
+        labeling.ask(work, adviser)
     labeled = sum(answer.label is not None for answer in work.answers)
     say(f"{labeled} words labelled, in {path}. Run again to go on.")
 

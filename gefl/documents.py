@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,9 +27,6 @@ class Document(NamedTuple):
     text: str
     label: str | None
     columns: list[tuple[str, str]]  # the input's own, as (name, value)
-
-    def _size(self) -> int:
-        return sum([len(value) for _, value in self.columns])
 
 
 class _Columns(NamedTuple):
@@ -104,8 +100,9 @@ def read_documents(
 
 def in_batches(documents: Iterable[Document], first: int = 1000) -> Iterator[list[Document]]:
     """A small batch first, so that output starts at once. Larger ones share more of their words."""
-    batched = partial(batches, iter(documents), characters=8_000_000, size_of=Document._size)
-    return chain(islice(batched(first), 1), batched(20_000))
+    rest, size_of = iter(documents), lambda row: sum([len(value) for _, value in row.columns])
+    small, large = (batches(rest, most, 8_000_000, size_of) for most in (first, 20_000))
+    return chain(islice(small, 1), large)
 
 
 def _format(head: list[str], named: _Columns) -> str:

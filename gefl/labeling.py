@@ -20,13 +20,12 @@ from scipy import sparse
 import gefl
 from gefl import Array, kernels
 
-from . import files, recipe, text, views
+from . import constraints, files, recipe, text, views
 from .checking import drawn
-from .constraints import Lexicon, class_key, constraints_of, from_names, presence_of
-from .documents import read_documents
+from .constraints import Lexicon, class_key, constraints_of, entries_of, from_names, parse_entry
 from .files import InputError, PathLike, say
 from .text import LETTERS, STOP_WORDS, UNSPACED, document_frequencies, respell
-from .wordlists import one_entry, read_words, with_word, without_word
+from .wordlists import read_words, with_word, without_word
 
 SAMPLE = 10_000  # documents; enough to choose words, and few enough to retrain between two keys
 CHARACTERS = 1500  # of each
@@ -87,11 +86,11 @@ class Adviser:
         return text.Matcher(words).find(self.stream).counts((len(self.texts), len(words))).sign()
 
     def _supervision(self, words: Words) -> recipe.Supervision:
-        constraints = constraints_of(words, multi_label=True)  # so that one class is enough
-        written, form = self._written(constraints.words), QUICK.form_degree(self.X)
-        presence = presence_of(constraints, written, self.lexicon, form, QUICK.enough)
-        no_labels = np.zeros((len(self.texts), len(constraints.classes)))
-        return recipe.Supervision(constraints, presence.degrees, no_labels)
+        listed = constraints_of(words, multi_label=True)  # so that one class is enough
+        written, form = self._written(listed.words), QUICK.between(QUICK.form, self.X)
+        presence = constraints.presence_of(listed, written, self.lexicon, form, QUICK.enough)
+        no_labels = np.zeros((len(self.texts), len(listed.classes)))
+        return recipe.Supervision(listed, presence.degrees, no_labels)
 
     def _novelty(self, is_new: Array) -> Array:
         """A word's merit as a theme's seed: its documents are many, alike, and mostly new."""
@@ -256,11 +255,6 @@ def _untorn(log: str) -> str:
     return log.removesuffix(last) if is_torn else log + "\n"
 
 
-def _append(path: Path, event: str, fields: dict[str, Any]) -> None:
-    with path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps({"event": event, **fields}) + "\n")
-
-
 class Answer(NamedTuple):
     word: str
     label: str | None  # None for a skip
@@ -291,65 +285,35 @@ def read_log(path: PathLike) -> tuple[dict[str, Any], list[Answer]]:
     return start, answers
 
 
-# A round of labelling, apart from any keys or screen
-
-
 class Labeling:
-    """Each answer is in the word list and the log before the next question is chosen."""
+    """A word list and its log. Each answer is in both before the next question is chosen."""
 
-    def __init__(self, docs: str, reading: dict, path: Path, log: Path, encoding: str, seed: int):
+    def __init__(self, path: Path, log: Path, encoding: str) -> None:
         self.path, self.log, self.encoding = path, log, encoding
         self.words = read_words(path, encoding)
         listed = "" if files.is_workbook(path) else files.read_text(path, encoding)
         with_word(listed, "trial", [*self.words][0], path)  # or refuse it now
-        self._name_the_wordless()
-        self.answers = read_log(log)[1] if log.exists() else []
-        texts = (document.text for document in read_documents(docs, **reading))
-        self.adviser = Adviser(texts, seed)
-        self.likely = ""  # the class suggested for the word that is asked
-        self.misses = Counter[str]()  # how often each class's suggestion went elsewhere
-        self._undone: tuple[str, str] | None = None  # a word to ask again, with no likely class
-        start = {"docs": os.path.abspath(docs), "options": reading, "words": self.words}
-        if log.is_file():  # a new record must not follow a torn one
-            with files.replacing(log) as mended:
-                mended.write_text(_untorn(files.read_text(log)), "utf-8", newline="")
-        _append(log, "start", {"version": LOG_VERSION, **start})
-
-    def question(self) -> str | None:
-        """The word to ask about, if any is left."""
-        asked = {answer.word for answer in self.answers}
-        suggested = self.adviser.suggestions(self.words, self.misses)
-        fresh = (pair for pair in suggested if pair[0] not in asked)
-        word, self.likely = self._undone or next(fresh, (None, ""))
-        return word
-
-    def answer(self, word: str, label: str | None, seconds: float) -> None:
-        """A label of None skips the word."""
-        self._record("skip" if label is None else "label", word, label, seconds)
-        self.answers.append(Answer(word, label, seconds))
-        if label != self.likely:
-            self.misses[self.likely] += 1
-        self._undone = None
-
-    def undo(self, seconds: float) -> Answer:
-        answer = self.answers.pop()
-        self._record("undo", answer.word, answer.label, seconds)
-        self._undone = answer.word, ""
-        return answer
-
-    def _name_the_wordless(self) -> None:
-        """Gives each class with no words its own name as one, or it would pass for a catch-all."""
+        # A class with no words gets its own name as one, or it would pass for a catch-all.
         wordless = [name for name, words in self.words.items() if not words]
         ends_in_other = wordless and class_key(wordless[-1]) in ("other", "others", "none")
         if len(wordless) == 1 or ends_in_other:
             wordless.pop()  # that one is meant as the catch-all
         for name, (word,) in from_names(wordless).items():
             self._edit(with_word, word, name)
+        self.answers = read_log(log)[1] if log.exists() else []
+        if log.is_file():  # a new record must not follow a torn one
+            with files.replacing(log) as mended:
+                mended.write_text(_untorn(files.read_text(log)), "utf-8", newline="")
 
-    def _record(self, event: str, word: str, label: str | None, seconds: float) -> None:
+    def note(self, event: str, fields: dict[str, Any]) -> None:
+        with self.log.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"event": event, **fields}) + "\n")
+
+    def record(self, event: str, word: str, label: str | None, seconds: float) -> None:
+        """Keeps a "label", a "skip", or an "undo" of an answer."""
         if label is not None:
             self._edit(without_word if event == "undo" else with_word, word, label)
-        _append(self.log, event, {"word": word, "seconds": seconds, "class": label})
+        self.note(event, {"word": word, "seconds": seconds, "class": label})
 
     def _edit(self, change: Any, word: str, name: str) -> None:
         # Read again, in case the user changed the list meanwhile.
@@ -366,18 +330,25 @@ KEYS = "123456789abcdefghijklmnoprtvwxyz"  # s, u and q are taken
 MENU = "[/] type a class  [=] type a word  [s]kip  [u]ndo  [q]uit"
 
 
-def ask(labeling: Labeling) -> None:
+def ask(labeling: Labeling, adviser: Adviser) -> None:
     """Asks about one word at a time, until the user quits."""
     names = list(labeling.words)
     keys = dict(zip(KEYS, names, strict=False)) if len(names) <= len(KEYS) else {}
     warnings.simplefilter("ignore")  # the list's warnings were shown, and would repeat at each key
-    if unheard := labeling.adviser.unheard(labeling.words):
+    if unheard := adviser.unheard(labeling.words):
         say(f"Hardly any document has a word of: {', '.join(unheard)}")
         say("Press = and type one word for each. That helps more than any other answer.")
+    misses, undone = Counter[str](), ""  # each class's suggestions that went elsewhere; a word
     with _keyboard() as pressed:
-        while word := labeling.question():
-            choices = keys | ({"+": labeling.likely} if labeling.likely else {})
-            say("", *labeling.adviser.evidence(word))
+        while True:
+            asked = {answer.word for answer in labeling.answers}
+            suggested = adviser.suggestions(labeling.words, misses)
+            fresh = (pair for pair in suggested if pair[0] not in asked)
+            word, likely = (undone, "") if undone else next(fresh, ("", ""))
+            if not word:
+                return say("No more words to ask about.")
+            choices = keys | ({"+": likely} if likely else {})
+            say("", *adviser.evidence(word))
             say("  ".join([*(f"[{key}] {name}" for key, name in choices.items()), MENU]))
             shown = time.monotonic()
             allowed = [*choices, *("/=squ" if labeling.answers else "/=sq")]
@@ -389,11 +360,15 @@ def ask(labeling: Labeling) -> None:
             name = _typed_class(pressed, names) if word and key in "/=" else choices.get(key)
             seconds = round(time.monotonic() - shown, 3)
             if key == "u":
-                say(f"undo: {labeling.undo(seconds).word}")
+                undone, label, _ = labeling.answers.pop()
+                labeling.record("undo", undone, label, seconds)
+                say(f"undo: {undone}")
             elif name or key == "s":
-                labeling.answer(word, name, seconds)
+                labeling.record("label" if name else "skip", word, name, seconds)
+                labeling.answers.append(Answer(word, name, seconds))
+                misses[likely] += name != likely
+                undone = ""
                 say(f"label: {word} -> {name}" if name else f"skip: {word}")
-    say("No more words to ask about.")
 
 
 def _typed(prompt: str, pressed: Iterator[str]) -> str:
@@ -412,8 +387,11 @@ def _typed(prompt: str, pressed: Iterator[str]) -> str:
 
 
 def _typed_word(pressed: Iterator[str]) -> str:
+    word = _typed("your word: ", pressed)
     try:
-        return (word := _typed("your word: ", pressed)) and one_entry(word)
+        if word and (entries_of(word) != [word] or ":" in word or " #" in word):
+            raise InputError(f"{word!r} is not one entry", "type one word or phrase")
+        return word and parse_entry(word) and word
     except InputError as error:
         say(f"error: {error}")
         return ""

@@ -51,7 +51,7 @@ class Settings:
     topical_text: float = 50 * 0.2 ** (1 / 3)  # 29; above it, GE-FL has two more views
     long_text: float = 50  # from it, a pair's second weight applies in full
     # What a word speaks for
-    form: float = 0.5  # the degree of another form; less in long texts, which have many by chance
+    form: tuple[float, float] = 0.5, 0.15  # another form's degree. Long texts have many by chance
     enough: float = 0.2  # a phrase in over this share of an average class needs no help from parts
     stop: float = 0.01  # a frequent term with less information, as a share of log L, is a stop word
     near: float = 2 / 3  # texts that share so much of their terms count as one
@@ -100,9 +100,6 @@ class Settings:
         short, long = pair
         return short + (long - short) * self.longness(X)
 
-    def form_degree(self, X: Sparse) -> float:
-        return self.form * (1 - 0.7 * self.longness(X))
-
 
 class Supervision(NamedTuple):
     """All that the user said of these documents."""
@@ -140,7 +137,7 @@ def presence(
     matches = reading.matches[~reading.blank]
     if paper:
         return Presence(matches.sign(), {}, set())
-    lexicon, form = Lexicon(terms, X), settings.form_degree(X)
+    lexicon, form = Lexicon(terms, X), settings.between(settings.form, X)
     found = presence_of(constraints, matches.sign(), lexicon, form, settings.enough)
     return found._replace(degrees=mentions(matches, found.degrees)) if several else found
 

@@ -525,12 +525,6 @@ def _from_liwc(text: str) -> Pairs:
 # Adding a word
 
 
-def one_entry(typed: str) -> str:
-    if entries_of(typed) != [typed] or ":" in typed or " #" in typed:
-        raise InputError(f"{typed!r} is not one entry", "type one word or phrase")
-    return constraints.parse_entry(typed) and typed
-
-
 def with_word(text: str, word: str, name: str, path: PathLike = "") -> str:
     """A word list's text with one more word, in the list's own format. What was there stays."""
     kind = "packed" if re.search(r"(?i)\.(xls[xm]|gz)$", str(path)) else _format(text, path)
