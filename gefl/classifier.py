@@ -219,7 +219,8 @@ def train(
     by_words = profile = None
     if len(examples.sample):
         unlabeled = given._replace(targets=np.zeros_like(targets))
-        by_words, scored = _sized(learner(corpus, unlabeled)(unlabeled.targets), corpus, given)
+        unsized = learner(corpus, unlabeled)(unlabeled.targets)
+        by_words, scored = _sized(unsized, corpus, sizes, model.NOTHING_LEARNT)
         profile = scored.profile()
         sign = _suspicion(examples, scored, profile) or ""
         given = given._replace(has_sample=not sign.startswith(estimates.NO_SAMPLE))
@@ -235,7 +236,7 @@ def train(
     with ThreadPoolExecutor(kernels.THREADS) as pool:
         each: Any = pool.map if folds and targets.size < SMALL else map
         unsized, *of_folds = each(learner(corpus, given), chain([targets], without_each))
-    weights, scored = _sized(unsized, corpus, given._replace(proportions=sizes), examples)
+    weights, scored = _sized(unsized, corpus, sizes, examples.learnt)
     learnt = examples.learnt
     if options.folds and checks.texts:
         held_out, biases = scored.scores.copy(), weights.theta[-1] - unsized.theta[-1]
@@ -272,8 +273,7 @@ def _examples(
     by_person = _by_text(checks, truth, several)
     keys = answers.text_keys(texts if named or checks.texts else [], checks.texts)
     if lost := np.setdiff1d(checks.keys, keys).size:
-        problem = f"{lost:,} checked texts are not among the documents"
-        warn(f"{problem}, so they teach only the class sizes, at most")
+        warn(f"{lost:,} checked texts are not among the documents, so they teach nothing")
 
     of_rows = {row: tuple({number[class_key(y)] for y in own}) for row, own in named.items()}
     checked = {row: by_person[key] for row, key in enumerate(keys.tolist()) if key in by_person}
@@ -396,18 +396,12 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     return fit
 
 
-def _sized(
-    weights: Weights, corpus: _Corpus, given: Supervision, examples: _Examples | None = None
-) -> tuple[Weights, Scored]:
+def _sized(weights: Weights, corpus: _Corpus, sizes: Any, learnt: Learnt) -> tuple[Weights, Scored]:
     """The weights and their scores, biased to meet the class sizes over all rows, copies too."""
-    scored, sampled = weights.score(corpus.counted.reading, corpus.vectors), None
-    if examples:
-        scored = examples.learnt.overrule(scored, corpus.texts)
-        if given.has_sample and np.isin(examples.sample, examples.keys).mean() < 0.5:
-            sampled = examples.truth.sum(axis=0)  # the recipe has not seen most of them
+    scored = learnt.overrule(weights.score(corpus.counted.reading, corpus.vectors), corpus.texts)
     if corpus.options.paper or corpus.options.multi_label:
         return weights, scored
-    biases = size_biases(scored.scores[~scored.blank], given.proportions, sampled)
+    biases = size_biases(scored.scores[~scored.blank], sizes)
     theta = np.vstack([weights.theta[:-1], weights.theta[-1] + biases])
     return weights._replace(theta=theta), scored._replace(scores=scored.scores + biases)
 

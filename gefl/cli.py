@@ -67,25 +67,19 @@ def _run(options: argparse.Namespace) -> int:
 
 def _shown(error: Any, options: argparse.Namespace) -> str:
     """An error's or a warning's message, with the flag that would mend it, if there is one."""
-    if isinstance(error, InputError):
-        return error.message(_flag(error, options))
     if isinstance(error, gefl.TooLarge | MemoryError):
         hint = "; --sample N trains on N documents" if options.command == "train" else ""
         return (str(error) or "out of memory: use fewer documents") + hint
-    return str(error)
-
-
-def _flag(error: InputError, options: argparse.Namespace) -> str:
-    """The flag for a reader's option. Documents, word lists and checked files each have theirs."""
-    given, path = vars(options), Path(error.path)
-    if not error.option:
-        return ""
-    flag = f"{error.option.name.replace('_', '-')} {error.option.value}".strip()
+    if not isinstance(error, InputError) or not error.option:
+        return str(error)
+    # Documents, word lists and checked files each have their own flags for a reader's option.
+    given, path, (_, name, value) = vars(options), Path(error.path), error.option
+    flag = f"{name.replace('_', '-')} {value}".strip()
     if error.path in [*given.get("checked", []), *given.get("exclude", [])]:
-        return f"--checked-{flag}" if f"checked_{error.option.name}" in options else ""
+        return error.message(f"--checked-{flag}" if f"checked_{name}" in options else "")
     if given.get("words") and path == Path(options.words):
-        return f"--words-{flag}" if f"words_{error.option.name}" in options else ""
-    return f"--{flag}" if path.is_relative_to(options.docs) else ""
+        return error.message(f"--words-{flag}" if f"words_{name}" in options else "")
+    return error.message(f"--{flag}" if path.is_relative_to(options.docs) else "")
 
 
 def _parser() -> argparse.ArgumentParser:

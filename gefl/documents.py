@@ -338,17 +338,13 @@ def _may_be_header(rows: list[Row], i: int, named: bool) -> bool:
     names_others = len(row.cells) > 1 and {"id", "label"} & set(map(column_key, row.cells))
     if not above or names_others:
         return True
-    return _fits_below(rows, i) and (named or (row is not rows[-1] and _is_title(above, row)))
-
-
-def _is_title(above: list[Row], header: Row) -> bool:
     spans_lines = any("\n" in cell for cell in above[-1].cells)
-    after_a_gap = above[-1].number < header.number - 1 and not spans_lines
-    if after_a_gap and len(above) == 1:
-        return True
-    if header.filled == 1:  # a first line of one word is a likelier name than a title
-        return len(above[0].cells[0].split()) > 1 and (after_a_gap or len(above) == 1)
-    return all(other.filled < header.filled for other in above)
+    after_a_gap = above[-1].number < row.number - 1 and not spans_lines
+    is_title = all(other.filled < row.filled for other in above)
+    if row.filled == 1:  # a first line of one word is a likelier name than a title
+        is_title = len(above[0].cells[0].split()) > 1 and (after_a_gap or len(above) == 1)
+    is_title |= after_a_gap and len(above) == 1
+    return _fits_below(rows, i) and (named or (row is not rows[-1] and is_title))
 
 
 def _check_lone_column(rows: list[Row], path: PathLike) -> None:

@@ -69,7 +69,7 @@ function unchecked() {
 function downloader(name, disabled) {
   const written = () => {
     if (name === "model.npz") return estimate.model;
-    if (name === "report.html") return run("report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
+    if (name === "report.html") return run("write_report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
     return run("predict", name, { keep_columns: true, min_confidence: 0 });
   };
   const download = async () => h("a", { href: (await written()).file, download: name }).click();

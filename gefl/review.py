@@ -23,7 +23,7 @@ from typing import Any
 from . import checking, commands, demo, files, report, wordlists
 from .answers import Labels, text_keys
 from .classifier import TextClassifier
-from .commands import Options
+from .commands import Options, predict, sample, shares, suggest, train, write_report
 from .constraints import entries_of, parse_entry
 from .documents import Document, read_documents
 from .files import InputError
@@ -31,15 +31,10 @@ from .text import WORD_LISTS, Reader, batches, without_markup
 
 SAMPLE, CHARACTERS = 20_000, 50_000_000  # the most that the page holds of the documents
 MAX_REQUEST = 20_000_000  # bytes. The largest request has a whole checked file
-COMMANDS = {"train": commands.train, "predict": commands.predict, "sample": commands.sample}
-COMMANDS |= {
-    "shares": commands.shares,
-    "report": commands.write_report,
-    "suggest": commands.suggest,
-}
+COMMANDS = {run.__name__: run for run in (train, predict, sample, shares, suggest, write_report)}
 # The options that the page may set, which name no file. It leaves some of them off.
-FLAGS = """by compare count doubtful explain folds keep_columns min_confidence probabilities sample
-    suggest table themes threshold verbatim width"""
+FLAGS = """by classes compare count doubtful explain folds keep_columns min_confidence
+    probabilities sample suggest table themes threshold verbatim width"""
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
@@ -70,25 +65,20 @@ class Review:
             files.write_table(options.docs, [[["text"], *zip(demo.docstrings()[0])]], verbatim=True)
         paths = [options.docs, options.words, *(options.checked or [None])]
         if not all(paths) or "-" in paths or len({*map(os.path.realpath, paths)}) < len(paths):
-            needed = (
-                "DOCS, --words and --checked must name different files; the last two may be new"
-            )
-            raise ValueError(f"{needed}. For the demo, give none of them")
+            needed = "give DOCS, --words and --checked, each a file of its own"
+            raise ValueError(f"{needed}; the last two may be new. For the demo, give none of them")
         if files.writable(options.checked[-1]).suffix.lower() not in (".csv", ".tsv"):
             remedy = "add --checked answers.csv after it, and new answers go there"
             raise InputError("answers are written only as CSV", remedy, options.checked[-1])
         next(commands.documents_of(options))
         if options.classes:
             commands.start_word_list(Path(options.words), options)
-        options.classes = None
         self.options, self.folder, self.drawn = options, folder, list[tuple[Document, int]]()
         encodings = options.words_encoding, options.checked_encoding
         self.editable = list(zip([options.words, options.checked[-1]], encodings, strict=True))
         self.models = Path(options.output or folder / "model.npz"), folder / "quick.npz"
-        own = Path(__file__).parent.glob("review*")
-        self.served = {
-            path.name: path for path in own if path.suffix in TYPES
-        }  # and later, outputs
+        page = (path for path in Path(__file__).parent.glob("review*") if path.suffix in TYPES)
+        self.served = {path.name: path for path in page}  # and later, the commands' outputs
         self.read()  # so that a file's faults are told before the page opens
 
     # The two files

@@ -26,14 +26,8 @@ def stated_sizes(proportions: Any, classes: list[Any]) -> Array | None:
     return sizes / sizes.sum()
 
 
-def size_biases(scores: Array, proportions: Array | None, sampled: Array | None = None) -> Array:
-    """Each class's bias, which brings its share to the stated one, or else toward a sample's."""
-    if proportions is None and sampled is not None:
-        own, n = sizes_by(scores), sampled.sum()
-        # The sample counts as far as it differs from those by more than chance: James and Stein.
-        surprise = 4 * ((np.sqrt(sampled + 3 / 8) - np.sqrt(n * own + 3 / 8)) ** 2).sum()  # χ²
-        trust = 1 - (len(own) + 1) / max(surprise, len(own) + 1)
-        proportions = own + trust * (sampled / n - own)
+def size_biases(scores: Array, proportions: Array | None) -> Array:
+    """Each class's bias, which brings its share to the stated one."""
     if proportions is None:
         return np.zeros(scores.shape[1])
     scale, biases = _scale(scores), np.zeros(scores.shape[1])
