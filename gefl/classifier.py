@@ -19,8 +19,7 @@ from .constraints import Constraints, Presence, class_key, class_numbers, constr
 from .encoders import Encoder, Source
 from .files import InputError, PathLike, Progress, warn
 from .model import Explanation, Learnt, Model, Scored, Stored, Summary, Unseen, Weights
-from .recipe import Settings, Supervision
-from .sizes import size_biases, stated_sizes
+from .recipe import Settings, Supervision, size_biases, stated_sizes
 from .text import Counted, Reader, Tokenizer, document_frequencies, numbered, within_limits
 
 __all__ = ["Explanation", "TextClassifier"]

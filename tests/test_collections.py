@@ -14,7 +14,7 @@ from scipy import optimize, sparse, special
 from sklearn.linear_model import Ridge
 from sklearn.metrics import precision_recall_curve
 
-from gefl import checking, classifier, kernels, recipe, sizes, views
+from gefl import checking, classifier, kernels, recipe, views
 from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
 
@@ -35,14 +35,14 @@ def test_the_mixture_estimate_finds_the_share_that_is_on_topic(share):
     unmatched = chance.random(40_000) < 0.7
     is_off_topic = unmatched & (chance.random(40_000) > share)
     fit = chance.normal(size=40_000) - 6 * is_off_topic
-    assert sizes.mixture_share(fit, unmatched.astype(float)) == pytest.approx(share, abs=0.03)
+    assert recipe.mixture_share(fit, unmatched.astype(float)) == pytest.approx(share, abs=0.03)
 
 
 @given(seeds, st.integers(1, 50))
 def test_a_catch_all_takes_its_quota_of_the_unmatched_and_no_others(seed, quota):
     chance = np.random.default_rng(seed)
     scores, hit = chance.normal(size=(100, 4)), np.arange(100) % 3 == 0
-    filled = sizes.CatchAll(1, hit.astype(float), 3, hit.mean(), quota).filled(scores)
+    filled = recipe.CatchAll(1, hit.astype(float), 3, hit.mean(), quota).filled(scores)
     leads = filled[:, 1] - filled[:, [0, 2, 3]].max(axis=1)
     assert (leads[~hit] > -1e-9).sum() == quota
     np.testing.assert_array_equal(filled[hit], scores[hit])

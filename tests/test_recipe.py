@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import gefl
-from gefl import datasets, kernels, recipe, sizes, views, wordlists
+from gefl import datasets, kernels, recipe, views, wordlists
 from gefl.benchmarks import tasks
 from gefl.classifier import TextClassifier
 from gefl.constraints import Lexicon
@@ -90,7 +90,7 @@ def test_the_shift_gives_each_class_its_share(seed):
         3 * random.normal(size=(2000, 3)) + [4, 0, -4],
         random.permutation([0.1, 0.3, 0.6]),
     )
-    labels = (scores + sizes.size_biases(scores, shares)).argmax(axis=1)
+    labels = (scores + recipe.size_biases(scores, shares)).argmax(axis=1)
     assert np.bincount(labels) / 2000 == pytest.approx(shares, abs=0.02)
 
 
