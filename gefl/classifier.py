@@ -378,9 +378,7 @@ def _by_default(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weight
     if has_vectors:
         directions = views.unit_rows(of_texts - center.astype(of_texts.dtype))
         dimensions = settings.several_dimensions if options.multi_label else settings.dimensions
-        axes, points = views.project(directions, dimensions, options.seed)
-        closeness = None if of_classes is None else views.closeness(directions, of_classes)
-        vectors = recipe.Vectors(axes, points, closeness)
+        vectors = views.VectorView(directions, dimensions, options.seed, of_classes)
     job = recipe.Job(words, vectors, given, settings, options.seed, say)
     learn = recipe.train_several if options.multi_label else recipe.learner(job)
 

@@ -141,17 +141,11 @@ def presence(
     return found._replace(degrees=mentions(matches, found.degrees)) if several else found
 
 
-class Vectors(NamedTuple):
-    axes: Array  # orthonormal rows
-    points: Array  # the texts' vectors, centred and of length 1, along those axes
-    closeness: Array | None  # (n, L): to each class's words, if the vectors come from an encoder
-
-
 class Job(NamedTuple):
     """The documents' views, the user's words and labels, and the settings of one fit."""
 
     words: WordView
-    vectors: Vectors | None
+    vectors: VectorView | None
     given: Supervision
     settings: Settings
     seed: int = 0
@@ -162,13 +156,13 @@ def learner(job: Job) -> Callable[[Job], Array]:
     """`train`, for this job with any labels: the folds share what no label changes."""
     words, vectors, given, settings, seed, _ = job
     start = settings.vote * given.shared_votes() + _by_ge_fl(job)
-    points, space = None, VectorView(vectors.points) if vectors else None
+    points = None
     if given.targets.any() and settings.corrections:
         points = vectors.points if vectors else views.latent(words.spelt, 60, seed)
-    return partial(train, start=start, space=space, points=points)
+    return partial(train, start=start, points=points)
 
 
-def train(job: Job, start: Array, space: VectorView | None, points: Any) -> Array:
+def train(job: Job, start: Array, points: Any) -> Array:
     """The model's weights θ: a row for each column of `words.spelt` and of the vectors; a bias."""
     words, vectors, given, settings, _, say = job
     # a = (votes + GE-FL's scores) / 2 + ...; the first q comes from `start`, which is bolder.
@@ -180,7 +174,7 @@ def train(job: Job, start: Array, space: VectorView | None, points: Any) -> Arra
         anchor[:, is_untaught] -= settings.vote
 
     # repeat:  q ∝ exp(a + Σ_v w_v · log p_v(x | y; q without x) + s · log π + b)
-    scores = _all_rounds(job, start, anchor, space)
+    scores = _all_rounds(job, start, anchor)
 
     # θ = logistic regression on softmax((scores + votes) / T), as any labels correct it
     written = given.shared_votes(as_written=True)
@@ -399,7 +393,7 @@ def mixture_share(fit: Array, unmatched: Array) -> float:
 # q: rounds of EM
 
 
-def _all_rounds(job: Job, start: Array, anchor: Array, space: VectorView | None) -> Array:
+def _all_rounds(job: Job, start: Array, anchor: Array) -> Array:
     """The scores after EM. Its first rounds, on the words alone, tell a catch-all's size."""
     _, vectors, given, settings, _, _ = job
     votes, n_listed = given.shared_votes(), int(given.is_listed.sum())
@@ -410,7 +404,7 @@ def _all_rounds(job: Job, start: Array, anchor: Array, space: VectorView | None)
         near, coverage = _near_unmentioned(vectors, votes), np.mean(_hit(votes) == 1)
         guess = CatchAll(given.catch_all, _hit(votes + near), n_listed, coverage).guessed()
         lift = settings.vote * near
-        scores = spread(job, start + lift, anchor + lift / 2, first, guess)
+        scores = spread(job._replace(vectors=None), start + lift, anchor + lift / 2, first, guess)
         catch_all = guess.estimated(scores, _fit_without_words(job, scores))
     if not vectors:
         return spread(job, scores, anchor, rounds, catch_all)
@@ -421,19 +415,12 @@ def _all_rounds(job: Job, start: Array, anchor: Array, space: VectorView | None)
         # The meaning of a class's words is a good start, but a poor guide to where the class ends.
         close = settings.closeness * vectors.closeness
         start, anchor = start / 2 + close, anchor + settings.lasting_closeness * close
-    return spread(job, start, anchor, range(settings.rounds), catch_all, space)
+    return spread(job, start, anchor, range(settings.rounds), catch_all)
 
 
-def spread(
-    job: Job,
-    start: Array,
-    anchor: Array,
-    rounds: range,
-    catch_all: CatchAll | None = None,
-    space: VectorView | None = None,
-) -> Array:
+def spread(job: Job, start: Array, anchor: Array, rounds: range, catch_all: Any = None) -> Array:
     """Each document's class scores, after rounds of EM that begin from the scores `start`."""
-    words, _, given, settings, _, say = job
+    words, vectors, given, settings, _, say = job
 
     def sized(scores: Array) -> Array:
         if catch_all:
@@ -453,9 +440,9 @@ def spread(
         # Each round adds the equation's a, or EM would drift to clusters that nobody meant.
         scores = anchor + bayes * words.naive_bayes(words.T, counted, smoothing)
         scores += sizes * np.log(q.mean(axis=0) + 1e-9)
-        if space:
-            by_gaussians = settings.gaussians * space.gaussians(q.clip(max=1))
-            scores += by_gaussians + settings.neighbours * kernels.product(space.links, q)
+        if vectors:
+            by_gaussians = settings.gaussians * vectors.gaussians(q.clip(max=1))
+            scores += by_gaussians + settings.neighbours * kernels.product(vectors.links, q)
         scores = sized(scores)
     return scores
 
@@ -548,7 +535,9 @@ BIAS = 0.25  # the bias's feature. At 1, each step would jolt every other docume
 MAX_PASSES = 300
 
 
-def _one_model(words: WordView, vectors: Vectors | None, fit: Callable[[Sparse], Array]) -> Array:
+def _one_model(
+    words: WordView, vectors: VectorView | None, fit: Callable[[Sparse], Array]
+) -> Array:
     """`fit` on the words and the projected vectors, with θ mapped back to the whole vectors."""
     if not vectors:
         return fit(words.spelt)
@@ -654,7 +643,7 @@ def _by_mentions(job: Job) -> tuple[Array, list[Array]]:
     return scores, [mentioned, likeness]
 
 
-def _near_unmentioned(vectors: Vectors | None, mentioned: Array) -> Array:
+def _near_unmentioned(vectors: VectorView | None, mentioned: Array) -> Array:
     """For a class that is hardly mentioned, 1 for the texts nearest to its words' meaning."""
     if not vectors or (close := vectors.closeness) is None:
         return np.zeros(mentioned.shape)

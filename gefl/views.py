@@ -4,6 +4,8 @@ A view maps soft labels q, which are documents by classes, to scores of the same
 a document out of its own evidence, or the document would only confirm the label that it has.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -172,12 +174,16 @@ def project(vectors: Array, dimensions: int, seed: int) -> tuple[Array, Array]:
 
 
 class VectorView:
-    """The texts as points, in an order that is as good as random."""
+    """The texts' vectors, centred and of length 1, in an order that is as good as random.
 
-    def __init__(self, points: Array) -> None:
-        self.points, self.columns = points, np.ascontiguousarray(points.T)
-        self.covariance = inner_products(self.columns, self.columns) / len(points)
-        self.links = _links(unit_rows(points).astype(np.float32))
+    `points` are along the `axes` of most variance. With an encoder, the classes have vectors too.
+    """
+
+    def __init__(self, directions: Array, dimensions: int, seed: int, of_classes: Array | None):
+        self.axes, self.points = project(directions, dimensions, seed)
+        self.closeness = None if of_classes is None else closeness(directions, of_classes)
+        self.columns = np.ascontiguousarray(self.points.T)
+        self.covariance = inner_products(self.columns, self.columns) / len(self.points)
 
     def gaussians(self, q: Array) -> Array:
         """log p(vector | y), with a mean for each class and one covariance, shrunk halfway."""
@@ -195,20 +201,21 @@ class VectorView:
         distances -= width * (q**2).sum(axis=0) / np.maximum(sizes, 1) ** 2
         return -distances / 2
 
-
-def _links(points: Array) -> Sparse:
-    """A row for each text, which averages its neighbours: those nearest to it, and the reverse."""
-    n, pool = len(points), points[:POOL]
-    count = min(NEIGHBOURS, len(pool) // 10)
-    nearest = np.zeros((n, count), np.int32)
-    for first in range(0, n, 1000):
-        cosines = inner_products(points[first : first + 1000], pool)
-        np.fill_diagonal(cosines[:, first:], -2)
-        nearest[first : first + 1000] = np.argpartition(-cosines, count, axis=1)[:, :count]
-    starts = np.arange(n + 1) * count
-    links = sparse.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))
-    links = links + links.T
-    return sparse.csr_array(links.multiply(1 / np.maximum(links.sum(axis=1), 1)[:, None]))
+    @cached_property
+    def links(self) -> Sparse:
+        """Each text's row averages its neighbours: those nearest to it, and the reverse."""
+        points = unit_rows(self.points).astype(np.float32)
+        n, pool = len(points), points[:POOL]
+        count = min(NEIGHBOURS, len(pool) // 10)
+        nearest = np.zeros((n, count), np.int32)
+        for first in range(0, n, 1000):
+            cosines = inner_products(points[first : first + 1000], pool)
+            np.fill_diagonal(cosines[:, first:], -2)
+            nearest[first : first + 1000] = np.argpartition(-cosines, count, axis=1)[:, :count]
+        starts = np.arange(n + 1) * count
+        links = sparse.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (n, n))
+        links = links + links.T
+        return sparse.csr_array(links.multiply(1 / np.maximum(links.sum(axis=1), 1)[:, None]))
 
 
 def likeness(points: Array, members: Array, shrinkage: float) -> Array:
