@@ -58,7 +58,16 @@ def train(options: Options) -> None:
     known = Labels(words, options.multi_label)
     checked = _read_checked(options, known)
     checking.count_empty(checked, options.multi_label, "and teach nothing")
-    texts, labels = _texts_and_labels(options, known, [text for text, label in checked if label])
+    filled = [text for text, label in checked if label]
+    found = _to_train_on(options, lambda row: checking.label_of(row, known, ["-1"]), filled)
+    rows, again = tee(found)
+    texts, labels = [], []
+    for text, row in zip(within_limits((row.text for row in rows), len(words)), again, strict=True):
+        texts.append(text)
+        if options.use_labels:
+            labels.append(checking.label_of(row, known, missing=()))
+    if options.use_labels and not any(labels):
+        raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
     more = [answers.names_in(y, known.number, known.multi_label) for y in {*labels} if y]
     _review(checked, Labels([*words, *chain(*more)], options.multi_label))
     shared = "paper", "proportions", "seed", "encoder", "multi_label", "folds"
@@ -81,22 +90,6 @@ def _with_catch_all(words: Words, options: Options) -> Words:
     if words.get(name) and options.words:
         raise ValueError(f"the catch-all {name!r} has words in the list: choose another name")
     return {name: [], **words} | {name: []}  # the first class with no words is the catch-all
-
-
-def _texts_and_labels(options: Options, known: Labels, checked: list[str]) -> tuple[list, list]:
-    labels: list[str | None] = []
-
-    def noting_labels(found: Iterable[Document]) -> Iterator[str]:
-        for document in found:
-            labels.append(checking.label_of(document, known, missing=()))
-            yield document.text
-
-    found = _to_train_on(options, lambda row: checking.label_of(row, known, ["-1"]), checked)
-    texts = noting_labels(found) if options.use_labels else (document.text for document in found)
-    held = list(within_limits(texts, len(known.classes)))
-    if options.use_labels and not any(labels):
-        raise ValueError(f"{options.docs} has no labels: name their column with --label-column")
-    return held, labels
 
 
 def _to_train_on(
