@@ -193,7 +193,7 @@ def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[i
             found[i] = labels.numbers(rows[i][1])
     named = []
     for y, meant in labels.typos().items():
-        places = [_place(row) for row, own in zip(rows, found, strict=True) if y in own]
+        places = [place_of(row[0]) for row, own in zip(rows, found, strict=True) if y in own]
         named.append(f"{labels.classes[y]!r} is no class, but near {meant!r} ({'; '.join(places)})")
     if named:
         remedy = "correct each typo, or if one is a new class, add it to the word list"
@@ -201,8 +201,9 @@ def numbered_labels(rows: list[tuple[str, Any]], labels: Labels) -> list[tuple[i
     return found
 
 
-def _place(row: tuple[str, Any]) -> str:
-    return getattr(row[0], "place", f"{row[0]!r:.40}")
+def place_of(text: str) -> str:
+    """Where a checked text stands, or else how it starts."""
+    return getattr(text, "place", f"{text!r:.40}")
 
 
 class Agreement(NamedTuple):
@@ -243,7 +244,7 @@ def settled(checked: Checked, classes: Iterable[Any], multi_label: bool) -> Chec
         each = (alpha([y in one for one in own] for own in answers) for y in range(votes.shape[1]))
         of_classes = dict(zip(labels.classes, each, strict=True))
         disputed = [[rows[i] for i in own] for own in shared if numbers[own[0]] != numbers[own[-1]]]
-        listed = [(own[0][0], [(_place(row), row[1]) for row in own]) for own in disputed]
+        listed = [(own[0][0], [(place_of(text), y) for text, y in own]) for own in disputed]
         agreement = Agreement(alpha(answers), of_classes, len(shared), listed)
         if disputed:
             rule = "the majority decides; a tie counts in equal parts in shares, and trains nothing"

@@ -196,7 +196,9 @@ def filled_rows(
         typed: Any = [files.unguarded(cells.get(column, "").strip()) for column in columns]
         given = [label_of(row._replace(label=cell), labels) for cell in typed or [row.label]]
         for k in [k for k, label in enumerate(given) if label] or [0]:
-            place = f"{path}, {_place(row)}" + (f", {columns[k][0]}" if columns[1:] else "")
+            place = f"{path}, {answers.place_of(row.text)}" + (
+                f", {columns[k][0]}" if columns[1:] else ""
+            )
             checker = f"{path} {k} {cells.get(('annotator', 0))}"
             text = Filed.of(row.text, id=id_of(row.text), place=place, checker=checker)
             rows.append(Chosen(text, given[k]) if is_doubtful(row) else (text, given[k]))
@@ -220,10 +222,6 @@ def _label_columns(first: Document, named: Sequence[str]) -> list[Column]:
         elif re.search(r"^label.|.label$", name):
             warn(f"column {name!r} is not read: name each checker's with --checked-label-column")
     return [columns[at] for at in found]
-
-
-def _place(row: Document) -> str:
-    return getattr(row.text, "place", f"the document {row.id}")
 
 
 def label_of(row: Document, labels: Labels, missing: Sequence[str] = ("na", "-1")) -> str | None:
@@ -503,7 +501,7 @@ class Evaluation:
         fresh = ~scored.checked | is_held
         truth = np.zeros((len(labeled), len(self.true)), bool)
         for row, (document, label) in zip(truth, labeled, strict=True):
-            with files.located(self.source, _place(document)):
+            with files.located(self.source, answers.place_of(document.text)):
                 row[list(self.labels.numbers(label))] = True
         truth = truth[fresh]
         p, chosen, has_grounds = scored.probabilities(), scored.chosen(), model.has_grounds(scored)

@@ -559,20 +559,16 @@ def _summary(corpus: _Corpus, listed: Constraints, weights: Weights, scored: Sco
     own = {*map(text.respell, listed.words)}.union(corpus.counted.reading.names, *forms.values())
     matches = dict(zip(listed.words, scored.present.sum(axis=0).tolist(), strict=True))
     sizes = dict(zip(listed.classes, chosen.sum(axis=0).tolist(), strict=True))
-    learnt = _new_words(scored.inputs[~scored.blank], chosen, weights, own)
-    return Summary(matches, forms, sizes, learnt, len(chosen))
 
-
-def _new_words(X: Sparse, chosen: Array, weights: Weights, own: set[str]) -> list[list[str]]:
-    """Each class's words, by their weight's lead over the next class times log(their documents)."""
-    words = list(weights.vocabulary)
+    # New words rank by their weight's lead over the next class times log(their documents).
+    words, X = list(weights.vocabulary), scored.inputs[~scored.blank]
     theta = weights.theta[: len(words)]
-    n_classes = theta.shape[1]
-    if n_classes == 1:  # a lone class's rival is having no class, whose weights are 0
+    if len(sizes) == 1:  # a lone class's rival is having no class, whose weights are 0
         theta, chosen = np.pad(theta, [(0, 0), (0, 1)]), np.pad(chosen, [(0, 0), (0, 1)])
     best, top_two = theta.argmax(axis=1), np.partition(theta, -2, axis=1)[:, -2:]
-    sizes = (X.sign().T @ chosen.astype(float))[np.arange(len(words)), best]
-    strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(sizes)
+    support = (X.sign().T @ chosen.astype(float))[np.arange(len(words)), best]
+    strengths = (top_two[:, 1] - top_two[:, 0]) * np.log1p(support)
     is_new = [w not in own and w not in text.STOP_WORDS and "0" not in w for w in words]
     ranked = views.ranked(strengths * is_new)
-    return [[words[j] for j in ranked[best[ranked] == y][:50]] for y in range(n_classes)]
+    learnt = [[words[j] for j in ranked[best[ranked] == y][:50]] for y in range(len(sizes))]
+    return Summary(matches, forms, sizes, learnt, len(chosen))

@@ -111,7 +111,13 @@ def _format(head: list[str], named: _Columns) -> str:
     braced = first.startswith("{") and first.endswith("}") and '":' in first
     if braced or first.startswith('[{"'):  # an array is refused there, and is not one document
         return "jsonl"
-    return "csv" if any(named[:3]) or _opens_a_table(head) else "lines"
+    # A table's first row has short names, `text` or `id` among them, that the next rows fit.
+    for rows in filter(None, _cut_every_way(head).values()):
+        names = list(map(column_key, rows[0].cells))
+        short = all(len(name.split()) < 4 for name in names)
+        if short and len(names) > 1 and {"text", "id"} & {*names} and _fits_below(rows, 0):
+            return "csv"
+    return "csv" if any(named[:3]) else "lines"
 
 
 def files_in(folder: Path) -> Iterator[Path]:
@@ -280,16 +286,6 @@ def _cut_every_way(head: list[str]) -> Cuts:
     short = [line[:10_000] for line in head]
     separators = [*SEPARATORS, NO_SEPARATOR]
     return {mark: list(files.rows_of(short, mark, skipinitialspace=True)) for mark in separators}
-
-
-def _opens_a_table(head: list[str]) -> bool:
-    """Whether the first row has short names, `text` or `id` among them, that the next rows fit."""
-    for rows in filter(None, _cut_every_way(head).values()):
-        names = list(map(column_key, rows[0].cells))
-        short = all(len(name.split()) < 4 for name in names)
-        if short and len(names) > 1 and {"text", "id"} & {*names} and _fits_below(rows, 0):
-            return True
-    return False
 
 
 def _find_header(cut: Cuts, named: Sequence[str], path: PathLike) -> tuple[str, Row] | None:

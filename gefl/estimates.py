@@ -83,7 +83,10 @@ def by_group(truth: Array, x: Array, one_label: bool, members: Sparse, totals: A
     share = (expected + drifts / (n + _worth(errors, drifts, n))).clip(0, 1)
     if one_label:
         share /= share.sum(axis=1, keepdims=True)
-    counts = _whole(known + rest * share)
+    # Counts become whole and keep their group's sum: the largest remainders go up.
+    remainders, counts = np.modf(known + rest * share)
+    ranks = (-remainders).argsort(axis=1, kind="stable").argsort(axis=1)
+    counts += ranks < remainders.sum(axis=1, keepdims=True).round()
     low, high = np.round(known + rest * np.array([low, high]))
     return np.array([counts, np.minimum(low, counts), np.maximum(high, counts)])
 
@@ -104,13 +107,6 @@ def _worth(errors: Array, drifts: Array, n: Array) -> float:
     between = (drifts**2 / np.maximum(n, 1)).sum() / within - (np.count_nonzero(n) - 1)
     evidence = len(errors) - (n**2).sum() / len(errors)
     return float(1 / np.clip((between + 100 / 30) / (evidence + 100), 1 / 200, 1 / 2))
-
-
-def _whole(counts: Array) -> Array:
-    """Rounds to whole numbers and keeps each row's sum: the largest remainders go up."""
-    floors = np.floor(counts)
-    ranks = (floors - counts).argsort(axis=1, kind="stable").argsort(axis=1)
-    return floors + (ranks < (counts - floors).sum(axis=1, keepdims=True).round())
 
 
 # A sample that is not one. Together, the tests should flag under 1% of honest samples.

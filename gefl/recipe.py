@@ -614,7 +614,12 @@ def train_several(job: Job) -> Array:
     scores, sources = _by_mentions(job)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     if given.has_sample and is_labeled.any():
-        scores += _corrections(scores, sources, given.targets)
+        rows = is_labeled[:, 0]  # They correct each class's threshold, and each source's weight.
+        for y in range(scores.shape[1]):
+            X = np.column_stack([source[:, y] for source in sources])
+            term = _yes_or_no(given.targets[rows, y, None] > 0, 1, scores[rows, y, None])
+            theta = gefl.train_or_warn(X[rows], term, 1, prior_variance=5, tol=1e-2)
+            scores[:, y] += gefl.scores_of(X, theta)[:, 0]
         # True odds would lose nearly all of a rare class, so half of its rarity is forgiven.
         rarity = -special.logit(special.expit(scores).mean(axis=0).clip(1e-3, 0.5))
         scores += influence(given.targets) * rarity / 2
@@ -649,17 +654,6 @@ def _near_unmentioned(vectors: VectorView | None, mentioned: Array) -> Array:
         return np.zeros(mentioned.shape)
     is_near = close > np.minimum(2 * close.std(axis=0), 0.75 * close.max(axis=0))
     return (is_near & ((mentioned > 0.5).sum(axis=0) < 3)).astype(float)
-
-
-def _corrections(scores: Array, sources: list[Array], targets: Array) -> Array:
-    """What a checked sample says of each class's threshold, and of each source's weight."""
-    rows, corrections = targets.any(axis=1), np.zeros_like(scores)
-    for y in range(scores.shape[1]):
-        X = np.column_stack([source[:, y] for source in sources])
-        term = _yes_or_no(targets[rows, y, None] > 0, 1, scores[rows, y, None])
-        theta = gefl.train_or_warn(X[rows], term, 1, prior_variance=5, tol=1e-2)
-        corrections[:, y] = gefl.scores_of(X, theta)[:, 0]
-    return corrections
 
 
 def _yes_or_no(q: Array, weights: Array | float, offsets: Array | float = 0.0) -> gefl.Term:

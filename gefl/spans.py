@@ -60,29 +60,27 @@ def runs(labels: Labels) -> Iterator[tuple[int, int, Any]]:
 
 def validated(text: str, given: Any) -> list[Span]:
     """A person's spans, as mappings or as (start, end, label), in the text's order."""
-    listed = given if isinstance(given, Iterable) else [given]  # which `_span` then refuses
-    found = sorted((_span(text, span) for span in listed), key=lambda span: span.start)
+    found = []
+    for span in given if isinstance(given, Iterable) else [given]:
+        fields = list(span) if isinstance(span, Iterable) else []
+        if isinstance(span, Mapping):
+            fields = [span.get(name, span.get(f"{name}_offset")) for name in Span._fields]
+        if len(fields) < 3 or not all(isinstance(offset, SupportsIndex) for offset in fields[:2]):
+            remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
+            raise InputError(f"cannot read {span!r:.60}", remedy)
+        start, end, label, *said = fields
+        if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
+            problem = f"the span {span!r:.80} has no one label, or lies outside its text"
+            raise InputError(problem, "correct it")
+        if said and said[0] is not None and said[0] != (own := text[start:end]):
+            problem = f"characters {start} to {end} are {own!r:.40}, not {said[0]!r:.40}"
+            raise InputError(problem, "correct the span's offsets")
+        found.append(Span(start, end, label, text[start:end]))
+    found.sort(key=lambda span: span.start)
     for one, other in pairwise(found):
         if other.start < one.end:
             raise InputError(f"spans {one.text!r:.40} and {other.text!r:.40} overlap", "cut one")
     return found
-
-
-def _span(text: str, given: Any) -> Span:
-    fields = list(given) if isinstance(given, Iterable) else []
-    if isinstance(given, Mapping):
-        fields = [given.get(name, given.get(f"{name}_offset")) for name in Span._fields]
-    if len(fields) < 3 or not all(isinstance(offset, SupportsIndex) for offset in fields[:2]):
-        remedy = 'spans must be a list such as [{"start": 0, "end": 8, "label": "author"}]'
-        raise InputError(f"cannot read {given!r:.60}", remedy)
-    start, end, label, *said = fields
-    if not 0 <= start < end <= len(text) or not isinstance(label, str | int) or label == "":
-        problem = f"the span {given!r:.80} has no one label, or lies outside its text"
-        raise InputError(problem, "correct it")
-    if said and said[0] is not None and said[0] != text[start:end]:
-        problem = f"characters {start} to {end} are {text[start:end]!r:.40}, not {said[0]!r:.40}"
-        raise InputError(problem, "correct the span's offsets")
-    return Span(start, end, label, text[start:end])
 
 
 def to_labels(tokens: Tokens, found: list[Span], openings: bool = False) -> list[Any]:
