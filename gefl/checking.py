@@ -16,7 +16,7 @@ import numpy as np
 from gefl import Array
 
 from . import answers, documents, estimates, files, metrics
-from .answers import MOST_FOUND, NONE, Agreement, Checked, Chosen, Filed, Labels, id_of, text_keys
+from .answers import NONE, Agreement, Checked, Chosen, Filed, Labels, id_of, place_of, text_keys
 from .classifier import TextClassifier
 from .constraints import class_key
 from .documents import Column, Document, cells_of, in_batches, is_own_output, read_documents
@@ -196,9 +196,7 @@ def filled_rows(
         typed: Any = [files.unguarded(cells.get(column, "").strip()) for column in columns]
         given = [label_of(row._replace(label=cell), labels) for cell in typed or [row.label]]
         for k in [k for k, label in enumerate(given) if label] or [0]:
-            place = f"{path}, {answers.place_of(row.text)}" + (
-                f", {columns[k][0]}" if columns[1:] else ""
-            )
+            place = f"{path}, {place_of(row.text)}" + (f", {columns[k][0]}" if columns[1:] else "")
             checker = f"{path} {k} {cells.get(('annotator', 0))}"
             text = Filed.of(row.text, id=id_of(row.text), place=place, checker=checker)
             rows.append(Chosen(text, given[k]) if is_doubtful(row) else (text, given[k]))
@@ -479,7 +477,7 @@ class Evaluation:
         self.of_wanted: list[Array] = []  # each batch's probabilities and truth, for those classes
         self.labels = Labels(model.classes, model.multi_label)
         self.names = self.labels.classes  # the model's, and then any others among the labels
-        width = len(self.names) + MOST_FOUND
+        width = len(self.names) + answers.MOST_FOUND
         self.true, self.confusion = np.zeros(width, int), np.zeros((width, width), int)
         self.thresholds = [0.6, 0.7, 0.8, 0.9] if model.multi_label else [0.3, 0.5, 0.7, 0.9]
         # The further rows count only the model's labels that reach each threshold.
@@ -501,13 +499,13 @@ class Evaluation:
         fresh = ~scored.checked | is_held
         truth = np.zeros((len(labeled), len(self.true)), bool)
         for row, (document, label) in zip(truth, labeled, strict=True):
-            with files.located(self.source, answers.place_of(document.text)):
+            with files.located(self.source, place_of(document.text)):
                 row[list(self.labels.numbers(label))] = True
         truth = truth[fresh]
         p, chosen, has_grounds = scored.probabilities(), scored.chosen(), model.has_grounds(scored)
         sure = [chosen & (p >= least) & has_grounds[:, None] for least in self.thresholds]
         guesses = np.array([chosen, model.voted(scored.present), *sure])
-        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, MOST_FOUND)])
+        guesses = np.pad(guesses[:, fresh], [(0, 0), (0, 0), (0, answers.MOST_FOUND)])
         self.true += truth.sum(axis=0)
         self.predicted += guesses.sum(axis=1)
         self.hits += (guesses & truth).sum(axis=1)

@@ -104,11 +104,8 @@ class Adviser:
 
     def themes(self, words: Words | None, count: int = THEMES) -> list[Theme]:
         """The most telling groups of like documents that have no listed word, the largest first."""
-        found = islice(self._themes(self.unmatched(words)), count)
-        return sorted(found, key=lambda theme: -theme.documents)
-
-    def _themes(self, is_new: Array) -> Iterator[Theme]:
-        while (novelty := self._novelty(is_new)).any():
+        is_new, found = self.unmatched(words), list[Theme]()
+        while len(found) < count and (novelty := self._novelty(is_new)).any():
             # A theme starts as one word's documents, and moves twice to those near their centre.
             seed = novelty.argmax()
             has_seed = is_near = self.occurs[:, [seed]].toarray()[:, 0] > 0
@@ -117,14 +114,16 @@ class Adviser:
                 likeness = (self.points * centre).sum(axis=1) / (centre @ centre + 1e-12)
                 is_near = likeness > 0.6  # where its mean document has 1
                 if len(rows := np.flatnonzero(is_near & is_new)) < 3:
-                    return
+                    return found
             # Its words are common in it, and mostly found in documents like its own.
             purity = self.occurs.T @ is_near / (self.sizes + 2)
             best = views.ranked(self.occurs[rows].sum(axis=0) * purity**2 * (purity > 0.5))
             own = [self.candidates[j] for j in [seed, *best[best != seed][:5]]]
             example = " ".join(self.texts[rows[likeness[rows].argmax()]].split())
-            yield Theme(round(self.weights[rows].sum()), own, example[:200], rows)
+            found.append(Theme(round(self.weights[rows].sum()), own, example[:200], rows))
+            found.sort(key=lambda theme: -theme.documents)
             is_new &= ~has_seed & (likeness < 0.4)
+        return found
 
     def to_add(self, words: Words | None, count: int) -> list[tuple[str, str]]:
         """The words whose class is clear; and then, with no class, themes' words and others."""

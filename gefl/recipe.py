@@ -342,14 +342,11 @@ class CatchAll(NamedTuple):
 
     def estimated(self, scores: Array, fit: Array) -> "CatchAll":
         """With its quota, from the first rounds' scores and from how well each document fits."""
-        n_held = self.unmatched[scores.argmax(axis=1) == self.column].sum()
-        is_cluster = self.may_exceed and n_held > self.quota + 2  # more than it was given
-        quota = max(self._scattered(fit), n_held if is_cluster else 0)
-        return self._replace(quota=quota, may_exceed=False)
-
-    def _scattered(self, fit: Array) -> float:
-        """How many of the unmatched documents are not on topic."""
         unmatched = self.unmatched
+        n_held = unmatched[scores.argmax(axis=1) == self.column].sum()
+        is_cluster = self.may_exceed and n_held > self.quota + 2  # more than it was given
+
+        # The scattered texts are those of the unmatched that are not on topic.
         n_matched, n_unmatched = (1 - unmatched).sum(), unmatched.sum()
         on_topic = alike = mixture_share(fit, unmatched)
         if self.n_listed > 1:
@@ -363,7 +360,8 @@ class CatchAll(NamedTuple):
         plausible = _above(recall, least)
         n_partly = PARTLY * (self.hit**2 * unmatched).sum()
         n_off_topic = n_unmatched * (1 - min(on_topic, 1) * plausible) - n_partly
-        return max(n_off_topic, 0.02 * n_unmatched)  # with none, EM could learn nothing of it
+        n_scattered = max(n_off_topic, 0.02 * n_unmatched)  # with none, EM could learn nothing
+        return self._replace(quota=max(n_scattered, n_held if is_cluster else 0), may_exceed=False)
 
     def filled(self, scores: Array) -> Array:
         """The scores, with the catch-all's shifted until it leads in its quota of the unmatched."""
@@ -535,9 +533,7 @@ BIAS = 0.25  # the bias's feature. At 1, each step would jolt every other docume
 MAX_PASSES = 300
 
 
-def _one_model(
-    words: WordView, vectors: VectorView | None, fit: Callable[[Sparse], Array]
-) -> Array:
+def _one_model(words: WordView, vectors: VectorView | None, fit: Callable) -> Array:
     """`fit` on the words and the projected vectors, with θ mapped back to the whole vectors."""
     if not vectors:
         return fit(words.spelt)
@@ -614,7 +610,7 @@ def train_several(job: Job) -> Array:
     scores, sources = _by_mentions(job)
     is_labeled = given.targets.any(axis=1, keepdims=True)
     if given.has_sample and is_labeled.any():
-        rows = is_labeled[:, 0]  # They correct each class's threshold, and each source's weight.
+        rows = given.targets.any(axis=1)  # These correct each threshold, and each source's weight.
         for y in range(scores.shape[1]):
             X = np.column_stack([source[:, y] for source in sources])
             term = _yes_or_no(given.targets[rows, y, None] > 0, 1, scores[rows, y, None])

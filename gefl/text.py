@@ -309,7 +309,12 @@ class Matcher:
         """The words' matches, less those that lie inside a longer match."""
         ids, starts, pieces = stream
         by_id = np.array(pieces, object)
-        found = self.phrases.search(ids, starts, self._fits(pieces), np.isin(by_id, JOINERS))
+        if self.acronyms:  # an acronym also fits its lower case, in some phrase
+            pieces = [f"{one} {one.lower()}" if one.isupper() else one for one in pieces]
+        if _ANY_NEGATED in self.parts:
+            pieces = [f"{p} {_ANY_NEGATED}" if NEGATED_VERB.fullmatch(p) else p for p in pieces]
+        fits = self.spellings.count_in(pieces)  # pieces by parts
+        found = self.phrases.search(ids, starts, fits, np.isin(by_id, JOINERS))
         # `won` is not in "won't", but `customer` is in "customer's".
         after, then = (ids.take(found.lasts + step, mode="clip") for step in (0, 1))
         is_before_nt = (by_id[after] == "'") & (by_id[then] == "t")
@@ -319,15 +324,6 @@ class Matcher:
         lasts = found.lasts[new_span]
         outermost = lasts > np.maximum.accumulate(np.append(0, lasts))[:-1]
         return found.where(outermost[np.cumsum(new_span) - 1])
-
-    def _fits(self, distinct: list[str]) -> Sparse:
-        """Which pieces fit which parts. An acronym also fits its lower case, in some phrase."""
-        if self.acronyms:
-            distinct = [f"{one} {one.lower()}" if one.isupper() else one for one in distinct]
-        if _ANY_NEGATED in self.parts:
-            is_negated = NEGATED_VERB.fullmatch
-            distinct = [f"{one} {_ANY_NEGATED}" if is_negated(one) else one for one in distinct]
-        return self.spellings.count_in(distinct)
 
 
 class Trie:

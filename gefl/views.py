@@ -42,7 +42,11 @@ class WordView:
         counts = kernels.transposed_product(T, q, rough=kernels.COMPILED)
         # Equal smoothing would blur a small class most, and each round would shrink it further.
         mass = np.einsum("jy->y", counts, dtype=float) + 1e-9
-        counts += self._of_relatives(counts)
+        if self._kin.nnz:  # a term gets the counts of those spelt like it, up to a few documents'
+            of_kin = kernels.product(self._kin, kernels.transposed_product(self._kin, counts))
+            n_runs = np.maximum(np.diff(self._kin.indptr), 1)[:, None]
+            others = np.maximum(of_kin - self._kin_to_itself * counts, 0) / n_runs
+            counts += 3 * others / (1 + 2 * others.mean(axis=1, keepdims=True))
         counts += (smoothing * mass / mass.mean() + 1e-9).astype(counts.dtype)
         scores = kernels.product(T, np.log(counts), rough=kernels.COMPILED)
         # A document that counted itself would confirm its own label through its rare words.
@@ -50,16 +54,6 @@ class WordView:
         whole = np.ascontiguousarray(counts.T), totals
         kernels.by_rows(_leave_out, T, q, lengths, scores, whole=whole, work=20 * T.nnz)
         return scores - lengths[:, None] * np.log(totals)
-
-    def _of_relatives(self, counts: Array) -> Array | float:
-        """For each term, the class counts of those spelt like it, up to a few documents' worth."""
-        if not self._kin.nnz:
-            return 0.0
-        through_runs = kernels.product(self._kin, kernels.transposed_product(self._kin, counts))
-        own = self._kin_to_itself * counts
-        n_runs = np.maximum(np.diff(self._kin.indptr), 1)[:, None]
-        others = np.maximum(through_runs - own, 0) / n_runs
-        return 3 * others / (1 + 2 * others.mean(axis=1, keepdims=True))
 
 
 @kernels.kernel
