@@ -107,7 +107,7 @@ class Review:
         """The word list, whole and line by line; or what it would be, with a `trial` text."""
         path, how = self.options.words, (self.options.words_encoding, self.options.words_sheet)
         if trial is not None:
-            path = self._new_file(Path(path).suffix)
+            path = self.folder / f"{secrets.token_hex()}{Path(path).suffix}"
             path.write_text(trial, how[0], newline="")
         pairs = wordlists.pairs_in(path, *how) if _bytes(path) else []
         lines = [(number, name, entries_of(listed)) for number, name, listed in pairs]
@@ -150,8 +150,8 @@ class Review:
         options.checked = [path for path in options.checked if path in flags.get("checked", [])]
         options.words = options.words if flags.get("has_words", True) else None
         options.held = is_held and [row for row, _ in sorted(self.drawn, key=lambda pair: pair[1])]
-        output = options.model if command == "train" else self._new_file(Path(name).suffix)
-        options.output = str(output)
+        own = self.folder / f"{secrets.token_hex()}{Path(name).suffix}"
+        options.output = str(output := options.model if command == "train" else own)
         COMMANDS[command](options)
         self.served[output.name] = output
         return output.name
@@ -170,9 +170,6 @@ class Review:
         some = (without_markup(texts[i]) for i in written.nonzero()[0][:n_examples])
         examples = [list(report.marked(text, words, 50_000)) for text in some]
         return {"words": words, "counts": written.sum(axis=0).tolist(), "examples": examples}
-
-    def _new_file(self, suffix: str) -> Path:
-        return self.folder / f"{secrets.token_hex(8)}{suffix}"
 
 
 def _shown(row: Document) -> dict[str, Any]:
@@ -208,8 +205,7 @@ class Said(threading.local):
         if text.startswith("... "):
             Said.progress = text
 
-    def flush(self) -> None:
-        pass
+    def flush(self) -> None: ...
 
 
 class Handler(BaseHTTPRequestHandler):
