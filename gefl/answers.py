@@ -96,7 +96,11 @@ def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[A
     if isinstance(label, str) and label.startswith("["):
         with suppress(ValueError, RecursionError):
             label = list(map(str, json.loads(label)))
-    names = _parts(label, number) if isinstance(label, str) else list(label)
+    names = [] if isinstance(label, str) else list(label)
+    for part in label.split(";") if isinstance(label, str) else []:
+        is_class = class_key(part) in number  # people use commas too, but so may a class's name
+        parts = [part] if is_class else re.split(rf"[{SEPARATORS}]|(?<=\S)#(?=[^#])", part)
+        names += filter(None, map(str.strip, parts))
     if multi_label:
         return [] if list(map(class_key, names)) == [NONE] else names
     if isinstance(label, str) and not (names[1:] and {*map(class_key, names)} <= number.keys()):
@@ -104,14 +108,6 @@ def names_in(label: Any, number: Mapping[Any, int], multi_label: bool) -> list[A
     if len(names) > 1:
         raise InputError(f"{label!r:.60} is several classes", "give one, or use --multi-label")
     return names
-
-
-def _parts(label: str, number: Mapping[Any, int]) -> list[str]:
-    names: list[str] = []
-    for part in label.split(";"):  # people use commas too, but so may a class's name
-        is_class = class_key(part) in number
-        names += [part] if is_class else re.split(rf"[{SEPARATORS}]|(?<=\S)#(?=[^#])", part)
-    return [name.strip() for name in names if name.strip()]
 
 
 def named_labels(labels: Any, n_texts: int, words: Any, several: bool) -> dict[int, list[Any]]:
