@@ -13,6 +13,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, lru_cache
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -247,11 +248,9 @@ def classes_of(names: list[Any], multi_label: bool = False) -> list[Any]:
     if {type(name) for name in spelling.values()} not in ({str}, {int}, {bool}):
         raise ValueError(f"classes must be all strings or all integers, not {[*spelling.values()]}")
     keys = sorted(key for key in spelling if isinstance(key, str))
-    for i, key in enumerate(keys):
-        for other in keys[:i]:
-            if one_slip_apart(key, other):
-                pair = f"{spelling[other]!r} and {spelling[key]!r}"
-                warn(f"classes {pair} are nearly alike: is one a typo?")
+    for a, b in combinations(keys, 2):
+        if one_slip_apart(a, b):
+            warn(f"classes {spelling[a]!r} and {spelling[b]!r} are nearly alike: is one a typo?")
     return sorted(spelling.values())
 
 

@@ -201,9 +201,7 @@ class Learnt(NamedTuple):
 
     def places(self, texts: list[str]) -> Array:
         """Where each text stands among ours, or -1."""
-        if not len(self.keys):
-            return np.full(len(texts), -1)
-        keys = self.keys_of(texts)
+        keys = self.keys_of(texts) if len(self.keys) else np.zeros(len(texts), int)
         return np.where(np.isin(keys, self.keys), np.searchsorted(self.keys, keys), -1)
 
     def held_out(self, scored: Scored, texts: list[str], where: Any = True) -> tuple[Scored, Array]:

@@ -188,7 +188,8 @@ def train(job: Job, start: Array, points: Any) -> Array:
         say("learning from the labels")
         better = corrected(scores, votes, written, words.spelt, points, given.targets)
         # Without a random sample, the labels may have been picked by class, and tell no sizes.
-        scores = better if given.has_sample else better + size_biases(better, sizes_by(scores))
+        sizes = None if given.has_sample else _sharp_shares(_scale(scores) * scores)
+        scores = better + size_biases(better, sizes)
     say("fitting the final model")
     q = _soft_labels(scores, given.targets, settings)
     theta = _one_model(words, vectors, lambda X: _regression(X, q, settings.prior_variance))
@@ -284,11 +285,6 @@ def size_biases(scores: Array, proportions: Array | None) -> Array:
         shares = _sharp_shares(scale * scores + biases)
         biases += np.log(proportions / shares).clip(-3, 3) / 2
     return biases / scale
-
-
-def sizes_by(scores: Array) -> Array:
-    """The proportions that these scores give the classes, with no bias."""
-    return _sharp_shares(_scale(scores) * scores)
 
 
 def _scale(scores: Array) -> float:

@@ -36,6 +36,7 @@ COMMANDS = {run.__name__: run for run in (train, predict, sample, shares, sugges
 FLAGS = """by classes compare count doubtful explain folds keep_columns min_confidence
     probabilities sample suggest table themes threshold verbatim width"""
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
 def serve(options: Options) -> None:
@@ -81,8 +82,6 @@ class Review:
         self.served = {path.name: path for path in page}  # and later, the commands' outputs
         self.read()  # so that a file's faults are told before the page opens
 
-    # The two files
-
     def status(self) -> Any:
         paths = self.options.words, *self.options.checked
         return {"versions": list(map(_version, paths)), "progress": Said.progress}
@@ -126,8 +125,6 @@ class Review:
                 raise InputError("it was changed elsewhere, and is left so", "try again", path)
             return _version(unfinished)
 
-    # The documents, and the commands
-
     def collection(self) -> Any:
         """The documents that the page holds, in the order of `gefl sample`, with their places."""
         if not self.drawn:
@@ -136,12 +133,9 @@ class Review:
             drawn = checking.drawn(zip(rows, counter, strict=False), SAMPLE, self.options.seed)
             self.total = next(counter)
             self.drawn = next(batches(drawn, SAMPLE, CHARACTERS, lambda pair: len(pair[0].text)))
-        return {
-            "documents": [_shown(row) | {"number": number} for row, number in self.drawn],
-            "columns": [*dict(self.drawn[0][0].columns)],
-            "total": self.total,
-            "options": vars(self.options) | {"run": None},
-        }
+        documents = [_shown(row) | {"number": number} for row, number in self.drawn]
+        columns, options = [*dict(self.drawn[0][0].columns)], vars(self.options) | {"run": None}
+        return {"documents": documents, "total": self.total, "columns": columns, "options": options}
 
     def run(self, command: str, name: str, is_quick: bool, is_held: bool, flags: Any) -> str:
         """Runs a command, perhaps on the held documents, and gives the name that its output has."""
@@ -183,16 +177,6 @@ def _bytes(path: files.PathLike) -> bytes:
 
 def _version(path: files.PathLike) -> str:
     return str(hash(_bytes(path)))
-
-
-# The server
-
-POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
-HEADERS = {
-    "Content-Security-Policy": f"{POLICY}; require-trusted-types-for 'script'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 
 
 class Said(threading.local):
@@ -240,7 +224,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def _send(self, kind: str, body: bytes) -> None:
         self.send_response(200)
-        for name, value in {"Content-Type": kind, **HEADERS}.items():
-            self.send_header(name, value)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Security-Policy", f"{POLICY}; require-trusted-types-for 'script'")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Cache-Control", "no-store")
         self.end_headers()
         self.wfile.write(body)
