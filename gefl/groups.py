@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from gefl import Array, Sparse
+from gefl import Array
 
 from . import estimates
 from .answers import Filed, id_of, is_filled
@@ -87,24 +87,21 @@ class Sums:
             for id in self.ids & {"", texts[row].id}:
                 self.holders[at, id][numbers[row]] += 1
 
-    def _members(self, origins: list[tuple[int, str]]) -> Sparse:
-        """Groups by checked rows. A row that no id places is split among its text's groups."""
-        members = sparse.lil_array((len(origins), len(self.number)))
-        for row, (at, id) in enumerate(origins):
-            holders = self.holders.get((at, id)) or self.holders[at, ""]
-            members[[row], list(holders)] = np.divide([*holders.values()], holders.total())
-        if n_split := sum(len(own) > 1 for own in members.rows):
-            problem = f"{n_split:,} checked rows have a text that several groups hold"
-            warn(f"{problem}, and count in part for each: each needs its document's `id`")
-        return members.T.tocsr()
-
     def groups(self, classes: list[Any], origins: Any = (), estimator: Any = None) -> dict:
         """The groups, in order. Without an estimator, their shares are the predicted ones."""
         if not self.number:
             return {}
         found, more = {}, [(0, 0), (0, 0), (0, len(classes) - self.table.shape[2])]
         documents, sizes, sums = np.pad(self.table[: len(self.number)], more).transpose(1, 0, 2)
-        members = self._members(origins)
+        # A checked row that no id places is split among its text's groups.
+        of_rows = sparse.lil_array((len(origins), len(self.number)))
+        for row, (at, id) in enumerate(origins):
+            holders = self.holders.get((at, id)) or self.holders[at, ""]
+            of_rows[[row], list(holders)] = np.divide([*holders.values()], holders.total())
+        if n_split := sum(len(own) > 1 for own in of_rows.rows):
+            problem = f"{n_split:,} checked rows have a text that several groups hold"
+            warn(f"{problem}, and count in part for each: each needs its document's `id`")
+        members = of_rows.T.tocsr()
         counts = estimator(members, np.array([documents, sums])) if estimator else [sizes] * 3
         for name, g in sorted(self.number.items(), key=lambda pair: _in_order(pair[0])):
             if size := int(documents[g, 0]):
