@@ -590,8 +590,3 @@ class Evaluation:
             precision, _, _ = metrics.from_counts(n_found, n_flagged, n_true)
             scores = f"{precision:.3f}", f"{recall:.3f}"
             yield self.names[y], f"{threshold:g}", *counts, *scores, f"{low:.3f} to {high:.3f}"
-
-    def confusion_rows(self) -> Rows:
-        yield "", *range(1, len(self.names) + 1)
-        for y, name in enumerate(self.names):
-            yield f"{y + 1} {name}", *self.confusion[y, : len(self.names)]

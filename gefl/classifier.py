@@ -330,7 +330,7 @@ class _Corpus(NamedTuple):
     of_classes: Array | None  # the classes' vectors
     options: TextClassifier
     settings: Settings
-    say: recipe.Say
+    say: Progress
 
 
 def _by_paper(corpus: _Corpus, given: Supervision) -> Callable[[Array], Weights]:

@@ -226,7 +226,9 @@ def evaluate(options: Options) -> None:
     files.print_table(counts.threshold_rows())
     if not fitted.multi_label:
         print("\nconfusion matrix: true classes in rows, predicted in columns")
-        files.print_table(counts.confusion_rows())
+        n = len(names := counts.names)
+        rows = ([f"{y + 1} {name}", *counts.confusion[y, :n]] for y, name in enumerate(names))
+        files.print_table([["", *range(1, n + 1)], *rows])
     if options.recall:
         print("\nfor that recall of one class, give gefl predict --threshold CLASS=P")
         files.print_table(counts.recall_rows())

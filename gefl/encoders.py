@@ -22,8 +22,7 @@ from .constraints import entries_by_class, parse_entry
 from .files import InputError, Progress, import_extra, warn
 from .views import unit_rows
 
-Encode = Callable[[list[str]], Any]
-Source = str | os.PathLike[str] | Encode  # a model's name or folder, or a function
+Source = str | os.PathLike[str] | Callable[[list[str]], Any]  # a name, a folder or a function
 PROBES = ["Where is my parcel?", "Die Rechnung ist falsch.", "比赛已经结束"]
 BATCH, MAX_CACHE = 256, 2e9  # texts; bytes
 
@@ -130,7 +129,7 @@ class Encoder:
 
 # Models, from a folder or the Hugging Face hub. ONNX Runtime or PyTorch runs them.
 
-Loaded = tuple[Encode, int, str, float]  # a model; its length, revision and allowed drift
+Loaded = tuple[Callable, int, str, float]  # a model; its length, revision and allowed drift
 EXPORTS = "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx"
 SETTINGS = "config tokenizer_config sentence_bert_config 1_Pooling/config"  # in JSON; the last wins
 POOLINGS: Any = {"mean": partial(np.mean, axis=0), "max": partial(np.max, axis=0)}

@@ -29,8 +29,6 @@ from .constraints import Constraints, Lexicon, Presence, class_key, class_number
 from .text import Counted
 from .views import VectorView, WordView
 
-Say = Callable[[str], object]
-
 
 def text_length(X: Sparse) -> float:
     """The one measure of how long a collection's texts are: their mean number of distinct terms."""
@@ -149,7 +147,7 @@ class Job(NamedTuple):
     given: Supervision
     settings: Settings
     seed: int = 0
-    say: Say = lambda _: None
+    say: Callable[[str], object] = lambda _: None
 
 
 def learner(job: Job) -> Callable[[Job], Array]:
