@@ -599,9 +599,7 @@ def _may_have_labels(path: Path) -> bool:
 def _inputs(options: Options) -> Iterator[os.stat_result]:
     paths = [getattr(options, name, None) for name in ("docs", "words", "model")]
     for path in *paths, *getattr(options, "checked", []), *getattr(options, "exclude", []):
-        if path == "-":
-            yield os.fstat(sys.stdin.fileno())
-        elif path and os.path.isdir(path):
+        if path and os.path.isdir(path):
             yield from map(os.stat, documents.files_in(Path(path)))
-        elif path and os.path.exists(path):
-            yield os.stat(path)
+        elif path == "-" or (path and os.path.exists(path)):
+            yield os.stat(sys.stdin.fileno() if path == "-" else path)

@@ -157,10 +157,18 @@ class Pool:
             rivals[tokens].append(rule)
         found: list[Guess] = [()] * len(self.words)
         for tokens in sorted(rivals, key=lambda tokens: (-len(tokens), tokens.start)):
-            if not any(found[t] for t in tokens):
-                shares = _shares(rivals[tokens])
-                found[tokens.start : tokens.stop] = [shares] * len(tokens)
-                found[tokens.start] = tuple((Opening(field), share) for field, share in shares)
+            if any(found[t] for t in tokens):
+                continue
+            # Rules that match the same tokens share them by strength. One against a field vetoes.
+            rules, votes = rivals[tokens], defaultdict[Any, float](float)
+            for rule in rules:
+                votes[rule.field] += rule.share * rule.strength
+            votes |= {rule.field: 0 for rule in rules if not rule.share}
+            scale = min(sum(rule.share for rule in rules), 1) / (sum(votes.values()) or 1)
+            ranked = sorted(votes, key=lambda field: -votes[field])
+            shares = tuple((field, round(scale * votes[field], 2)) for field in ranked)
+            found[tokens.start : tokens.stop] = [shares] * len(tokens)
+            found[tokens.start] = tuple((Opening(field), share) for field, share in shares)
         return found
 
 
@@ -234,17 +242,6 @@ class Rules:
         firsts = np.searchsorted(of_tokens, found.firsts, "right") - 1
         stretches = map(range, firsts, np.searchsorted(of_tokens, found.lasts))
         return list(map(Match, stretches, [self.all[k] for k in found.words]))
-
-
-def _shares(rules: list[Rule]) -> Guess:
-    """Rules that match the same tokens share them by strength. One against a field has a veto."""
-    votes = defaultdict[Any, float](float)
-    for rule in rules:
-        votes[rule.field] += rule.share * rule.strength
-    votes |= {rule.field: 0 for rule in rules if not rule.share}
-    scale = min(sum(rule.share for rule in rules), 1) / (sum(votes.values()) or 1)
-    ranked = sorted(votes, key=lambda field: -votes[field])
-    return tuple((field, round(scale * votes[field], 2)) for field in ranked)
 
 
 def looked_up(guess: Guess) -> Any:
