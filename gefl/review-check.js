@@ -2,7 +2,21 @@
 
 import { addClass } from "./review-classes.js";
 import { button, counted, empty, folded, h, number, own, say } from "./review-dom.js";
-import { answer, answerTo, canLearn, classes, isOwn, learn, options, randomAnswers, rowsFrom, saidIn, state, whenChanged, WIDTHS } from "./review-state.js";
+import {
+  answer,
+  answerTo,
+  canLearn,
+  classes,
+  isOwn,
+  learn,
+  options,
+  randomAnswers,
+  rowsFrom,
+  saidIn,
+  state,
+  whenChanged,
+  WIDTHS,
+} from "./review-state.js";
 
 const RANDOM = 100; // the plan of docs/checking.md: so many random rows, and then the rounds
 const ROUND = 50;
@@ -25,22 +39,38 @@ const redraw = whenChanged("doubtful", "", async () => {
   await learn();
   if (!state.model) return;
   const count = 2 * ROUND + state.answers.filter((row) => !row.labels).length; // skipped ones come again
-  const { rows } = await rowsFrom("sample", { isQuick: true, doubtful: true, suggest: true, count }).catch((error) =>
+  const { rows } = await rowsFrom("sample", {
+    isQuick: true,
+    doubtful: true,
+    suggest: true,
+    count,
+  }).catch((error) =>
     error.message.includes("is left to draw") ? { rows: [] } : Promise.reject(error),
   );
   const byId = Map.groupBy(state.collection.documents, (row) => row.id);
   const letters = (text) => text.replace(/\\\w+|[^\p{L}\p{N}]/gu, "");
-  const held = ({ id, text }) => byId.get(id).find((row) => letters(row.text) === letters(text)) ?? byId.get(id)[0];
+  const held = ({ id, text }) =>
+    byId.get(id).find((row) => letters(row.text) === letters(text)) ?? byId.get(id)[0];
   doubtful = rows.map((row) => ({ ...held(row), suggested: row.suggested }));
 });
 
 export function check() {
   if (!classes().length) {
     const start = h("a.button.primary", { href: "#classes" }, "Go to Classes");
-    return [h("h2", "Check"), empty("Name your classes first", "Then you will be shown documents here, one at a time, to say which class each is of.", start)];
+    return [
+      h("h2", "Check"),
+      empty(
+        "Name your classes first",
+        "Then you will be shown documents here, one at a time, to say which class each is of.",
+        start,
+      ),
+    ];
   }
   const plan = planned();
-  const isAnswered = current && !current.again && JSON.stringify(saidIn(answerTo(current.row))) !== JSON.stringify(current.before);
+  const isAnswered =
+    current &&
+    !current.again &&
+    JSON.stringify(saidIn(answerTo(current.row))) !== JSON.stringify(current.before);
   if (!isSaving && (!current || isAnswered)) pose(next(plan)); // it may be answered in another tab
   return [
     h("div.heading", h("h2", "Check"), kinds(plan)),
@@ -61,10 +91,21 @@ function planned() {
     random: state.collection.documents.find((row) => !known.has(row.key) || isOwed(answerTo(row))),
     doubtful: doubtful?.find((row) => !known.has(row.key)),
   };
-  const kind = wanted || (nRandom < RANDOM && first.random ? "random" : nDoubtful < ROUND * ROUNDS ? "doubtful" : "");
+  const kind =
+    wanted ||
+    (nRandom < RANDOM && first.random ? "random" : nDoubtful < ROUND * ROUNDS ? "doubtful" : "");
   const round = Math.floor(nDoubtful / ROUND);
-  if (canLearn() && (kind === "doubtful" || !state.model || (nRandom > RANDOM - AHEAD && nRandom < RANDOM))) {
-    redraw([state.versions[0], kind, round, nRandom > RANDOM - AHEAD, !first.doubtful && doubtful?.length > 0]);
+  if (
+    canLearn() &&
+    (kind === "doubtful" || !state.model || (nRandom > RANDOM - AHEAD && nRandom < RANDOM))
+  ) {
+    redraw([
+      state.versions[0],
+      kind,
+      round,
+      nRandom > RANDOM - AHEAD,
+      !first.doubtful && doubtful?.length > 0,
+    ]);
   }
   return { kind, nRandom, nDoubtful, round, first };
 }
@@ -72,7 +113,9 @@ function planned() {
 function next({ kind, first }) {
   // Empty rows at the end of the file are a sample from gefl sample, which waits to be filled in.
   const lastFilled = state.answers.findLastIndex((row) => row.labels);
-  const waiting = state.answers.slice(lastFilled + 1).find((row) => isOwn(row) && !passed.has(row.key));
+  const waiting = state.answers
+    .slice(lastFilled + 1)
+    .find((row) => isOwn(row) && !passed.has(row.key));
   if (waiting) return { row: waiting, doubtful: waiting.doubtful };
   return first[kind] && { row: first[kind], doubtful: kind === "doubtful" };
 }
@@ -149,12 +192,22 @@ function skip() {
 function choices() {
   const wanted = folded(typed());
   const rank = (name) => (folded(name) === wanted ? 0 : folded(name).startsWith(wanted) ? 1 : 2);
-  return classes().filter((name) => folded(name).includes(wanted)).sort((a, b) => rank(a) - rank(b));
+  return classes()
+    .filter((name) => folded(name).includes(wanted))
+    .sort((a, b) => rank(a) - rank(b));
 }
 
 addEventListener("keydown", (event) => {
   const isElsewhere = event.target !== find() && event.target.closest("input, select, dialog");
-  if (location.hash !== "#check" || isElsewhere || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (
+    location.hash !== "#check" ||
+    isElsewhere ||
+    event.isComposing ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey
+  )
+    return;
   const action = current ? actionOf(event) : event.key === "ArrowLeft" && undo;
   if (!action) return event.key.length === 1 && event.key !== " " && focusFind();
   event.preventDefault();
@@ -168,16 +221,29 @@ function actionOf({ key, target }) {
     state.render();
     document.querySelector(".choice.active")?.scrollIntoView({ block: "nearest" });
   };
-  const turnPage = (pages) => () => document.querySelector(".text").scrollBy(0, 0.8 * pages * document.querySelector(".text").clientHeight);
+  const turnPage = (pages) => () =>
+    document
+      .querySelector(".text")
+      .scrollBy(0, 0.8 * pages * document.querySelector(".text").clientHeight);
   const enter = () => {
     if (listed[pick.active]) choose(listed[pick.active]);
     else if (typed()) newClass();
     else if (options().multi_label) save([...pick.ticked]);
   };
   const inBox = { ArrowDown: move(1), ArrowUp: move(-1), Enter: enter };
-  const whileEmpty = { ArrowRight: skip, ArrowLeft: undo, "+": newClass, Escape: current.again && skip };
+  const whileEmpty = {
+    ArrowRight: skip,
+    ArrowLeft: undo,
+    "+": newClass,
+    Escape: current.again && skip,
+  };
   listed.slice(0, 9).forEach((name, i) => (whileEmpty[i + 1] = () => choose(name)));
-  return { PageDown: turnPage(1), PageUp: turnPage(-1), ...(target === find() && inBox), ...(!typed() && whileEmpty) }[key];
+  return {
+    PageDown: turnPage(1),
+    PageUp: turnPage(-1),
+    ...(target === find() && inBox),
+    ...(!typed() && whileEmpty),
+  }[key];
 }
 
 // What is shown
@@ -186,12 +252,26 @@ function question() {
   const { row, doubtful, again, before } = current;
   const isCut = row.text.length > LONG && !pick.isWhole;
   const showAll = () => (pick.isWhole = true) && state.render();
-  const guess = doubtful && !again && row.suggested && ["The model's guess is ", own(row.suggested), "."];
+  const guess = doubtful &&
+    !again &&
+    row.suggested && ["The model's guess is ", own(row.suggested), "."];
   const hint = again ? ["You said ", own(before?.labels?.join(", ") ?? "nothing"), "."] : guess;
-  const text = h("div.text", { "data-key": row.key, tabindex: 0, role: "region", "aria-label": "Document", dir: "auto" }, isCut ? `${row.text.slice(0, LONG)}…` : row.text);
+  const text = h(
+    "div.text",
+    { "data-key": row.key, tabindex: 0, role: "region", "aria-label": "Document", dir: "auto" },
+    isCut ? `${row.text.slice(0, LONG)}…` : row.text,
+  );
   return h(
     "section.card.question",
-    h("p.note", h("span.kind", again ? "An earlier answer" : doubtful ? "A doubtful document" : "A random document"), row.id && [" id ", own(row.id), ". "], hint),
+    h(
+      "p.note",
+      h(
+        "span.kind",
+        again ? "An earlier answer" : doubtful ? "A doubtful document" : "A random document",
+      ),
+      row.id && [" id ", own(row.id), ". "],
+      hint,
+    ),
     h("div", { "aria-live": "polite" }, text),
     isCut && button(".quiet", `Show all ${number(row.text.length)} characters`, showAll),
     picker(),
@@ -206,25 +286,57 @@ function picker() {
     state.render();
   };
   const box = {
-    id: "find", role: "combobox", dir: "auto", autocomplete: "off", oninput, placeholder: "Press a number, or type part of a name and Enter",
-    "aria-label": "Its class", "aria-controls": "choices", "aria-expanded": true,
+    id: "find",
+    role: "combobox",
+    dir: "auto",
+    autocomplete: "off",
+    oninput,
+    placeholder: "Press a number, or type part of a name and Enter",
+    "aria-label": "Its class",
+    "aria-controls": "choices",
+    "aria-expanded": true,
     "aria-activedescendant": listed[pick.active] ? `choice-${pick.active}` : null,
   };
   const choice = (name, i) => {
-    const about = { id: `choice-${i}`, role: "option", "aria-selected": several ? pick.ticked.has(name) : i === pick.active, onclick: () => choose(name) };
-    return h(i === pick.active ? "li.choice.active" : "li.choice", about, i < 9 && !typed() && h("kbd", i + 1), " ", own(name));
+    const about = {
+      id: `choice-${i}`,
+      role: "option",
+      "aria-selected": several ? pick.ticked.has(name) : i === pick.active,
+      onclick: () => choose(name),
+    };
+    return h(
+      i === pick.active ? "li.choice.active" : "li.choice",
+      about,
+      i < 9 && !typed() && h("kbd", i + 1),
+      " ",
+      own(name),
+    );
   };
   const key = (name) => h("kbd", { "aria-hidden": true }, name);
   const ticked = [...pick.ticked];
   return [
     h("input", box),
-    h("ul.choices", { id: "choices", role: "listbox", "aria-label": "Classes", "aria-multiselectable": several }, listed.map(choice)),
+    h(
+      "ul.choices",
+      { id: "choices", role: "listbox", "aria-label": "Classes", "aria-multiselectable": several },
+      listed.map(choice),
+    ),
     typed() && !listed.length && h("p.note", "No class has that name. Enter makes it a new one."),
     h(
       "p.row",
-      several && button(".primary", [key("Enter"), " Save as ", own(ticked.join(", ") || "none of these")], () => save(ticked)),
-      button("", [key("←"), " Undo"], undo, { disabled: !history.length, "aria-keyshortcuts": "ArrowLeft" }),
-      button("", [key("→"), current.again ? " Keep it" : " Skip"], skip, { "aria-keyshortcuts": "ArrowRight" }),
+      several &&
+        button(
+          ".primary",
+          [key("Enter"), " Save as ", own(ticked.join(", ") || "none of these")],
+          () => save(ticked),
+        ),
+      button("", [key("←"), " Undo"], undo, {
+        disabled: !history.length,
+        "aria-keyshortcuts": "ArrowLeft",
+      }),
+      button("", [key("→"), current.again ? " Keep it" : " Skip"], skip, {
+        "aria-keyshortcuts": "ArrowRight",
+      }),
       button("", [key("+"), " New class"], newClass, { "aria-keyshortcuts": "Plus" }),
     ),
   ];
@@ -233,12 +345,25 @@ function picker() {
 function pause({ kind }) {
   const results = h("a.button.primary", { href: "#results" }, "See the results");
   const back = history.length > 0 && button("", "Undo", undo);
-  if (!kind) return empty("That is the whole plan", "Read the results, or choose a kind above to check more.", results, back);
+  if (!kind)
+    return empty(
+      "That is the whole plan",
+      "Read the results, or choose a kind above to check more.",
+      results,
+      back,
+    );
   if (kind === "doubtful" && (!canLearn() || (state.problems.has("fit") && !state.model))) {
-    return empty("Doubtful documents need a model", "Give your classes some words first.", h("a.button.primary", { href: "#classes" }, "Go to Classes"), back);
+    return empty(
+      "Doubtful documents need a model",
+      "Give your classes some words first.",
+      h("a.button.primary", { href: "#classes" }, "Go to Classes"),
+      back,
+    );
   }
   const isDone = kind === "random" || doubtful?.length === 0;
-  return isDone ? empty("No document is left", "You have been shown them all.", results, back) : empty("One moment", "The next documents are being chosen.");
+  return isDone
+    ? empty("No document is left", "You have been shown them all.", results, back)
+    : empty("One moment", "The next documents are being chosen.");
 }
 
 function kinds({ kind }) {
@@ -249,7 +374,12 @@ function kinds({ kind }) {
     focusFind();
   };
   const option = (name, label) => button("", label, want(name), { "aria-pressed": name === kind });
-  return h("p.row.switch", { role: "group", "aria-label": "The kind of document" }, option("random", "Random"), option("doubtful", "Doubtful"));
+  return h(
+    "p.row.switch",
+    { role: "group", "aria-label": "The kind of document" },
+    option("random", "Random"),
+    option("doubtful", "Doubtful"),
+  );
 }
 
 function guide({ kind, nRandom, nDoubtful, round }) {
@@ -257,16 +387,40 @@ function guide({ kind, nRandom, nDoubtful, round }) {
   const points = (width) => `±${+(50 * width).toFixed(1)} points`;
   const further = needed.filter(([, count]) => count > nRandom).slice(0, 3);
   const step = (isNow, title, done, total, ...notes) =>
-    h(isNow ? "section.step.now" : "section.step", h("h3", title), h("progress", { value: done, max: total, "aria-label": title }), notes);
+    h(
+      isNow ? "section.step.now" : "section.step",
+      h("h3", title),
+      h("progress", { value: done, max: total, "aria-label": title }),
+      notes,
+    );
   return [
     step(
-      kind === "random", nRandom > RANDOM ? `Random: ${number(nRandom)} checked` : `Random: ${nRandom} of ${RANDOM}`, nRandom, RANDOM,
-      h("p", "These give each share its interval, and the model its score. The model's label is hidden, so that it cannot sway you. A skipped document can bias the shares."),
-      h("ul.note", further.map(([width, count]) => h("li", `${number(count - nRandom)} more: every share within about ${points(width)}`))),
+      kind === "random",
+      nRandom > RANDOM ? `Random: ${number(nRandom)} checked` : `Random: ${nRandom} of ${RANDOM}`,
+      nRandom,
+      RANDOM,
+      h(
+        "p",
+        "These give each share its interval, and the model its score. The model's label is hidden, so that it cannot sway you. A skipped document can bias the shares.",
+      ),
+      h(
+        "ul.note",
+        further.map(([width, count]) =>
+          h("li", `${number(count - nRandom)} more: every share within about ${points(width)}`),
+        ),
+      ),
     ),
     step(
-      kind === "doubtful", round < ROUNDS ? `Doubtful: round ${round + 1} of ${ROUNDS}, ${nDoubtful % ROUND} of ${ROUND}` : `Doubtful: ${number(nDoubtful)} checked`, nDoubtful, ROUND * ROUNDS,
-      h("p", `These are the documents that will teach the model most, and it learns after every ${ROUND}. More of them improve its labels, above all in small classes. They do not narrow the intervals.`),
+      kind === "doubtful",
+      round < ROUNDS
+        ? `Doubtful: round ${round + 1} of ${ROUNDS}, ${nDoubtful % ROUND} of ${ROUND}`
+        : `Doubtful: ${number(nDoubtful)} checked`,
+      nDoubtful,
+      ROUND * ROUNDS,
+      h(
+        "p",
+        `These are the documents that will teach the model most, and it learns after every ${ROUND}. More of them improve its labels, above all in small classes. They do not narrow the intervals.`,
+      ),
     ),
   ];
 }
@@ -274,7 +428,11 @@ function guide({ kind, nRandom, nDoubtful, round }) {
 function earlierAnswers() {
   const said = (row) => (row.labels ? row.labels.join(", ") || "none" : "skipped");
   const query = earlier.query.toLowerCase();
-  const rows = query ? state.answers.filter((row) => `${row.id} ${said(row)} ${row.text}`.toLowerCase().includes(query)) : state.answers;
+  const rows = query
+    ? state.answers.filter((row) =>
+        `${row.id} ${said(row)} ${row.text}`.toLowerCase().includes(query),
+      )
+    : state.answers;
   const update = (changes) => Object.assign(earlier, changes) && state.render();
   const change = (row) => () => {
     pose({ row, doubtful: row.doubtful, again: true });
@@ -288,14 +446,35 @@ function earlierAnswers() {
       h("span.label", own(said(row))),
       h("span.clamped", { dir: "auto" }, row.text.slice(0, 300)),
       h("span.note", row.doubtful ? "doubtful" : "random"),
-      button(".quiet", "Change", change(row), { disabled: !isOwn(row), "aria-label": `Change the answer for ${row.text.slice(0, 60)}` }),
+      button(".quiet", "Change", change(row), {
+        disabled: !isOwn(row),
+        "aria-label": `Change the answer for ${row.text.slice(0, 60)}`,
+      }),
     );
-  const search = { type: "search", dir: "auto", value: earlier.query, placeholder: "Text, class or id", "aria-label": "Search earlier answers" };
+  const search = {
+    type: "search",
+    dir: "auto",
+    value: earlier.query,
+    placeholder: "Text, class or id",
+    "aria-label": "Search earlier answers",
+  };
   return h(
     "section",
-    h("div.heading", h("h3", `Earlier answers (${number(rows.length)})`), h("input", { ...search, oninput: (event) => update({ query: event.target.value, most: LISTED }) })),
-    !state.answers.length && h("p.note", "Your answers will be listed here, where you can change them."),
-    h("ul.rows", { "aria-label": "Earlier answers" }, rows.slice(-earlier.most).reverse().map(item)),
+    h(
+      "div.heading",
+      h("h3", `Earlier answers (${number(rows.length)})`),
+      h("input", {
+        ...search,
+        oninput: (event) => update({ query: event.target.value, most: LISTED }),
+      }),
+    ),
+    !state.answers.length &&
+      h("p.note", "Your answers will be listed here, where you can change them."),
+    h(
+      "ul.rows",
+      { "aria-label": "Earlier answers" },
+      rows.slice(-earlier.most).reverse().map(item),
+    ),
     rows.length > earlier.most && button("", "Show more", () => update({ most: 3 * earlier.most })),
   );
 }

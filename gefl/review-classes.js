@@ -1,8 +1,36 @@
 // The first view: classes and their words, with what each word finds and what might be added.
 
-import { ask, bar, button, counted, empty, field, h, number, own, percent, say, warnings } from "./review-dom.js";
+import {
+  ask,
+  bar,
+  button,
+  counted,
+  empty,
+  field,
+  h,
+  number,
+  own,
+  percent,
+  say,
+  warnings,
+} from "./review-dom.js";
 import { COMMAS } from "./review-files.js";
-import { answersOf, attempt, call, canLearn, classes, classNamed, edit, learn, options, relabel, rowsFrom, state, whenChanged } from "./review-state.js";
+import {
+  answersOf,
+  attempt,
+  call,
+  canLearn,
+  classes,
+  classNamed,
+  edit,
+  isOwn,
+  learn,
+  options,
+  relabel,
+  rowsFrom,
+  state,
+  whenChanged,
+} from "./review-state.js";
 
 const MOST_CHIPS = 40; // of a class's words, until all are asked for
 const AROUND = 70; // characters on each side of a match
@@ -18,7 +46,8 @@ const recount = whenChanged("matches", "Counting", async (entries) => {
 });
 const refit = whenChanged("refit", "", () => learn());
 const readvise = whenChanged("advice", "Looking for more words", async ([version]) => {
-  const ask = async (themes) => (await rowsFrom("suggest", { isQuick: true, themes, has_words: hasWords() })).rows;
+  const ask = async (themes) =>
+    (await rowsFrom("suggest", { isQuick: true, themes, has_words: hasWords() })).rows;
   advice = { ...advice, words: await ask(false) };
   if (version === state.versions[0]) advice.themes = await ask(true); // or else newer advice is due
 });
@@ -34,12 +63,29 @@ export function classesView() {
   const model = canLearn() && state.model;
   const most = Math.max(...(model ? model.sizes.values() : []));
   return [
-    h("div.heading", h("h2", "Classes"), h("p.row", button(".primary", "Add a class", () => addClass()))),
-    h("p.lead", "Give each class a few words that tell it apart. The model learns the rest from your documents."),
+    h(
+      "div.heading",
+      h("h2", "Classes"),
+      h(
+        "p.row",
+        button(".primary", "Add a class", () => addClass()),
+      ),
+    ),
+    h(
+      "p.lead",
+      "Give each class a few words that tell it apart. The model learns the rest from your documents.",
+    ),
     model && warnings(model.warnings),
     h(
       "div.columns",
-      h("div", h("div.cards", names.map((name) => card(name, model, most))), nextStep(names)),
+      h(
+        "div",
+        h(
+          "div.cards",
+          names.map((name) => card(name, model, most)),
+        ),
+        nextStep(names),
+      ),
       h("aside", themes(), otherWords()),
     ),
   ];
@@ -47,12 +93,23 @@ export function classesView() {
 
 function nextStep(names) {
   if (!names.length) {
-    return empty("No classes yet", "Add a class with three or four words, such as billing: invoice, refund, charged twice. Or start from a theme that was found.");
+    return empty(
+      "No classes yet",
+      "Add a class with three or four words, such as billing: invoice, refund, charged twice. Or start from a theme that was found.",
+    );
   }
   if (!canLearn()) {
-    return empty("Almost there", "The model needs some words, and two classes. To find just one thing, add a class with no words, for everything else.");
+    return empty(
+      "Almost there",
+      "The model needs some words, and two classes. To find just one thing, add a class with no words, for everything else.",
+    );
   }
-  return h("p.next", "When the sizes look plausible, ", h("a", { href: "#check" }, "check some documents"), ".");
+  return h(
+    "p.next",
+    "When the sizes look plausible, ",
+    h("a", { href: "#check" }, "check some documents"),
+    ".",
+  );
 }
 
 // A class
@@ -68,19 +125,38 @@ function card(name, model, most) {
     "section.card",
     { "data-key": name, "aria-label": name },
     h("div.heading", h("h3", own(name)), h("p.row", name !== options().catch_all && actions(name))),
-    h("p.size", hasSize && [bar(size, most), h("span", `${counted(size, "document")}, ${percent(size / model.documents)}`)]),
-    h("p.chips", shown.map((entry) => chip(name, entry)), shown.length < entries.length && button(".quiet", `Show all ${number(entries.length)}`, unfold)),
+    h(
+      "p.size",
+      hasSize && [
+        bar(size, most),
+        h("span", `${counted(size, "document")}, ${percent(size / model.documents)}`),
+      ],
+    ),
+    h(
+      "p.chips",
+      shown.map((entry) => chip(name, entry)),
+      shown.length < entries.length &&
+        button(".quiet", `Show all ${number(entries.length)}`, unfold),
+    ),
     !entries.length && h("p.note", withoutWords(name)),
     opened?.name === name && entries.includes(opened.entry) && details(opened),
     name !== options().catch_all && wordForm(name),
-    suggested.length > 0 && h("p.chips", h("span.note", "Suggested"), suggested.map((word) => offer(word, () => addWords(name, [word])))),
+    suggested.length > 0 &&
+      h(
+        "p.chips",
+        h("span.note", "Suggested"),
+        suggested.map((word) => offer(word, () => addWords(name, [word]))),
+      ),
   );
 }
 
 function withoutWords(name) {
-  const catchAll = options().catch_all ?? [...state.words].find(([, entries]) => !entries.length)?.[0];
+  const catchAll =
+    options().catch_all ?? [...state.words].find(([, entries]) => !entries.length)?.[0];
   const isCatchAll = catchAll && classNamed(catchAll) === name && !options().multi_label;
-  return isCatchAll ? "It has no words, so it takes the documents that fit no other class." : "It has no words, so only your checks teach it.";
+  return isCatchAll
+    ? "It has no words, so it takes the documents that fit no other class."
+    : "It has no words, so only your checks teach it.";
 }
 
 function actions(name) {
@@ -98,12 +174,21 @@ function wordForm(name) {
     input.value = "";
     if (!(await addWords(name, entriesOf(typed)))) input.value ||= typed;
   };
-  const about = { name: "word", dir: "auto", autocomplete: "off", placeholder: "Add a word or phrase", "aria-label": `Add a word to ${name}` };
+  const about = {
+    name: "word",
+    dir: "auto",
+    autocomplete: "off",
+    placeholder: "Add a word or phrase",
+    "aria-label": `Add a word to ${name}`,
+  };
   return h("form.row", { onsubmit }, h("input", about), h("button", "Add"));
 }
 
 /** Several may be typed at once, with the commas of any script between them. */
-const entriesOf = (typed) => (typed.match(new RegExp(`("[^"]*"|[^${COMMAS}])+`, "g")) ?? []).map((entry) => entry.trim()).filter(Boolean);
+const entriesOf = (typed) =>
+  (typed.match(new RegExp(`("[^"]*"|[^${COMMAS}])+`, "g")) ?? [])
+    .map((entry) => entry.trim())
+    .filter(Boolean);
 
 async function addWords(name, entries) {
   for (const entry of entries) {
@@ -115,20 +200,38 @@ async function addWords(name, entries) {
 
 /** Asks for a class's name and words, and adds them. It returns the name, if that went well. */
 export async function addClass(typed = "") {
-  const advice = options().multi_label || "With no words, the first such class takes everything else.";
-  const fields = [field("Name", "name", typed), field("Words, with commas between them", "words", "", false)];
+  const advice =
+    options().multi_label || "With no words, the first such class takes everything else.";
+  const fields = [
+    field("Name", "name", typed),
+    field("Words, with commas between them", "words", "", false),
+  ];
   const given = await ask("Add a class", "Add", fields, advice !== true && h("p.note", advice));
   const name = given && (classNamed(given.name) ?? given.name.trim());
   if (!name) return null;
   const entries = entriesOf(given.words);
-  const isSaved = entries.length ? await addWords(name, entries) : state.words.has(name) || (await edit(name, "", ""));
+  const isSaved = entries.length
+    ? await addWords(name, entries)
+    : state.words.has(name) || (await edit(name, "", ""));
   return isSaved ? name : null;
 }
 
+function leftBehind(name) {
+  const count = answersOf(name).filter((row) => !isOwn(row)).length;
+  return count
+    ? `Earlier checked files are only read, so this class keeps ${counted(count, "answer")} there. `
+    : "";
+}
+
 async function renameClass(name) {
-  const count = answersOf(name).length;
-  const note = `${count ? `Its ${counted(count, "answer")} will follow. ` : ""}Give another class's name to merge the two.`;
-  const given = await ask(["Rename ", own(name)], "Rename", field("Name", "name", name), h("p.note", note));
+  const count = answersOf(name).filter(isOwn).length;
+  const note = `${count ? `Its ${counted(count, "answer")} will follow. ` : ""}${leftBehind(name)}Give another class's name to merge the two.`;
+  const given = await ask(
+    ["Rename ", own(name)],
+    "Rename",
+    field("Name", "name", name),
+    h("p.note", note),
+  );
   const other = classNamed(given?.name ?? "");
   const wanted = other && other !== name ? other : given?.name.trim();
   if (!wanted || wanted === name) return;
@@ -136,12 +239,23 @@ async function renameClass(name) {
 }
 
 async function removeClass(name) {
-  const count = answersOf(name).length;
-  const others = classes().filter((other) => other !== name).map((other) => h("option", { value: other }, other));
+  const count = answersOf(name).filter(isOwn).length;
+  const others = classes()
+    .filter((other) => other !== name)
+    .map((other) => h("option", { value: other }, other));
   const move = h("select", { name: "other" }, others, h("option", { value: "" }, "No class"));
-  const words = h("p", `It has ${counted(state.words.get(name)?.length ?? 0, "word")}, which will be removed too.`);
-  const given = await ask(["Remove ", own(name), "?"], "Remove", words, count > 0 && h("label.field", `Move its ${counted(count, "answer")} to`, move));
-  if (given && (!state.words.has(name) || (await edit(name, null, "")))) await relabel(name, given.other);
+  const words = h(
+    "p",
+    `It has ${counted(state.words.get(name)?.length ?? 0, "word")}, which will be removed too. ${leftBehind(name)}`,
+  );
+  const given = await ask(
+    ["Remove ", own(name), "?"],
+    "Remove",
+    words,
+    count > 0 && h("label.field", `Move its ${counted(count, "answer")} to`, move),
+  );
+  if (given && (!state.words.has(name) || (await edit(name, null, ""))))
+    await relabel(name, given.other);
   document.querySelector("main").focus({ preventScroll: true });
 }
 
@@ -155,12 +269,17 @@ function chip(name, entry) {
     if (opened) findExamples(opened);
     state.render();
   };
-  const label = [own(entry), " ", h("small", count === undefined ? "…" : number(count), h("span.unseen", " documents"))];
+  const label = [
+    own(entry),
+    " ",
+    h("small", count === undefined ? "…" : number(count), h("span.unseen", " documents")),
+  ];
   return button(count === 0 ? ".chip.idle" : ".chip", label, toggle, { "aria-expanded": isOpen });
 }
 
 function findExamples(word) {
-  const find = async () => (word.examples = (await call("matches", { entries: [word.entry], n_examples: 5 })).examples);
+  const find = async () =>
+    (word.examples = (await call("matches", { entries: [word.entry], n_examples: 5 })).examples);
   return attempt("examples", find);
 }
 
@@ -171,11 +290,17 @@ function details({ name, entry, examples }) {
   const remove = async () => (await edit(name, entry, "")) && focusForm();
   const rename = async () => {
     const given = await ask(["Change ", own(entry)], "Change", field("Word", "word", entry));
-    if (given?.word.trim() && given.word.trim() !== entry) await edit(name, entry, given.word.trim());
+    if (given?.word.trim() && given.word.trim() !== entry)
+      await edit(name, entry, given.word.trim());
   };
   return h(
     "div.details",
-    h("p", h("b", own(entry)), ` is in ${counted(count ?? 0, "document")}.`, forms.length > 0 && [" Other forms: ", own(forms.slice(0, 12).join(", ")), "."]),
+    h(
+      "p",
+      h("b", own(entry)),
+      ` is in ${counted(count ?? 0, "document")}.`,
+      forms.length > 0 && [" Other forms: ", own(forms.slice(0, 12).join(", ")), "."],
+    ),
     count === 0 && h("p.note", "Check its spelling, or end it with * to match any ending."),
     h("ul.examples", examples?.map(excerpt)),
     h("p.row", button("", "Change this word", rename), button("", "Remove this word", remove)),
@@ -190,18 +315,28 @@ function excerpt(pieces) {
     else if (/[\p{L}\p{N}]/u.test(pieces[i][0])) from = null;
     if (pieces[i][1] && i + 1 - from > end - start) [start, end] = [from, i + 1];
   }
-  const joined = (first, last) => pieces.slice(first, last).map(([piece]) => piece).join("");
+  const joined = (first, last) =>
+    pieces
+      .slice(first, last)
+      .map(([piece]) => piece)
+      .join("");
   const [before, after] = [joined(0, start), joined(end)];
-  const lead = before.length > AROUND ? `…${before.slice(-AROUND).replace(/^\S{0,20}\s/, "")}` : before;
-  const tail = after.length > AROUND ? `${after.slice(0, AROUND).replace(/\s\S{0,20}$/, "")}…` : after;
+  const lead =
+    before.length > AROUND ? `…${before.slice(-AROUND).replace(/^\S{0,20}\s/, "")}` : before;
+  const tail =
+    after.length > AROUND ? `${after.slice(0, AROUND).replace(/\s\S{0,20}$/, "")}…` : after;
   return h("li", { dir: "auto" }, lead, h("mark", joined(start, end)), tail);
 }
 
 // What might be added
 
 const isListed = (word) => [...state.words.values()].some((entries) => entries.includes(word));
-const suggestionsFor = (name) => (advice?.words ?? []).filter((row) => row.class === name && !isListed(row.word)).map((row) => row.word);
-const offer = (word, accept) => button(".chip.offer", own(word), accept, { "aria-label": `Add ${word}`, "data-key": word });
+const suggestionsFor = (name) =>
+  (advice?.words ?? [])
+    .filter((row) => row.class === name && !isListed(row.word))
+    .map((row) => row.word);
+const offer = (word, accept) =>
+  button(".chip.offer", own(word), accept, { "aria-label": `Add ${word}`, "data-key": word });
 
 function themes() {
   const found = (advice?.themes ?? []).map((row) => ({ ...row, words: row.words.split(", ") }));
@@ -213,20 +348,47 @@ function themes() {
       { "data-key": words[0] },
       h("p", h("b", own(words.join(", ")))),
       h("p.note.clamped", { dir: "auto" }, example),
-      h("p.row", button("", "Make it a class", accept, { "aria-label": `Make it a class: ${words[0]}` }), h("span.note", counted(Number(documents), "document"))),
+      h(
+        "p.row",
+        button("", "Make it a class", accept, { "aria-label": `Make it a class: ${words[0]}` }),
+        h("span.note", counted(Number(documents), "document")),
+      ),
     );
   };
-  const note = fresh.length ? "Groups of like documents that have none of your words." : advice?.themes ? "No group of like documents is missed." : "Looking…";
-  return h("section", h("h3", "Missed themes"), h("p.note", note), h("ul.themes", fresh.map(theme)));
+  const note = fresh.length
+    ? "Groups of like documents that have none of your words."
+    : advice?.themes
+      ? "No group of like documents is missed."
+      : "Looking…";
+  return h(
+    "section",
+    h("h3", "Missed themes"),
+    h("p.note", note),
+    h("ul.themes", fresh.map(theme)),
+  );
 }
 
 function otherWords() {
   const place = async (word) => {
     if (!classes().length) return addWords(word, [word]);
-    const choices = h("select", { name: "name" }, classes().map((name) => h("option", { value: name }, name)));
+    const choices = h(
+      "select",
+      { name: "name" },
+      classes().map((name) => h("option", { value: name }, name)),
+    );
     const given = await ask(["Add ", own(word)], "Add", h("label.field", "To the class", choices));
     if (given) await addWords(given.name, [word]);
   };
-  const offers = suggestionsFor("").slice(0, 24).map((word) => offer(word, () => place(word)));
-  return offers.length > 0 && h("section", h("h3", "Words worth a look"), h("p.note", "Common words whose class is not clear."), h("p.chips", offers));
+  const offers = suggestionsFor("")
+    .slice(0, 24)
+    .map((word) => offer(word, () => place(word)));
+  return (
+    offers.length > 0 &&
+    h(
+      "section",
+      h("h3", "Words worth a look"),
+      h("p.note", "Common words whose class is not clear."),
+      h("p.chips", offers),
+    )
+  );
 }

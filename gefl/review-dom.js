@@ -32,8 +32,10 @@ function patch(old, fresh) {
   wanted.forEach((node, i) => {
     const present = old.childNodes[i];
     if (!present) old.append(node);
-    else if (present.nodeName !== node.nodeName || present.dataset?.key !== node.dataset?.key) present.replaceWith(node);
-    else if (node.nodeType === Node.TEXT_NODE) present.data === node.data || (present.data = node.data);
+    else if (present.nodeName !== node.nodeName || present.dataset?.key !== node.dataset?.key)
+      present.replaceWith(node);
+    else if (node.nodeType === Node.TEXT_NODE)
+      present.data === node.data || (present.data = node.data);
     else patchElement(present, node);
   });
 }
@@ -53,8 +55,14 @@ function patchElement(old, fresh) {
 
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
-export const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/[\s_]+/g, " ").trim();
+export const counted = (count, one, many = `${one}s`) =>
+  `${number(count)} ${count === 1 ? one : many}`;
+export const folded = (name) =>
+  name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s_]+/g, " ")
+    .trim();
 
 /** Users' text inside a sentence, which its direction must not reorder. */
 export const own = (text) => h("bdi", text);
@@ -65,8 +73,14 @@ export function button(selector, label, onclick, attributes = {}) {
 
 /** A list to choose from. `choices` has a value and its label for each. */
 export function select(label, choices, chosen, onchoose) {
-  const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("label.field", label, h("select", { onchange: (event) => onchoose(event.target.value) }, options));
+  const options = choices.map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  return h(
+    "label.field",
+    label,
+    h("select", { onchange: (event) => onchoose(event.target.value) }, options),
+  );
 }
 
 /** What a view says while it has nothing to show: the next thing to do. */
@@ -96,16 +110,27 @@ export function ask(question, action, ...fields) {
   const dialog = document.querySelector("dialog");
   const cancel = button("", "Cancel", () => dialog.close());
   const buttons = h("p.row", h("button.primary", { value: "yes" }, action), cancel);
-  const form = h("form", { method: "dialog" }, h("h2", { id: "question" }, question), fields, buttons);
+  const form = h(
+    "form",
+    { method: "dialog" },
+    h("h2", { id: "question" }, question),
+    fields,
+    buttons,
+  );
   dialog.replaceChildren(form);
   dialog.returnValue = "";
   dialog.showModal();
   form.querySelector("input")?.select();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null);
+    dialog.onclose = () =>
+      resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null);
   });
 }
 
 export function field(label, name, value = "", required = true) {
-  return h("label.field", label, h("input", { name, value, required, dir: "auto", autocomplete: "off" }));
+  return h(
+    "label.field",
+    label,
+    h("input", { name, value, required, dir: "auto", autocomplete: "off" }),
+  );
 }

@@ -1,7 +1,8 @@
 // Editing the texts of the two files, as a careful person would: what is not changed stays as it is.
 
 const newlineOf = (text) => (/^[^\n]*\r\n/.test(text) ? "\r\n" : "\n");
-const withLine = (text, line) => text + (/(^|[\r\n])$/.test(text) ? "" : newlineOf(text)) + line + newlineOf(text);
+const withLine = (text, line) =>
+  text + (/(^|[\r\n])$/.test(text) ? "" : newlineOf(text)) + line + newlineOf(text);
 const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
 // The word list. A change is {name, word, replacement}. The word is null for the class's own name,
@@ -16,7 +17,8 @@ export function meant(words, { name, word, replacement }) {
   const added = replacement ? [replacement] : [];
   for (const [y, entries] of words) {
     if (y === name && word === null) added.forEach((renamed) => add(renamed, entries));
-    else if (y === name && entries.includes(word)) add(y, entries.toSpliced(entries.lastIndexOf(word), 1, ...added));
+    else if (y === name && entries.includes(word))
+      add(y, entries.toSpliced(entries.lastIndexOf(word), 1, ...added));
     else add(y, entries);
   }
   if (word === "") add(name, added);
@@ -33,14 +35,19 @@ export function* ways(text, own, change, wanted, longer) {
     const pairs = wanted.map(([y, entries]) => ` ${JSON.stringify(y)}: ${JSON.stringify(entries)}`);
     return yield `{\n${pairs.join(",\n")}\n}\n`;
   }
-  const targets = word === null ? own : own.filter(([, , entries]) => !word || entries.includes(word)).slice(-1);
-  const edited = (edit) => withLines(text, targets, (line, spelt) => edit(line, word || spelt.trim()));
+  const targets =
+    word === null ? own : own.filter(([, , entries]) => !word || entries.includes(word)).slice(-1);
+  const edited = (edit) =>
+    withLines(text, targets, (line, spelt) => edit(line, word || spelt.trim()));
   if (word === "") {
     const isHeaded = (line) => /^[^,;"]*:/.test(line);
-    const extended = (line) => `${line.replace(/[ ,]+$/, "")}${line.trimEnd().endsWith(":") ? "" : ","} ${replacement}`;
+    const extended = (line) =>
+      `${line.replace(/[ ,]+$/, "")}${line.trimEnd().endsWith(":") ? "" : ","} ${replacement}`;
     const headed = withLine(text, `${name}: ${replacement}`.trim());
     yield edited((line) => (isHeaded(line) ? extended(line) : line));
-    yield* text.split("\n").every((line) => isHeaded(line) || /^\s*(#|$)/.test(line)) ? [headed, longer] : [longer, headed];
+    yield* text.split("\n").every((line) => isHeaded(line) || /^\s*(#|$)/.test(line))
+      ? [headed, longer]
+      : [longer, headed];
     return;
   }
   if (!replacement) yield edited(() => "");
@@ -61,7 +68,9 @@ export function* ways(text, own, change, wanted, longer) {
 function withLines(text, targets, edit) {
   const lines = text.split(/(?<=\n|\r(?!\n))/);
   for (const [number, spelt] of targets) {
-    const [, said, rest] = lines[number - 1].match(/^((?:"[^"]*"|[,;:]\s*#[\p{L}\p{N}_]|[^\r\n])*?)((?:(?:^|[ \t]+)#.*)?[\r\n]*)$/u);
+    const [, said, rest] = lines[number - 1].match(
+      /^((?:"[^"]*"|[,;:]\s*#[\p{L}\p{N}_]|[^\r\n])*?)((?:(?:^|[ \t]+)#.*)?[\r\n]*)$/u,
+    );
     const line = edit(said.replace(/[“”]/g, '"').replace("：", ":"), spelt) + rest;
     lines[number - 1] = line.trim() ? line : "";
   }
@@ -72,16 +81,24 @@ function withLines(text, targets, edit) {
 
 const MARK = "as doubtful";
 const keyOf = (name) => name.trim().replace(/\s+/g, " ").toLowerCase();
-const valueOf = (cell = "") => cell.trim().replace(/^"(.*)"$/s, (_, inside) => inside.replaceAll('""', '"')).trim();
+const valueOf = (cell = "") =>
+  cell
+    .trim()
+    .replace(/^"(.*)"$/s, (_, inside) => inside.replaceAll('""', '"'))
+    .trim();
 
 /** An apostrophe keeps a spreadsheet from running a cell, as in files.py. */
-const guarded = (value) => (/^(?![-+][\d.,]+$)([\s\x85]*[-+=@＋－＝＠]|\t)/.test(value) ? `'${value}` : value);
+const guarded = (value) =>
+  /^(?![-+][\d.,]+$)([\s\x85]*[-+=@＋－＝＠]|\t)/.test(value) ? `'${value}` : value;
 
 /** Rows, each with its cells as they are written and its line's end. */
 function rowsOf(text, separator) {
-  const cell = new RegExp(`((?: *"[^"]*(?:""[^"]*)*")?[^${separator}\r\n]*)([${separator}]|\r\n?|\n|$)`, "y");
+  const cell = new RegExp(
+    `((?: *"[^"]*(?:""[^"]*)*")?[^${separator}\r\n]*)([${separator}]|\r\n?|\n|$)`,
+    "y",
+  );
   const rows = [];
-  for (let cells = []; cell.lastIndex < text.length || cells.length; ) {
+  for (let cells = []; cell.lastIndex < text.length || cells.length;) {
     const [, written, end] = cell.exec(text);
     cells.push(written);
     if (end === separator) continue;
@@ -95,9 +112,14 @@ export class Sheet {
   /** `names` are the columns as gefl's reader found them, if the file has any rows. */
   constructor(text, labelColumn, names = ["text"]) {
     text = text.trim() ? text : `id,text,${labelColumn}\n`;
-    const isHeader = ({ cells }) => cells.length > 1 && names.every((name) => !name || cells.some((cell) => keyOf(valueOf(cell)) === keyOf(name)));
-    this.separator = [...",;\t|"].find((mark) => rowsOf(text.slice(0, 50_000), mark).slice(0, 50).some(isHeader));
-    if (!this.separator) throw new Error("The checked file needs a line of column names, such as id,text,label.");
+    const isHeader = ({ cells }) =>
+      cells.length > 1 &&
+      names.every((name) => !name || cells.some((cell) => keyOf(valueOf(cell)) === keyOf(name)));
+    this.separator = [...",;\t|"].find((mark) =>
+      rowsOf(text.slice(0, 50_000), mark).slice(0, 50).some(isHeader),
+    );
+    if (!this.separator)
+      throw new Error("The checked file needs a line of column names, such as id,text,label.");
     this.rows = rowsOf(text, this.separator);
     this.header = this.rows.find(isHeader);
     this.newline = this.header.end || "\n";
@@ -106,9 +128,13 @@ export class Sheet {
 
   /** The row that has these values, which gefl's reader gave. Rows that are alike are as good as one another. */
   find(columns) {
-    const has = ({ cells }) => columns.every(([name, value], at) => !name || valueOf(cells[at]) === value.trim());
+    const has = ({ cells }) =>
+      columns.every(([name, value], at) => !name || valueOf(cells[at]) === value.trim());
     const row = this.rows.findLast(has);
-    if (!row) throw new Error("That row of the checked file cannot be changed from here: change it in a spreadsheet.");
+    if (!row)
+      throw new Error(
+        "That row of the checked file cannot be changed from here: change it in a spreadsheet.",
+      );
     return row;
   }
 
@@ -137,7 +163,9 @@ export class Sheet {
   #put(row, name, value) {
     let at = this.header.cells.findIndex((cell) => keyOf(valueOf(cell)) === keyOf(name));
     if (at < 0) {
-      const table = this.rows.slice(this.rows.indexOf(this.header)).filter(({ cells }) => cells.length > 1);
+      const table = this.rows
+        .slice(this.rows.indexOf(this.header))
+        .filter(({ cells }) => cells.length > 1);
       at = table.reduce((most, { cells }) => Math.max(most, cells.length), 0); // to the right of any notes
       for (const { cells } of table) while (cells.length <= at) cells.push("");
       this.header.cells[at] = name;

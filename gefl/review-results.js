@@ -1,10 +1,38 @@
 // The third view: the figures of gefl shares, each class's documents, and the files to keep.
 
-import { bar, button, counted, empty, h, number, own, percent, select, warnings } from "./review-dom.js";
-import { attempt, canLearn, filledFiles, options, randomAnswers, rowsFrom, run, sampleSize, state, trained, whenChanged } from "./review-state.js";
+import {
+  bar,
+  button,
+  counted,
+  empty,
+  h,
+  number,
+  own,
+  percent,
+  select,
+  warnings,
+} from "./review-dom.js";
+import {
+  attempt,
+  canLearn,
+  filledFiles,
+  options,
+  randomAnswers,
+  rowsFrom,
+  run,
+  sampleSize,
+  state,
+  trained,
+  whenChanged,
+} from "./review-state.js";
 
 const UNITS = ["year", "quarter", "month", "week", "day"];
-const DOWNLOADS = { "labels.csv": "Labelled table", "labels.xlsx": "As a workbook", "report.html": "Report", "model.npz": "Model" };
+const DOWNLOADS = {
+  "labels.csv": "Labelled table",
+  "labels.xlsx": "As a workbook",
+  "report.html": "Report",
+  "model.npz": "Model",
+};
 const LISTED = 50; // documents on a page
 
 let estimate = null; // the last good model, with its shares and the held documents' labels
@@ -14,44 +42,87 @@ let charted = null; // the class whose groups are shown
 const browsing = { name: "", query: "", start: 0 };
 
 const isExpected = (warning) => warning.includes("chosen as doubtful"); // the page asked for those rows
+const hasFailed = () => state.problems.has("fit") || state.problems.has("results");
 
-const recompute = whenChanged("fit", "Working out the results", async () => {
+const recompute = whenChanged("results", "Working out the results", async () => {
   const isChecked = randomAnswers().length > 0;
-  const model = await trained(false);
-  const predicted = [...model.sizes].map(([name, size]) => ({ class: name, share: size / model.documents }));
-  const shares = isChecked ? await rowsFrom("shares") : { rows: predicted, warnings: [], notes: [] };
-  const { rows: labels } = await rowsFrom("predict", { isHeld: true, min_confidence: 0 });
+  let model;
+  if (!(await attempt("fit", async () => (model = await trained(false))))) return;
+  const predicted = [...model.sizes].map(([name, size]) => ({
+    class: name,
+    share: size / model.documents,
+  }));
+  const shares = isChecked
+    ? await rowsFrom("shares")
+    : { rows: predicted, warnings: [], notes: [] };
+  const { rows: labels } = await rowsFrom("predict", { isHeld: true });
   const inOrder = state.collection.documents.toSorted((a, b) => a.number - b.number);
-  const documents = inOrder.map((row, i) => ({ ...row, ...labels[i], small: row.text.toLowerCase() }));
-  const warnings = [...new Set([...model.warnings, ...shares.warnings])].filter((warning) => !isExpected(warning));
+  const documents = inOrder.map((row, i) => ({
+    ...row,
+    ...labels[i],
+    small: row.text.toLowerCase(),
+  }));
+  const warnings = [...new Set([...model.warnings, ...shares.warnings])].filter(
+    (warning) => !isExpected(warning),
+  );
   const ranked = shares.rows.toSorted((a, b) => b.share - a.share);
-  estimate = { model, isChecked, ranked, notes: shares.notes, warnings, documents: documents.sort((a, b) => b.confidence - a.confidence) };
+  estimate = {
+    model,
+    isChecked,
+    ranked,
+    notes: shares.notes,
+    warnings,
+    documents: documents.sort((a, b) => b.confidence - a.confidence),
+  };
 });
 
 const regroup = whenChanged("groups", "Working out the groups", async ([, columns]) => {
   grouped = null;
   if (!columns.length || !estimate.isChecked) return;
   const { rows, warnings, notes } = await rowsFrom("shares", { by: columns });
-  const isNew = (line) => !estimate.warnings.includes(line) && !estimate.notes.includes(line) && !isExpected(line);
+  const isNew = (line) =>
+    !estimate.warnings.includes(line) && !estimate.notes.includes(line) && !isExpected(line);
   grouped = { by: columns, rows, warnings: warnings.filter(isNew), notes: notes.filter(isNew) };
 });
 
 export function results() {
   if (!canLearn()) {
     const start = h("a.button.primary", { href: "#classes" }, "Go to Classes");
-    return [h("h2", "Results"), empty("Nothing to show yet", "Give your classes some words, and their shares will be here.", start)];
+    return [
+      h("h2", "Results"),
+      empty(
+        "Nothing to show yet",
+        "Give your classes some words, and their shares will be here.",
+        start,
+      ),
+    ];
   }
   by ??= options().by;
   recompute(state.versions);
   if (!estimate) {
-    const failed = empty("No results yet", "Mend what the message above names, and they will appear.");
-    return [h("h2", "Results"), state.problems.has("fit") ? failed : empty("One moment", "The model is learning from your words and checks.")];
+    const failed = empty(
+      "No results yet",
+      "Mend what the message above names, and they will appear.",
+    );
+    return [
+      h("h2", "Results"),
+      hasFailed()
+        ? failed
+        : empty("One moment", "The model is learning from your words and checks."),
+    ];
   }
   regroup([estimate.model.of, by]);
   const isStale = estimate.model.of !== String(state.versions);
   return h(
     isStale ? "div.stale" : "div",
-    h("div.heading", h("h2", "Results"), h("p.row", Object.keys(DOWNLOADS).map((name) => downloader(name, isStale && !state.problems.has("fit"))))),
+    h(
+      "div.heading",
+      h("h2", "Results"),
+      h(
+        "p.row",
+        Object.keys(DOWNLOADS).map((name) => downloader(name, isStale && !hasFailed())),
+      ),
+    ),
     estimate.isChecked ? h("p.lead", estimate.notes.join(" ")) : unchecked(),
     warnings(estimate.warnings),
     shares(),
@@ -63,34 +134,64 @@ export function results() {
 
 function unchecked() {
   const link = h("a", { href: "#check" }, "Check 100 random documents");
-  return h("p.caution", "These are the model's own shares, which may be far from the truth. ", link, " for shares with intervals, and the model's scores.");
+  return h(
+    "p.caution",
+    "These are the model's own shares, which may be far from the truth. ",
+    link,
+    " for shares with intervals, and the model's scores.",
+  );
 }
 
 function downloader(name, disabled) {
   const written = () => {
     if (name === "model.npz") return estimate.model;
-    if (name === "report.html") return run("write_report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
-    return run("predict", name, { keep_columns: true, min_confidence: 0 });
+    if (name === "report.html")
+      return run("write_report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
+    return run("predict", name, { keep_columns: true });
   };
   const download = async () => h("a", { href: (await written()).file, download: name }).click();
-  return button(".download", DOWNLOADS[name], () => attempt("download", download, `Writing ${name}`), { disabled, title: `Download ${name}` });
+  return button(
+    ".download",
+    DOWNLOADS[name],
+    () => attempt("download", download, `Writing ${name}`),
+    { disabled, title: `Download ${name}` },
+  );
 }
 
 // Shares
 
-const range = (low, high, digits) => h("small", `${percent(low, digits)} to ${percent(high, digits)}`);
+const range = (low, high, digits) =>
+  h("small", `${percent(low, digits)} to ${percent(high, digits)}`);
 const heading = (label) => h("th.figure", { scope: "col" }, label);
 
 function table(label, first, headings, rows) {
-  const top = h("tr", h("th", { scope: "col" }, first), h("td.chart"), headings.filter(Boolean).map(heading));
-  return h("div.wide", { role: "region", "aria-label": label, tabindex: 0 }, h("table", h("thead", top), h("tbody", rows)));
+  const top = h(
+    "tr",
+    h("th", { scope: "col" }, first),
+    h("td.chart"),
+    headings.filter(Boolean).map(heading),
+  );
+  return h(
+    "div.wide",
+    { role: "region", "aria-label": label, tabindex: 0 },
+    h("table", h("thead", top), h("tbody", rows)),
+  );
 }
 
 function shares() {
   const { ranked, isChecked } = estimate;
   const most = Math.max(...ranked.map((row) => row.high ?? row.share));
   const score = (figures, name) =>
-    h("td.figure", figures[name] === null ? "–" : [percent(figures[name]), " ", range(figures[`${name}_low`], figures[`${name}_high`])]);
+    h(
+      "td.figure",
+      figures[name] === null
+        ? h("span", "–")
+        : [
+            h("span", percent(figures[name])),
+            " ",
+            range(figures[`${name}_low`], figures[`${name}_high`]),
+          ],
+    );
   const open = (name) => () => {
     Object.assign(browsing, { name, start: 0 });
     state.render();
@@ -99,14 +200,32 @@ function shares() {
   const row = (figures) =>
     h(
       "tr",
-      h("th", { scope: "row" }, button(".link", own(figures.class), open(figures.class), { title: "Show its documents" })),
+      h(
+        "th",
+        { scope: "row" },
+        button(".link", own(figures.class), open(figures.class), { title: "Show its documents" }),
+      ),
       h("td.chart", bar(figures.share, most, figures.low, figures.high)),
-      h("td.figure", h("b", percent(figures.share, 1)), " ", isChecked && range(figures.low, figures.high, 1)),
-      isChecked && [h("td.figure", percent(figures.predicted, 1)), score(figures, "precision"), score(figures, "recall")],
+      h(
+        "td.figure",
+        h("b", percent(figures.share, 1)),
+        " ",
+        isChecked && range(figures.low, figures.high, 1),
+      ),
+      isChecked && [
+        h("td.figure", h("span", percent(figures.predicted, 1))),
+        score(figures, "precision"),
+        score(figures, "recall"),
+      ],
     );
   const headings = isChecked ? ["Share", "Predicted", "Precision", "Recall"] : ["Predicted share"];
-  const meaning = "Each range is a 95% interval. Precision is how many of the model's labels for a class are right; recall is how many of the class's documents it finds.";
-  return h("section.card", table("Shares", "Class", headings, ranked.map(row)), isChecked && h("p.note", meaning));
+  const meaning =
+    "Each range is a 95% interval. Precision is how many of the model's labels for a class are right; recall is how many of the class's documents it finds.";
+  return h(
+    "section.card",
+    table("Shares", "Class", headings, ranked.map(row)),
+    isChecked && h("p.note", meaning),
+  );
 }
 
 // Groups and periods
@@ -118,27 +237,48 @@ function parsed(column) {
 
 function grouping() {
   const [column, unit] = by.length === 1 ? parsed(by[0]) : [by.join(", "), ""];
-  const isText = (name) => (options().text_column ?? ["text"]).some((text) => text.toLowerCase() === name.toLowerCase());
-  const names = new Set([...state.collection.columns.filter((name) => !isText(name)), options().by.length > 1 && options().by.join(", "), column]);
+  const isText = (name) =>
+    (options().text_column ?? ["text"]).some((text) => text.toLowerCase() === name.toLowerCase());
+  const names = new Set([
+    ...state.collection.columns.filter((name) => !isText(name)),
+    options().by.length > 1 && options().by.join(", "),
+    column,
+  ]);
   const columns = [...names].filter(Boolean).map((name) => [name, name]);
   const choose = (name, period) => {
-    by = options().by.length > 1 && name === options().by.join(", ") ? options().by : name ? [period ? `${name}:${period}` : name] : [];
+    by =
+      options().by.length > 1 && name === options().by.join(", ")
+        ? options().by
+        : name
+          ? [period ? `${name}:${period}` : name]
+          : [];
     state.render();
   };
   const periods = [["", "Each value"], ...UNITS.map((name) => [name, `Dates, by ${name}`])];
-  return columns.length > 0 && [
-    select("Column", [["", "None"], ...columns], column, (name) => choose(name, /date|time/i.test(name) && "month")),
-    by.length === 1 && select("As", periods, unit, (period) => choose(column, period)),
-  ];
+  return (
+    columns.length > 0 && [
+      select("Column", [["", "None"], ...columns], column, (name) =>
+        choose(name, /date|time/i.test(name) && "month"),
+      ),
+      by.length === 1 && select("As", periods, unit, (period) => choose(column, period)),
+    ]
+  );
 }
 
 function groups() {
   const controls = (state.collection.columns.length > 1 || by.length > 0) && grouping();
   const names = estimate.ranked.map((row) => row.class);
   const name = names.includes(charted) ? charted : names[0];
-  const isFigure = (column) => ["class", "share", "low", "high", "predicted", "documents", "checked"].includes(column);
-  const nameOf = (row) => Object.keys(row).filter((column) => !isFigure(column)).map((column) => row[column]).join(", ");
-  const each = (grouped?.rows ?? []).filter((row) => row.class === name).map((row) => ({ ...row, group: nameOf(row) }));
+  const isFigure = (column) =>
+    ["class", "share", "low", "high", "predicted", "documents", "checked"].includes(column);
+  const nameOf = (row) =>
+    Object.keys(row)
+      .filter((column) => !isFigure(column))
+      .map((column) => row[column])
+      .join(", ");
+  const each = (grouped?.rows ?? [])
+    .filter((row) => row.class === name)
+    .map((row) => ({ ...row, group: nameOf(row) }));
   const most = Math.max(...each.map((row) => row.high));
   const row = ({ group, share, low, high, documents, checked }) =>
     h(
@@ -146,20 +286,44 @@ function groups() {
       h("th", { scope: "row" }, own(group)),
       h("td.chart", bar(share, most, low, high)),
       h("td.figure", h("b", percent(share, 1)), " ", range(low, high, 1)),
-      h("td.figure", number(documents)),
-      h("td.figure", number(checked)),
+      h("td.figure", h("span", number(documents))),
+      h("td.figure", h("span", number(checked))),
     );
   const chart = (wanted) => (charted = wanted) && state.render();
-  const periods = grouped?.by.length === 1 && parsed(grouped.by[0])[1] ? each.filter(({ group }) => /^\d/.test(group)) : [];
-  const advice = estimate.isChecked ? "Choose a column, such as a team or a date, to compare the shares." : "Groups need some random checks first.";
-  return controls && h(
-    "section.card",
-    h("div.heading", h("h3", "By group or period"), h("p.row", controls, each.length > 0 && select("Class", names.map((y) => [y, y]), name, chart))),
-    (!by.length || !estimate.isChecked) && h("p.note", advice),
-    grouped && warnings(grouped.warnings),
-    periods.length > 1 && line(periods, most),
-    each.length > 0 && table("Shares by group", "Group", ["Share", "Documents", "Checked"], each.map(row)),
-    grouped?.notes.length > 0 && h("p.note", grouped.notes.join(" ")),
+  const periods =
+    grouped?.by.length === 1 && parsed(grouped.by[0])[1]
+      ? each.filter(({ group }) => /^\d/.test(group))
+      : [];
+  const advice = estimate.isChecked
+    ? "Choose a column, such as a team or a date, to compare the shares."
+    : "Groups need some random checks first.";
+  return (
+    controls &&
+    h(
+      "section.card",
+      { id: "groups" },
+      h(
+        "div.heading",
+        h("h3", "By group or period"),
+        h(
+          "p.row",
+          controls,
+          each.length > 0 &&
+            select(
+              "Class",
+              names.map((y) => [y, y]),
+              name,
+              chart,
+            ),
+        ),
+      ),
+      (!by.length || !estimate.isChecked) && h("p.note", advice),
+      grouped && warnings(grouped.warnings),
+      periods.length > 1 && line(periods, most),
+      each.length > 0 &&
+        table("Shares by group", "Group", ["Share", "Documents", "Checked"], each.map(row)),
+      grouped?.notes.length > 0 && h("p.note", grouped.notes.join(" ")),
+    )
   );
 }
 
@@ -184,9 +348,12 @@ let found = { documents: null, asked: "", rows: [] }; // the last search
 function searched() {
   const { name, query } = browsing;
   const asked = JSON.stringify([name, query]);
-  const isOfClass = ({ label }) => !name || label === name || (options().multi_label && label.split("; ").includes(name));
+  const isOfClass = ({ label }) =>
+    !name || label === name || (options().multi_label && label.split("; ").includes(name));
   if (found.documents !== estimate.documents || found.asked !== asked) {
-    const rows = estimate.documents.filter((row) => isOfClass(row) && row.small.includes(query.toLowerCase()));
+    const rows = estimate.documents.filter(
+      (row) => isOfClass(row) && row.small.includes(query.toLowerCase()),
+    );
     found = { documents: estimate.documents, asked, rows };
   }
   return found.rows;
@@ -195,7 +362,12 @@ function searched() {
 function documents() {
   const update = (changes) => Object.assign(browsing, { start: 0 }, changes) && state.render();
   const choices = [["", "Any"], ...estimate.ranked.map((row) => [row.class, row.class])];
-  const search = h("input", { type: "search", dir: "auto", value: browsing.query, oninput: (event) => update({ query: event.target.value }) });
+  const search = h("input", {
+    type: "search",
+    dir: "auto",
+    value: browsing.query,
+    oninput: (event) => update({ query: event.target.value }),
+  });
   const rows = searched();
   const start = browsing.start < rows.length ? browsing.start : 0;
   const item = (row) =>
@@ -203,22 +375,48 @@ function documents() {
       "li",
       { "data-key": row.number },
       h("span.label", own(row.label || "none")),
-      h("details", h("summary.clamped", { dir: "auto" }, row.text.slice(0, 300)), h("div.text", { dir: "auto", tabindex: 0 }, row.text)),
+      h(
+        "details",
+        h("summary.clamped", { dir: "auto" }, row.text.slice(0, 300)),
+        h("div.text", { dir: "auto", tabindex: 0 }, row.text),
+      ),
       h("span.note", percent(row.confidence), h("span.unseen", " sure")),
     );
-  const ofSample = state.collection.documents.length < state.collection.total ? " of the sample" : "";
+  const ofSample =
+    state.collection.documents.length < state.collection.total ? " of the sample" : "";
   return h(
     "section.card",
     { id: "documents", tabindex: -1 },
-    h("div.heading", h("h3", "Documents"), h("p.row", select("Class", choices, browsing.name, (name) => update({ name })), h("label.field", "Search", search))),
-    h("p.note", { role: "status" }, rows.length ? `${counted(rows.length, "document")}${ofSample}, the surest first.` : "No document fits. Try fewer letters, or another class."),
-    h("ul.rows", { "aria-label": "Documents", "data-key": start }, rows.slice(start, start + LISTED).map(item)),
-    rows.length > LISTED && h(
-      "p.row",
-      button("", "Previous", () => update({ start: start - LISTED }), { disabled: !start }),
-      button("", "Next", () => update({ start: start + LISTED }), { disabled: start + LISTED >= rows.length }),
-      h("span.note", `${number(start + 1)} to ${number(Math.min(start + LISTED, rows.length))}`),
+    h(
+      "div.heading",
+      h("h3", "Documents"),
+      h(
+        "p.row",
+        select("Class", choices, browsing.name, (name) => update({ name })),
+        h("label.field", "Search", search),
+      ),
     ),
+    h(
+      "p.note",
+      { role: "status" },
+      rows.length
+        ? `${counted(rows.length, "document")}${ofSample}, the surest first.`
+        : "No document fits. Try fewer letters, or another class.",
+    ),
+    h(
+      "ul.rows",
+      { "aria-label": "Documents", "data-key": start },
+      rows.slice(start, start + LISTED).map(item),
+    ),
+    rows.length > LISTED &&
+      h(
+        "p.row",
+        button("", "Previous", () => update({ start: start - LISTED }), { disabled: !start }),
+        button("", "Next", () => update({ start: start + LISTED }), {
+          disabled: start + LISTED >= rows.length,
+        }),
+        h("span.note", `${number(start + 1)} to ${number(Math.min(start + LISTED, rows.length))}`),
+      ),
   );
 }
 
@@ -226,8 +424,28 @@ function documents() {
 
 const READING = ["text_column", "id_column", "sheet", "encoding", "format"];
 const CHECKED = ["checked", "checked_label_column", "checked_sheet", "checked_encoding"];
-const TRAINING = ["words", "words_sheet", "words_encoding", "label_column", "use_labels", "encoder", "paper", "proportions", "catch_all", "multi_label", "sample", "seed", "folds"];
-const DEFAULTS = { encoding: "utf-8", checked_encoding: "utf-8", words_encoding: "utf-8", folds: 5, seed: 0 };
+const TRAINING = [
+  "words",
+  "words_sheet",
+  "words_encoding",
+  "label_column",
+  "use_labels",
+  "encoder",
+  "paper",
+  "proportions",
+  "catch_all",
+  "multi_label",
+  "sample",
+  "seed",
+  "folds",
+];
+const DEFAULTS = {
+  encoding: "utf-8",
+  checked_encoding: "utf-8",
+  words_encoding: "utf-8",
+  folds: 5,
+  seed: 0,
+};
 
 function quoted(word) {
   if (/^[\w.:/=,-]+$/.test(word)) return word;
@@ -241,14 +459,23 @@ function commands() {
     by,
     checked: filledFiles(),
     sample: sampleSize(),
-    proportions: proportions && Object.entries(proportions).map((pair) => pair.join("=")).join(","),
+    proportions:
+      proportions &&
+      Object.entries(proportions)
+        .map((pair) => pair.join("="))
+        .join(","),
     day_first: dayFirst === true,
     month_first: dayFirst === false,
   };
   const flags = (names) =>
     names.flat().flatMap((name) => {
-      const given = [values[name]].flat().filter((value) => value !== null && value !== false && value !== DEFAULTS[name]);
-      return given.flatMap((value) => [`--${name.replaceAll("_", "-")}`, ...(value === true ? [] : [String(value)])]);
+      const given = [values[name]]
+        .flat()
+        .filter((value) => value !== null && value !== false && value !== DEFAULTS[name]);
+      return given.flatMap((value) => [
+        `--${name.replaceAll("_", "-")}`,
+        ...(value === true ? [] : [String(value)]),
+      ]);
     });
   const isSampled = estimate.isChecked;
   const summing = flags([READING, isSampled ? CHECKED : [], "day_first", "month_first"]);
@@ -259,7 +486,18 @@ function commands() {
     ["predict", "model.npz", docs, ...flags(READING), "--keep-columns", "-o", "labels.csv"],
     ["report", "model.npz", docs, ...summing, ...flags(["by"]), "-o", "report.html"],
   ];
-  const text = lines.filter(Boolean).map((words) => ["gefl", ...words].map(quoted).join(" ")).join("\n");
-  const where = h("p.note", "These give the same numbers, in the folder where you ran gefl review.");
-  return h("section.card", h("h3", "At the command line"), where, h("pre", { tabindex: 0, role: "region", "aria-label": "Commands" }, text));
+  const text = lines
+    .filter(Boolean)
+    .map((words) => ["gefl", ...words].map(quoted).join(" "))
+    .join("\n");
+  const where = h(
+    "p.note",
+    "These give the same numbers, in the folder where you ran gefl review.",
+  );
+  return h(
+    "section.card",
+    h("h3", "At the command line"),
+    where,
+    h("pre", { tabindex: 0, role: "region", "aria-label": "Commands" }, text),
+  );
 }

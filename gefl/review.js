@@ -6,7 +6,11 @@ import { button, counted, h, number, own, show } from "./review-dom.js";
 import { results } from "./review-results.js";
 import { attempt, call, options, sampleSize, state, sync } from "./review-state.js";
 
-const VIEWS = new Map([["#classes", classesView], ["#check", check], ["#results", results]]);
+const VIEWS = new Map([
+  ["#classes", classesView],
+  ["#check", check],
+  ["#results", results],
+]);
 const part = (selector) => document.querySelector(selector);
 const fileName = (path) => path.split(/[\\/]/).findLast(Boolean);
 
@@ -18,7 +22,14 @@ function render() {
   const isOpen = state.collection && state.versions;
   show(part("#problems"), problems());
   show(part("#work"), isOpen && work());
-  show(part("main"), h("div", { "data-key": isOpen ? view : "" }, isOpen ? VIEWS.get(view)() : h("div.empty", work())));
+  show(
+    part("main"),
+    h(
+      "div",
+      { "data-key": isOpen ? view : "" },
+      isOpen ? VIEWS.get(view)() : h("div.empty", work()),
+    ),
+  );
   if (!state.collection) return;
   show(part("#name"), fileName(options().docs));
   show(part("footer"), footer());
@@ -29,28 +40,47 @@ function problems() {
   return [...state.problems].map(([name, message]) => {
     if (shown.has(message)) return false;
     shown.add(message);
-    const kept = state.model ? "The last good model is shown. " : "";
+    const kept = state.hasLearnt ? "The last good model is shown. " : "";
     const lead = { fit: `The model could not learn. ${kept}`, write: "Not saved. " }[name];
     const dismiss = () => state.problems.delete(name) && render();
-    return h("p.problem", h("span", h("b", lead), message), name !== "fit" && button(".quiet", "Dismiss", dismiss));
+    return h(
+      "p.problem",
+      h("span", h("b", lead), message),
+      name !== "fit" && button(".quiet", "Dismiss", dismiss),
+    );
   });
 }
 
 function work() {
   const message = state.progress;
   const doing = state.work[0];
-  const progress = h("progress", { max: 100, value: message.match(/(\d+)%/)?.[1], "aria-label": doing });
+  const progress = h("progress", {
+    max: 100,
+    value: message.match(/(\d+)%/)?.[1],
+    "aria-label": doing,
+  });
   return doing && h("p.work", progress, h("span", message ? `${doing}: ${message}` : `${doing}…`));
 }
 
 function footer() {
   const { total, documents } = state.collection;
   const { words, checked, is_demo: demo } = options();
-  const shown = documents.length < total && `This page works on a random sample of ${number(documents.length)}; shares and downloads cover all. `;
-  const trained = sampleSize() && sampleSize() < total && `The model learns from ${number(sampleSize())}, and from your checks. `;
+  const shown =
+    documents.length < total &&
+    `This page works on a random sample of ${number(documents.length)}; shares and downloads cover all. `;
+  const trained =
+    sampleSize() &&
+    sampleSize() < total &&
+    `The model learns from ${number(sampleSize())}, and from your checks. `;
   const saved = demo
     ? "This is the demo, on SciPy's docstrings. Its files are deleted when you stop gefl review."
-    : ["Every change is saved, in ", own(fileName(words)), " and ", own(fileName(checked.at(-1))), "."];
+    : [
+        "Every change is saved, in ",
+        own(fileName(words)),
+        " and ",
+        own(fileName(checked.at(-1))),
+        ".",
+      ];
   return h("p", `${counted(total, "document")}. `, shown, trained, saved);
 }
 
@@ -66,6 +96,10 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
 });
 follow();
-await attempt("open", async () => (state.collection = await call("collection")), "Reading the documents");
+await attempt(
+  "open",
+  async () => (state.collection = await call("collection")),
+  "Reading the documents",
+);
 document.title = `${fileName(options().docs)} · gefl review`;
 part("#find")?.focus();

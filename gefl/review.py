@@ -41,10 +41,10 @@ POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'n
 
 def serve(options: Options) -> None:
     with tempfile.TemporaryDirectory(prefix="gefl-") as folder:
+        review, token = Review(options, Path(folder)), secrets.token_urlsafe()
         server: Any = ThreadingTCPServer(("127.0.0.1", 0), Handler)
-        server.daemon_threads, server.token = True, secrets.token_urlsafe()
-        server.review, server.said = Review(options, Path(folder)), Said()
-        print(address := f"http://127.0.0.1:{server.server_address[1]}/{server.token}/", flush=True)
+        vars(server).update(review=review, token=token, said=Said(), daemon_threads=True)
+        print(address := f"http://127.0.0.1:{server.server_address[1]}/{token}/", flush=True)
         files.say("The page is at that address until you press Ctrl-C. It saves as you go.")
         sys.setswitchinterval(0.0002)  # or each step of saving an answer would wait 5 ms for a fit
         if not options.no_browser:

@@ -104,7 +104,8 @@ def test_an_install_adds_only_the_name_gefl(tmp_path, source, route):
     )
     benchmark = "-m", "gefl.reproduce", "everyday", "--quick", "--data", site
     assert "absent" in python(*benchmark, **installed)
-    assert (site / "gefl/report.html").is_file()
+    pages = [path.name for path in HOME.glob("gefl/re*.*")]
+    assert "review.js" in pages and all((site / "gefl" / name).is_file() for name in pages)
     assert "suggest" in python(site / "bin/gefl", "--help", **installed)
     assert "suggest" in python("-m", "gefl", "--help", **installed)
     (entry_points,) = site.glob("*.dist-info/entry_points.txt")  # from which Windows gets an .exe
