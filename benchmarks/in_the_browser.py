@@ -33,7 +33,8 @@ FILES = "docs.csv", "--words", "words.json", "--checked", "checked.csv"
 TIMED = """async ([selector, typed]) => {
   const { state } = await import("./review-state.js");
   const box = document.querySelector(selector);
-  const shown = () => (box.form ? state.model.of : document.querySelector(".text")?.dataset.key);
+  const asked = () => document.querySelector(".question .note, .empty .primary")?.textContent;
+  const shown = () => (box.form ? state.model.of : asked());
   const [before, isFitting] = [shown(), state.work.includes("Learning")];
   box.value = typed;
   box.dispatchEvent(new Event("input"));
@@ -43,7 +44,7 @@ TIMED = """async ([selector, typed]) => {
   do {
     await new Promise(requestAnimationFrame);
     if (state.problems.size) throw new Error([...state.problems].join());
-    if (performance.now() - start > 60_000) throw new Error("the page shows no effect");
+    if (performance.now() - start > 20_000) throw new Error("the page shows no effect");
   } while (shown() === before || !shown());
   return [(performance.now() - start) / 1000, isFitting];
 }"""
@@ -67,17 +68,16 @@ def _loop(run: Run, task: Task, opened: Any, folder: Path) -> None:
     write_table(f"{folder}/docs.csv", [[["text"], *zip(task.texts)]], verbatim=True)
     (folder / "words.json").write_text(json.dumps(task.words))
     train = "train", folder / "docs.csv", "--words", folder / "words.json", "-o", folder / "model"
-    with served(*FILES, cwd=folder) as (address, _), opened.new_context() as context:
-        page, other = context.new_page(), context.new_page()
+    with served(*FILES, cwd=folder) as (address, _), opened.new_page() as page:
         _report(run, task, "word", _changes(page, address), command(*train)[0])
         page.goto(f"{address}#check")
         n_checks = 20 if run.quick else CHECKS
         times = np.array([_answer(page, task) for _ in range(n_checks)])
         _report(run, task, "next", times[:, 0])
         # The results in a second tab make the server fit again and again, with all the folds.
+        other = opened.new_page()  # in a window of its own, or the first would draw no frames
         other.goto(f"{address}#results")
         other.wait_for_selector("#documents")
-        page.bring_to_front()
         page.click("text=Random")
         during = [_answer(page, task, pause=0.1)[0] for _ in range(n_checks // 6)]
         _report(run, task, "next-during-fits", [*during, *times[times[:, 1] > 0, 0]])
