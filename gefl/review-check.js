@@ -21,7 +21,7 @@ import {
 const RANDOM = 100; // the plan of docs/checking.md: so many random rows, and then the rounds
 const ROUND = 50;
 const ROUNDS = 4;
-const AHEAD = 20; // random rows before the first round, at which it is drawn
+const AHEAD = 20; // random rows before the first round, at which its documents are drawn afresh
 const LONG = 10_000; // characters that are shown, until all are asked for
 const LISTED = 20; // earlier answers
 
@@ -95,17 +95,9 @@ function planned() {
     wanted ||
     (nRandom < RANDOM && first.random ? "random" : nDoubtful < ROUND * ROUNDS ? "doubtful" : "");
   const round = Math.floor(nDoubtful / ROUND);
-  if (
-    canLearn() &&
-    (kind === "doubtful" || !state.model || (nRandom > RANDOM - AHEAD && nRandom < RANDOM))
-  ) {
-    redraw([
-      state.versions[0],
-      kind,
-      round,
-      nRandom > RANDOM - AHEAD,
-      !first.doubtful && doubtful?.length > 0,
-    ]);
+  const isSpent = !first.doubtful && doubtful?.length > 0;
+  if (canLearn() && (kind === "doubtful" || nRandom < RANDOM || !state.model)) {
+    redraw([state.versions[0], kind, round, nRandom > RANDOM - AHEAD, isSpent]);
   }
   return { kind, nRandom, nDoubtful, round, first };
 }
