@@ -96,7 +96,7 @@ def _to_train_on(
     options: Options, label_of: Callable[[Document], Any], checked: Sequence[str] = ()
 ) -> Iterable[Document]:
     """The documents that are not blank; or a sample, with labelled ones first, plus `checked`."""
-    found = (row for row in documents_of(options) if row.text.strip())
+    found = (row for row in docs_of(options) if row.text.strip())
     if options.sample is None:
         return found
     wanted, is_labeled = text_keys(checked), label_of if options.use_labels else lambda _: None
@@ -163,7 +163,7 @@ def predict(options: Options) -> None:
 
 def _write_rows(options: Options, header: list[str], cells_of: Callable[..., list]) -> None:
     """Writes a row for each document: its id, its text's cells, and any columns kept."""
-    batches = in_batches(documents_of(options, required=False))
+    batches = in_batches(docs_of(options, required=False))
     first = next(batches, [])
     kept = dict.fromkeys(chain(*map(documents.cells_of, first if options.keep_columns else [])))
 
@@ -215,7 +215,7 @@ def _in_words(why: model.Explanation) -> str:
 def evaluate(options: Options) -> None:
     if model.read(options.model).finds_spans:
         return _evaluate_spans(Tagger.load(options.model), options)
-    fitted, found = _classifier(options), documents_of(options, filled=True)
+    fitted, found = _classifier(options), docs_of(options, filled=True)
     recalls = _by_class(options.recall, fitted.model_)
     counts = checking.Evaluation(fitted.model_, found, options.docs, recalls)
     if counts.held:
@@ -241,7 +241,7 @@ def sample(options: Options) -> None:
     how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet, "filled": True}
     excluded = (row for path in options.exclude for row in read_documents(path, **how) if row.text)
     earlier = list({(row.id, row.text): row for row in excluded}.values())  # once for all checkers
-    arguments = documents_of(options), options.count, options.seed, earlier
+    arguments = docs_of(options), options.count, options.seed, earlier
     if options.doubtful:
         drawn = checking.doubtful_documents(fitted.model_, *arguments)
     elif options.width:
@@ -272,7 +272,7 @@ def sample(options: Options) -> None:
 def _sample_for_width(fitted: TextClassifier, options: Options, earlier: list) -> list[Document]:
     """As many documents as the width takes, less the earlier ones."""
     counter = count()
-    found = (row for row, _ in zip(documents_of(options), counter, strict=False))
+    found = (row for row, _ in zip(docs_of(options), counter, strict=False))
     most = checking.sample_size(fitted, options.width)
     drawn = checking.sample_documents(found, most, options.seed, earlier)
     needed = checking.sample_size(fitted, options.width, next(counter))
@@ -332,10 +332,8 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
     known = Labels(fitted.model_.classes, fitted.multi_label)
     _review(checked := _read_checked(options, known), known)
     if not options.by:
-        return dict(
-            model=fitted, texts=(row.text for row in documents_of(options)), checked=checked
-        )
-    rows, again = tee(row for row in documents_of(options) if row.text.strip())
+        return dict(model=fitted, texts=(row.text for row in docs_of(options)), checked=checked)
+    rows, again = tee(row for row in docs_of(options) if row.text.strip())
     texts = (answers.Filed.of(row.text, id=row.id) for row in rows)
     groups = by_columns(again, options.by, options.day_first, options.docs)
     return dict(model=fitted, texts=texts, checked=checked, groups=groups)
@@ -343,7 +341,7 @@ def _to_sum_up(options: Options) -> dict[str, Any]:
 
 def suggest(options: Options) -> None:
     words = _word_list(options) if options.words else None
-    adviser = labeling.Adviser((row.text for row in documents_of(options)), options.seed)
+    adviser = labeling.Adviser((row.text for row in docs_of(options)), options.seed)
     if options.themes:
         themes = adviser.themes(words, labeling.THEMES if options.count is None else options.count)
         rows = [(theme.documents, ", ".join(theme.words), theme.example) for theme in themes]
@@ -356,12 +354,12 @@ def suggest(options: Options) -> None:
 def label(options: Options) -> None:
     if options.docs == "-":
         raise ValueError("gefl label reads keys from standard input: give the documents as a file")
-    next(documents_of(options))  # before any file is made
+    next(docs_of(options))  # before any file is made
     path, log = Path(options.words), Path(options.log or f"{options.words}.log.jsonl")
     with files.sole_writer(path):
         start_word_list(path, options)
         work = labeling.Labeling(path, log, options.words_encoding)
-        adviser = labeling.Adviser((row.text for row in documents_of(options)), options.seed)
+        adviser = labeling.Adviser((row.text for row in docs_of(options)), options.seed)
         start = {"docs": os.path.abspath(options.docs), "options": _reading(options)}
         work.note("start", {"version": labeling.LOG_VERSION, **start, "words": work.words})
         labeling.ask(work, adviser)
@@ -441,7 +439,7 @@ def _examples(path: str, options: Options) -> Iterator[tuple[str, list[Span]]]:
         found = documents.flat(documents.json_objects(files.lines_of(file)))
         records = {number: dict(zip(names, own, strict=True)) for number, names, own in found}
     wanted = {record.get("id") for record in records.values() if "text" not in record}
-    rows = documents_of(options) if wanted and options.docs != "-" else []
+    rows = docs_of(options) if wanted and options.docs != "-" else []
     text_of = {document.id: document.text for document in rows if document.id in wanted}
     for number, record in records.items():
         with files.located(path, number):
@@ -477,7 +475,7 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
         header = ["id", *map(str, tagger.fields_)]
         return _write_rows(options, header, lambda texts: [*map(cells, tagger.predict(texts))])
     with files.text_output(options.output) as file:
-        for batch in in_batches(documents_of(options, required=False)):
+        for batch in in_batches(docs_of(options, required=False)):
             tagged = tagger.predict([document.text for document in batch])
             for document, found in zip(batch, tagged, strict=True):
                 record = {"id": document.id, "spans": [span._asdict() for span in found]}
@@ -487,7 +485,7 @@ def _predict_spans(tagger: Tagger, options: Options) -> None:
 
 def _evaluate_spans(tagger: Tagger, options: Options) -> None:
     _refuse_other_options(options)
-    pairs = _with_spans(documents_of(options), options)
+    pairs = _with_spans(docs_of(options), options)
     if missing := sum(given is None for _, given in pairs):
         warn(f"{missing:,} of {len(pairs):,} documents have no spans and are left out")
     ours, alone = tagger.evaluate(*zip(*pairs, strict=True))
@@ -509,7 +507,7 @@ def _reading(options: Options) -> dict[str, Any]:
     return {name: getattr(options, name, None) for name in names}
 
 
-def documents_of(options: Options, required: bool = True, filled: bool = False) -> Iterator:
+def docs_of(options: Options, required: bool = True, filled: bool = False) -> Iterator:
     if held := getattr(options, "held", None):  # by gefl review
         return iter(held)
     progress = Progress()

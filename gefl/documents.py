@@ -134,7 +134,8 @@ def _folder(folder: Path, encoding: str) -> Iterator[Document]:
             problem = "it is a table, but each file of a folder is one document"
             raise InputError(problem, "give that file instead of the folder, or move it out", path)
         parts, text = path.relative_to(folder).parts, files.read_text(path, encoding)
-        yield Document("/".join(parts), text, parts[0] if parts[1:] else None, [("text", text)])
+        name, label = "/".join(parts), parts[0] if parts[1:] else None
+        yield Document(name, Filed.of(text, place=f"the document {name}"), label, [("text", text)])
 
 
 def json_objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:

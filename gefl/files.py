@@ -329,9 +329,17 @@ def writable(path: PathLike) -> Path:
     return target
 
 
+def contents(path: PathLike) -> bytes:
+    return Path(path).read_bytes() if os.path.exists(path) else b""
+
+
+def version(path: PathLike) -> str:
+    return str(hash(contents(path)))
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` only if the block ends without error."""
+def replacing(path: PathLike, seen: str | None = None) -> Iterator[Path]:
+    """A path that replaces `path` if the block ends well, and if any `version` seen still holds."""
     target = writable(path)
     with tempfile.TemporaryDirectory(prefix=".gefl-", dir=target.parent) as folder:
         partial = Path(folder, target.name)
@@ -340,6 +348,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
+        if seen and version(target) != seen:
+            raise InputError("it was changed elsewhere, and is left so", "try again", path)
         partial.replace(target)
 
 
@@ -362,9 +372,7 @@ def sole_writer(path: PathLike) -> Iterator[None]:
         try:
             database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.Error:
-            raise OSError(
-                f"another gefl label or review is using {path}: quit that one first"
-            ) from None
+            raise OSError(f"another gefl label or review is using {path}: quit it first") from None
         try:
             yield
         finally:

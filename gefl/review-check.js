@@ -6,7 +6,10 @@ import {
   answer,
   answerTo,
   canLearn,
+  catchAll,
   classes,
+  classNamed,
+  edit,
   isOwn,
   learn,
   options,
@@ -31,7 +34,6 @@ let current = null; // the question: a row, and whether it is asked as doubtful 
 let pick = {}; // what is typed, pointed at and ticked for that question
 let isSaving = false;
 const passed = new Set(); // the keys of rows that were skipped on this page
-const history = []; // for undo
 const earlier = { query: "", most: LISTED };
 
 // Twice a round is drawn, so that the questions go on while the model learns.
@@ -39,19 +41,15 @@ const redraw = whenChanged("doubtful", "", async () => {
   await learn();
   if (!state.model) return;
   const count = 2 * ROUND + state.answers.filter((row) => !row.labels).length; // skipped ones come again
-  const { rows } = await rowsFrom("sample", {
-    isQuick: true,
-    doubtful: true,
-    suggest: true,
-    count,
-  }).catch((error) =>
+  const { rows } = await rowsFrom("sample", { isQuick: true, doubtful: true, suggest: true, count }).catch((error) =>
     error.message.includes("is left to draw") ? { rows: [] } : Promise.reject(error),
   );
   const byId = Map.groupBy(state.collection.documents, (row) => row.id);
   const letters = (text) => text.replace(/\\\w+|[^\p{L}\p{N}]/gu, "");
-  const held = ({ id, text }) =>
-    byId.get(id).find((row) => letters(row.text) === letters(text)) ?? byId.get(id)[0];
-  doubtful = rows.map((row) => ({ ...held(row), suggested: row.suggested }));
+  const held = ({ id, text }) => byId.get(id).find((row) => letters(row.text) === letters(text)) ?? byId.get(id)[0];
+  const known = new Set(state.answers.map((row) => row.key));
+  const drawn = rows.map((row) => ({ ...held(row), suggested: row.suggested }));
+  doubtful = drawn.filter((row) => !known.has(row.key));
 });
 
 export function check() {
@@ -68,9 +66,7 @@ export function check() {
   }
   const plan = planned();
   const isAnswered =
-    current &&
-    !current.again &&
-    JSON.stringify(saidIn(answerTo(current.row))) !== JSON.stringify(current.before);
+    current && !current.again && JSON.stringify(saidIn(answerTo(current.row))) !== JSON.stringify(current.before);
   if (!isSaving && (!current || isAnswered)) pose(next(plan)); // it may be answered in another tab
   return [
     h("div.heading", h("h2", "Check"), kinds(plan)),
@@ -86,14 +82,12 @@ function planned() {
   const nDoubtful = state.answers.filter((row) => row.doubtful).length;
   const known = new Set(state.answers.map((row) => row.key));
   // A document that was checked as doubtful is asked again in its random turn, or the sample would lack it.
-  const isOwed = (had) => !had || (had.doubtful && isOwn(had));
+  const isOwed = (had) => !had || had.doubtful;
   const first = {
     random: state.collection.documents.find((row) => !known.has(row.key) || isOwed(answerTo(row))),
     doubtful: doubtful?.find((row) => !known.has(row.key)),
   };
-  const kind =
-    wanted ||
-    (nRandom < RANDOM && first.random ? "random" : nDoubtful < ROUND * ROUNDS ? "doubtful" : "");
+  const kind = wanted || (nRandom < RANDOM && first.random ? "random" : nDoubtful < ROUND * ROUNDS ? "doubtful" : "");
   const round = Math.floor(nDoubtful / ROUND);
   const isSpent = !first.doubtful && doubtful?.length > 0;
   if (canLearn() && (kind === "doubtful" || nRandom < RANDOM || !state.model)) {
@@ -105,9 +99,7 @@ function planned() {
 function next({ kind, first }) {
   // Empty rows at the end of the file are a sample from gefl sample, which waits to be filled in.
   const lastFilled = state.answers.findLastIndex((row) => row.labels);
-  const waiting = state.answers
-    .slice(lastFilled + 1)
-    .find((row) => isOwn(row) && !passed.has(row.key));
+  const waiting = state.answers.slice(lastFilled + 1).find((row) => isOwn(row) && !passed.has(row.key));
   if (waiting) return { row: waiting, doubtful: waiting.doubtful };
   return first[kind] && { row: first[kind], doubtful: kind === "doubtful" };
 }
@@ -133,7 +125,7 @@ async function save(labels) {
   isSaving = true;
   find().value = "";
   if (await answer(row, before, after)) {
-    history.push({ row, before, after });
+    state.history.push({ row, before, after });
     if (!labels) passed.add(row.key);
     say(labels ? `Saved as ${labels.join(", ") || "none"}` : "Skipped");
     current = null;
@@ -144,11 +136,11 @@ async function save(labels) {
 }
 
 async function undo() {
-  if (isSaving || !history.length) return;
-  const { row, before, after } = history.at(-1);
+  if (isSaving || !state.history.length) return;
+  const { row, before, after } = state.history.at(-1);
   isSaving = true;
   const isUndone = await answer(row, after, before);
-  if (isUndone || answerTo(row)?.labels?.join() !== after.labels?.join()) history.pop();
+  if (isUndone || answerTo(row)?.labels?.join() !== after.labels?.join()) state.history.pop();
   if (isUndone) {
     passed.delete(row.key);
     pose({ row, doubtful: after.doubtful, again: Boolean(before?.labels) });
@@ -169,13 +161,17 @@ function choose(name) {
 }
 
 async function newClass() {
-  const name = await addClass(typed());
+  const name = await addClass({ name: typed(), words: "" });
   if (name) choose(name);
   else focusFind();
 }
 
+async function noneOfThese() {
+  if (await edit("other", "", "")) choose("other");
+}
+
 function skip() {
-  if (!current.again) return save(null);
+  if (!current.again) return save(current.before?.labels ?? null); // it keeps any answer that it had as doubtful
   current = null;
   state.render();
 }
@@ -189,16 +185,12 @@ function choices() {
     .sort((a, b) => rank(a) - rank(b));
 }
 
+/** The first nine classes have a digit as their key, unless some name starts with that digit. */
+const hasKey = (i) => i < 9 && !classes().some((name) => name.startsWith(i + 1));
+
 addEventListener("keydown", (event) => {
   const isElsewhere = event.target !== find() && event.target.closest("input, select, dialog");
-  if (
-    location.hash !== "#check" ||
-    isElsewhere ||
-    event.isComposing ||
-    event.ctrlKey ||
-    event.metaKey ||
-    event.altKey
-  )
+  if (location.hash !== "#check" || isElsewhere || event.isComposing || event.ctrlKey || event.metaKey || event.altKey)
     return;
   const action = current ? actionOf(event) : event.key === "ArrowLeft" && undo;
   if (!action) return event.key.length === 1 && event.key !== " " && focusFind();
@@ -214,28 +206,18 @@ function actionOf({ key, target }) {
     document.querySelector(".choice.active")?.scrollIntoView({ block: "nearest" });
   };
   const turnPage = (pages) => () =>
-    document
-      .querySelector(".text")
-      .scrollBy(0, 0.8 * pages * document.querySelector(".text").clientHeight);
+    document.querySelector(".text").scrollBy(0, 0.8 * pages * document.querySelector(".text").clientHeight);
   const enter = () => {
     if (listed[pick.active]) choose(listed[pick.active]);
     else if (typed()) newClass();
     else if (options().multi_label) save([...pick.ticked]);
   };
   const inBox = { ArrowDown: move(1), ArrowUp: move(-1), Enter: enter };
-  const whileEmpty = {
-    ArrowRight: skip,
-    ArrowLeft: undo,
-    "+": newClass,
-    Escape: current.again && skip,
-  };
-  listed.slice(0, 9).forEach((name, i) => (whileEmpty[i + 1] = () => choose(name)));
-  return {
-    PageDown: turnPage(1),
-    PageUp: turnPage(-1),
-    ...(target === find() && inBox),
-    ...(!typed() && whileEmpty),
-  }[key];
+  const whileEmpty = { ArrowRight: skip, ArrowLeft: undo, "+": newClass, Escape: current.again && skip };
+  listed.forEach((name, i) => hasKey(i) && (whileEmpty[i + 1] = () => choose(name)));
+  return { PageDown: turnPage(1), PageUp: turnPage(-1), ...(target === find() && inBox), ...(!typed() && whileEmpty) }[
+    key
+  ];
 }
 
 // What is shown
@@ -244,12 +226,17 @@ function question() {
   const { row, doubtful, again, before } = current;
   const isCut = row.text.length > LONG && !pick.isWhole;
   const showAll = () => (pick.isWhole = true) && state.render();
-  const guess = doubtful &&
-    !again &&
-    row.suggested && ["The model's guess is ", own(row.suggested), "."];
-  const hint = again ? ["You said ", own(before?.labels?.join(", ") ?? "nothing"), "."] : guess;
+  const guess = doubtful && !again && row.suggested && ["The model's guess is ", own(row.suggested), "."];
+  const said = before?.labels && [
+    "You said ",
+    own(before.labels.join(", ") || "none"),
+    again ? "." : " when it was shown as doubtful.",
+  ];
+  const hint = said || guess;
+  // The box has one height for the whole collection, so that the classes stay under the pointer.
+  const isLong = state.collection.documents.slice(0, 30).some(({ text }) => text.length > 400);
   const text = h(
-    "div.text",
+    isLong ? "div.text.long" : "div.text",
     { "data-key": row.key, tabindex: 0, role: "region", "aria-label": "Document", dir: "auto" },
     isCut ? `${row.text.slice(0, LONG)}…` : row.text,
   );
@@ -257,10 +244,7 @@ function question() {
     "section.card.question",
     h(
       "p.note",
-      h(
-        "span.kind",
-        again ? "An earlier answer" : doubtful ? "A doubtful document" : "A random document",
-      ),
+      h("span.kind", again ? "An earlier answer" : doubtful ? "A doubtful document" : "A random document"),
       row.id && [" id ", own(row.id), ". "],
       hint,
     ),
@@ -283,7 +267,7 @@ function picker() {
     dir: "auto",
     autocomplete: "off",
     oninput,
-    placeholder: "Press a number, or type part of a name and Enter",
+    placeholder: "Press a class's key, or type part of its name",
     "aria-label": "Its class",
     "aria-controls": "choices",
     "aria-expanded": true,
@@ -294,12 +278,12 @@ function picker() {
       id: `choice-${i}`,
       role: "option",
       "aria-selected": several ? pick.ticked.has(name) : i === pick.active,
-      onclick: () => choose(name),
+      onclick: (event) => event.detail < 2 && choose(name), // a double click is one answer
     };
     return h(
       i === pick.active ? "li.choice.active" : "li.choice",
       about,
-      i < 9 && !typed() && h("kbd", i + 1),
+      !typed() && hasKey(i) && h("kbd", i + 1),
       " ",
       own(name),
     );
@@ -317,18 +301,12 @@ function picker() {
     h(
       "p.row",
       several &&
-        button(
-          ".primary",
-          [key("Enter"), " Save as ", own(ticked.join(", ") || "none of these")],
-          () => save(ticked),
-        ),
-      button("", [key("←"), " Undo"], undo, {
-        disabled: !history.length,
-        "aria-keyshortcuts": "ArrowLeft",
-      }),
-      button("", [key("→"), current.again ? " Keep it" : " Skip"], skip, {
+        button(".primary", [key("Enter"), " Save as ", own(ticked.join(", ") || "none of these")], () => save(ticked)),
+      button("", [key("←"), " Undo"], undo, { disabled: !state.history.length, "aria-keyshortcuts": "ArrowLeft" }),
+      button("", [key("→"), current.again || current.before?.labels ? " Keep it" : " Skip"], skip, {
         "aria-keyshortcuts": "ArrowRight",
       }),
+      !several && !catchAll() && !classNamed("other") && button("", "None of these", noneOfThese),
       button("", [key("+"), " New class"], newClass, { "aria-keyshortcuts": "Plus" }),
     ),
   ];
@@ -336,14 +314,9 @@ function picker() {
 
 function pause({ kind }) {
   const results = h("a.button.primary", { href: "#results" }, "See the results");
-  const back = history.length > 0 && button("", "Undo", undo);
+  const back = state.history.length > 0 && button("", "Undo", undo);
   if (!kind)
-    return empty(
-      "That is the whole plan",
-      "Read the results, or choose a kind above to check more.",
-      results,
-      back,
-    );
+    return empty("That is the whole plan", "Read the results, or choose a kind above to check more.", results, back);
   if (kind === "doubtful" && (!canLearn() || (state.problems.has("fit") && !state.model))) {
     return empty(
       "Doubtful documents need a model",
@@ -376,8 +349,9 @@ function kinds({ kind }) {
 
 function guide({ kind, nRandom, nDoubtful, round }) {
   const needed = (state.model?.needed ?? []).map((count, i) => [WIDTHS[i], count]);
+  const goal = Math.min(RANDOM, state.collection.total);
   const points = (width) => `±${+(50 * width).toFixed(1)} points`;
-  const further = needed.filter(([, count]) => count > nRandom).slice(0, 3);
+  const further = needed.filter(([, count]) => count > 1.2 * nRandom).slice(0, 3);
   const step = (isNow, title, done, total, ...notes) =>
     h(
       isNow ? "section.step.now" : "section.step",
@@ -388,9 +362,9 @@ function guide({ kind, nRandom, nDoubtful, round }) {
   return [
     step(
       kind === "random",
-      nRandom > RANDOM ? `Random: ${number(nRandom)} checked` : `Random: ${nRandom} of ${RANDOM}`,
+      nRandom > goal ? `Random: ${number(nRandom)} checked` : `Random: ${nRandom} of ${goal}`,
       nRandom,
-      RANDOM,
+      goal,
       h(
         "p",
         "These give each share its interval, and the model its score. The model's label is hidden, so that it cannot sway you. A skipped document can bias the shares.",
@@ -421,9 +395,7 @@ function earlierAnswers() {
   const said = (row) => (row.labels ? row.labels.join(", ") || "none" : "skipped");
   const query = earlier.query.toLowerCase();
   const rows = query
-    ? state.answers.filter((row) =>
-        `${row.id} ${said(row)} ${row.text}`.toLowerCase().includes(query),
-      )
+    ? state.answers.filter((row) => `${row.id} ${said(row)} ${row.text}`.toLowerCase().includes(query))
     : state.answers;
   const update = (changes) => Object.assign(earlier, changes) && state.render();
   const change = (row) => () => {
@@ -455,18 +427,10 @@ function earlierAnswers() {
     h(
       "div.heading",
       h("h3", `Earlier answers (${number(rows.length)})`),
-      h("input", {
-        ...search,
-        oninput: (event) => update({ query: event.target.value, most: LISTED }),
-      }),
+      h("input", { ...search, oninput: (event) => update({ query: event.target.value, most: LISTED }) }),
     ),
-    !state.answers.length &&
-      h("p.note", "Your answers will be listed here, where you can change them."),
-    h(
-      "ul.rows",
-      { "aria-label": "Earlier answers" },
-      rows.slice(-earlier.most).reverse().map(item),
-    ),
+    !state.answers.length && h("p.note", "Your answers will be listed here, where you can change them."),
+    h("ul.rows", { "aria-label": "Earlier answers" }, rows.slice(-earlier.most).reverse().map(item)),
     rows.length > earlier.most && button("", "Show more", () => update({ most: 3 * earlier.most })),
   );
 }

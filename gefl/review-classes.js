@@ -7,6 +7,7 @@ import {
   counted,
   empty,
   field,
+  folded,
   h,
   number,
   own,
@@ -20,13 +21,15 @@ import {
   attempt,
   call,
   canLearn,
+  catchAll,
   classes,
   classNamed,
   edit,
+  hasWords,
   isOwn,
   learn,
   options,
-  relabel,
+  replaceClass,
   rowsFrom,
   state,
   whenChanged,
@@ -46,12 +49,10 @@ const recount = whenChanged("matches", "Counting", async (entries) => {
 });
 const refit = whenChanged("refit", "", () => learn());
 const readvise = whenChanged("advice", "Looking for more words", async ([version]) => {
-  const ask = async (themes) =>
-    (await rowsFrom("suggest", { isQuick: true, themes, has_words: hasWords() })).rows;
+  const ask = async (themes) => (await rowsFrom("suggest", { isQuick: true, themes, has_words: hasWords() })).rows;
   advice = { ...advice, words: await ask(false) };
   if (version === state.versions[0]) advice.themes = await ask(true); // or else newer advice is due
 });
-const hasWords = () => [...state.words.values()].some((entries) => entries.length);
 
 export function classesView() {
   recount([...state.words.values()].flat());
@@ -68,13 +69,10 @@ export function classesView() {
       h("h2", "Classes"),
       h(
         "p.row",
-        button(".primary", "Add a class", () => addClass()),
+        button(".primary", "Add a class", async () => focusCard((await addClass()) ?? "")),
       ),
     ),
-    h(
-      "p.lead",
-      "Give each class a few words that tell it apart. The model learns the rest from your documents.",
-    ),
+    h("p.lead", "Give each class a few words that tell it apart. The model learns the rest from your documents."),
     model && warnings(model.warnings),
     h(
       "div.columns",
@@ -101,11 +99,14 @@ function nextStep(names) {
   if (!canLearn()) {
     return empty(
       "Almost there",
-      "The model needs some words, and two classes. To find just one thing, add a class with no words, for everything else.",
+      "The model needs some words, and two classes. To find just one thing, add a class for everything else.",
     );
   }
+  const lacksOther = !catchAll() && !options().multi_label && !classNamed("other");
+  const addOther = button(".link", "add a class for everything else", () => edit("other", "", ""));
   return h(
     "p.next",
+    lacksOther && ["If some documents fit none of these, ", addOther, ". "],
     "When the sizes look plausible, ",
     h("a", { href: "#check" }, "check some documents"),
     ".",
@@ -124,37 +125,33 @@ function card(name, model, most) {
   return h(
     "section.card",
     { "data-key": name, "aria-label": name },
-    h("div.heading", h("h3", own(name)), h("p.row", name !== options().catch_all && actions(name))),
+    h("div.heading", h("h3", own(name)), h("p.row", !isFixed(name) && actions(name))),
     h(
       "p.size",
-      hasSize && [
-        bar(size, most),
-        h("span", `${counted(size, "document")}, ${percent(size / model.documents)}`),
-      ],
+      hasSize && [bar(size, most), h("span", `${counted(size, "document")}, ${percent(size / model.documents)}`)],
     ),
     h(
       "p.chips",
       shown.map((entry) => chip(name, entry)),
-      shown.length < entries.length &&
-        button(".quiet", `Show all ${number(entries.length)}`, unfold),
+      shown.length < entries.length && button(".quiet", `Show all ${number(entries.length)}`, unfold),
     ),
     !entries.length && h("p.note", withoutWords(name)),
     opened?.name === name && entries.includes(opened.entry) && details(opened),
-    name !== options().catch_all && wordForm(name),
+    !isFixed(name) && wordForm(name),
     suggested.length > 0 &&
       h(
         "p.chips",
         h("span.note", "Suggested"),
-        suggested.map((word) => offer(word, () => addWords(name, [word]))),
+        suggested.map((word) => offer(word, () => accept(name, [word]))),
       ),
   );
 }
 
+/** A --catch-all with no words is the command's own, and can get none. */
+const isFixed = (name) => options().catch_all && name === catchAll() && !state.words.get(name)?.length;
+
 function withoutWords(name) {
-  const catchAll =
-    options().catch_all ?? [...state.words].find(([, entries]) => !entries.length)?.[0];
-  const isCatchAll = catchAll && classNamed(catchAll) === name && !options().multi_label;
-  return isCatchAll
+  return name === catchAll()
     ? "It has no words, so it takes the documents that fit no other class."
     : "It has no words, so only your checks teach it.";
 }
@@ -186,9 +183,7 @@ function wordForm(name) {
 
 /** Several may be typed at once, with the commas of any script between them. */
 const entriesOf = (typed) =>
-  (typed.match(new RegExp(`("[^"]*"|[^${COMMAS}])+`, "g")) ?? [])
-    .map((entry) => entry.trim())
-    .filter(Boolean);
+  (typed.match(new RegExp(`("[^"]*"|[^${COMMAS}])+`, "g")) ?? []).map((entry) => entry.trim()).filter(Boolean);
 
 async function addWords(name, entries) {
   for (const entry of entries) {
@@ -198,65 +193,100 @@ async function addWords(name, entries) {
   return true;
 }
 
+const focusCard = (name) =>
+  document.querySelector(`[data-key="${CSS.escape(name)}"] input`)?.focus({ preventScroll: true });
+
+/** Takes a suggestion. Its button then goes, so the focus moves to the class. */
+async function accept(name, entries) {
+  if (await addWords(name, entries)) focusCard(name);
+}
+
 /** Asks for a class's name and words, and adds them. It returns the name, if that went well. */
-export async function addClass(typed = "") {
-  const advice =
-    options().multi_label || "With no words, the first such class takes everything else.";
-  const fields = [
-    field("Name", "name", typed),
-    field("Words, with commas between them", "words", "", false),
-  ];
-  const given = await ask("Add a class", "Add", fields, advice !== true && h("p.note", advice));
+export async function addClass(typed = { name: "", words: "" }, refusal = "") {
+  const canCatch = !catchAll() && !options().multi_label;
+  const given = await ask(
+    "Add a class",
+    "Add",
+    field("Name", "name", typed.name),
+    field("Words, with commas between them. With none, its name is its word", "words", typed.words, false),
+    canCatch &&
+      h("label", h("input", { type: "checkbox", name: "isRest" }), " It is for everything else, and has no words"),
+    refusal && h("p.caution", { role: "alert" }, refusal),
+  );
   const name = given && (classNamed(given.name) ?? given.name.trim());
   if (!name) return null;
   const entries = entriesOf(given.words);
-  const isSaved = entries.length
-    ? await addWords(name, entries)
-    : state.words.has(name) || (await edit(name, "", ""));
-  return isSaved ? name : null;
+  if (!entries.length && classNamed(name)) return name;
+  const isRest = given.isRest || (!entries.length && /^(others?|none|rest)$/i.test(name));
+  const isSaved = isRest ? await edit(name, "", "") : await addWords(name, entries.length ? entries : entriesOf(name));
+  if (isSaved) return name;
+  const cause = state.problems.get("write");
+  state.problems.delete("write");
+  return addClass(given, cause);
 }
 
 function leftBehind(name) {
   const count = answersOf(name).filter((row) => !isOwn(row)).length;
-  return count
-    ? `Earlier checked files are only read, so this class keeps ${counted(count, "answer")} there. `
-    : "";
+  return count ? `Earlier checked files are only read, so this class keeps ${counted(count, "answer")} there. ` : "";
+}
+
+/** The command's --proportions would name a class that is gone. */
+function isStated(name) {
+  const stated = Object.keys(options().proportions ?? {}).some((y) => folded(y) === folded(name));
+  if (stated)
+    state.problems.set("write", `--proportions names ${name}. To change that class, run gefl review without it.`);
+  state.render();
+  return stated;
 }
 
 async function renameClass(name) {
-  const count = answersOf(name).filter(isOwn).length;
-  const note = `${count ? `Its ${counted(count, "answer")} will follow. ` : ""}${leftBehind(name)}Give another class's name to merge the two.`;
-  const given = await ask(
-    ["Rename ", own(name)],
-    "Rename",
-    field("Name", "name", name),
-    h("p.note", note),
+  if (isStated(name)) return;
+  const answers = counted(answersOf(name).filter(isOwn).length, "answer");
+  const note = h(
+    "p.note",
+    `Its ${answers} will follow. ${leftBehind(name)}Give another class's name to merge the two.`,
   );
-  const other = classNamed(given?.name ?? "");
-  const wanted = other && other !== name ? other : given?.name.trim();
-  if (!wanted || wanted === name) return;
-  if (!state.words.has(name) || (await edit(name, null, wanted))) await relabel(name, wanted);
+  const typed = (await ask(["Rename ", own(name)], "Rename", field("Name", "name", name), note))?.name.trim();
+  if (!typed || typed === name) return;
+  const other = classNamed(typed) !== name && classNamed(typed);
+  const withWords = !other || other !== catchAll(); // or it would be a catch-all no more
+  if (other) {
+    const effect = withWords
+      ? `Its words and ${answers} will move there.`
+      : `Its ${answers} will move there, and its words will be removed.`;
+    if (
+      !(await ask(
+        ["Merge ", own(name), " into ", own(other), "?"],
+        "Merge",
+        h("p", `${effect} This cannot be undone.`),
+      ))
+    )
+      return;
+  }
+  if (await replaceClass(name, other || typed, withWords)) focusCard(other || typed);
 }
 
 async function removeClass(name) {
+  if (isStated(name)) return;
   const count = answersOf(name).filter(isOwn).length;
-  const others = classes()
-    .filter((other) => other !== name)
-    .map((other) => h("option", { value: other }, other));
-  const move = h("select", { name: "other" }, others, h("option", { value: "" }, "No class"));
-  const words = h(
-    "p",
-    `It has ${counted(state.words.get(name)?.length ?? 0, "word")}, which will be removed too. ${leftBehind(name)}`,
+  const others = classes().filter((other) => other !== name);
+  const first = h("option", { value: "" }, options().multi_label ? "Just lose this class" : "Be checked again");
+  const fate = h(
+    "select",
+    { name: "other" },
+    first,
+    others.map((other) => h("option", { value: other }, `Move to ${other}`)),
   );
+  const words = counted(state.words.get(name)?.length ?? 0, "word");
+  const effect = h("p", `It has ${words}, which will be removed too. ${leftBehind(name)}`);
   const given = await ask(
     ["Remove ", own(name), "?"],
     "Remove",
-    words,
-    count > 0 && h("label.field", `Move its ${counted(count, "answer")} to`, move),
+    effect,
+    count > 0 && h("label.field", `Its ${counted(count, "answer")} will`, fate),
   );
-  if (given && (!state.words.has(name) || (await edit(name, null, ""))))
-    await relabel(name, given.other);
-  document.querySelector("main").focus({ preventScroll: true });
+  if (given && (await replaceClass(name, given.other ?? "", false)))
+    document.querySelector("main").focus({ preventScroll: true });
 }
 
 // A word
@@ -278,20 +308,17 @@ function chip(name, entry) {
 }
 
 function findExamples(word) {
-  const find = async () =>
-    (word.examples = (await call("matches", { entries: [word.entry], n_examples: 5 })).examples);
+  const find = async () => (word.examples = (await call("matches", { entries: [word.entry], n_examples: 4 })).examples);
   return attempt("examples", find);
 }
 
 function details({ name, entry, examples }) {
   const [word, count] = matches.get(entry) ?? [];
   const forms = state.model?.forms.get(word) ?? [];
-  const focusForm = () => document.querySelector(`[data-key="${CSS.escape(name)}"] input`)?.focus();
-  const remove = async () => (await edit(name, entry, "")) && focusForm();
+  const remove = async () => (await edit(name, entry, "")) && focusCard(name);
   const rename = async () => {
     const given = await ask(["Change ", own(entry)], "Change", field("Word", "word", entry));
-    if (given?.word.trim() && given.word.trim() !== entry)
-      await edit(name, entry, given.word.trim());
+    if (given?.word.trim() && given.word.trim() !== entry) await edit(name, entry, given.word.trim());
   };
   return h(
     "div.details",
@@ -321,10 +348,8 @@ function excerpt(pieces) {
       .map(([piece]) => piece)
       .join("");
   const [before, after] = [joined(0, start), joined(end)];
-  const lead =
-    before.length > AROUND ? `…${before.slice(-AROUND).replace(/^\S{0,20}\s/, "")}` : before;
-  const tail =
-    after.length > AROUND ? `${after.slice(0, AROUND).replace(/\s\S{0,20}$/, "")}…` : after;
+  const lead = before.length > AROUND ? `…${before.slice(-AROUND).replace(/^\S{0,20}\s/, "")}` : before;
+  const tail = after.length > AROUND ? `${after.slice(0, AROUND).replace(/\s\S{0,20}$/, "")}…` : after;
   return h("li", { dir: "auto" }, lead, h("mark", joined(start, end)), tail);
 }
 
@@ -332,9 +357,7 @@ function excerpt(pieces) {
 
 const isListed = (word) => [...state.words.values()].some((entries) => entries.includes(word));
 const suggestionsFor = (name) =>
-  (advice?.words ?? [])
-    .filter((row) => row.class === name && !isListed(row.word))
-    .map((row) => row.word);
+  (advice?.words ?? []).filter((row) => row.class === name && !isListed(row.word)).map((row) => row.word);
 const offer = (word, accept) =>
   button(".chip.offer", own(word), accept, { "aria-label": `Add ${word}`, "data-key": word });
 
@@ -342,7 +365,7 @@ function themes() {
   const found = (advice?.themes ?? []).map((row) => ({ ...row, words: row.words.split(", ") }));
   const fresh = found.filter(({ words }) => !isListed(words[0]));
   const theme = ({ documents, words, example }) => {
-    const accept = () => addWords(classNamed(words[0]) ?? words[0], words);
+    const add = () => accept(classNamed(words[0]) ?? words[0], words);
     return h(
       "li",
       { "data-key": words[0] },
@@ -350,7 +373,7 @@ function themes() {
       h("p.note.clamped", { dir: "auto" }, example),
       h(
         "p.row",
-        button("", "Make it a class", accept, { "aria-label": `Make it a class: ${words[0]}` }),
+        button("", "Make it a class", add, { "aria-label": `Make it a class: ${words[0]}` }),
         h("span.note", counted(Number(documents), "document")),
       ),
     );
@@ -360,24 +383,19 @@ function themes() {
     : advice?.themes
       ? "No group of like documents is missed."
       : "Looking…";
-  return h(
-    "section",
-    h("h3", "Missed themes"),
-    h("p.note", note),
-    h("ul.themes", fresh.map(theme)),
-  );
+  return h("section", h("h3", "Missed themes"), h("p.note", note), h("ul.themes", fresh.map(theme)));
 }
 
 function otherWords() {
   const place = async (word) => {
-    if (!classes().length) return addWords(word, [word]);
+    if (!classes().length) return accept(word, [word]);
     const choices = h(
       "select",
       { name: "name" },
       classes().map((name) => h("option", { value: name }, name)),
     );
     const given = await ask(["Add ", own(word)], "Add", h("label.field", "To the class", choices));
-    if (given) await addWords(given.name, [word]);
+    if (given) await accept(given.name, [word]);
   };
   const offers = suggestionsFor("")
     .slice(0, 24)

@@ -34,8 +34,7 @@ function patch(old, fresh) {
     if (!present) old.append(node);
     else if (present.nodeName !== node.nodeName || present.dataset?.key !== node.dataset?.key)
       present.replaceWith(node);
-    else if (node.nodeType === Node.TEXT_NODE)
-      present.data === node.data || (present.data = node.data);
+    else if (node.nodeType === Node.TEXT_NODE) present.data === node.data || (present.data = node.data);
     else patchElement(present, node);
   });
 }
@@ -55,8 +54,7 @@ function patchElement(old, fresh) {
 
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
-export const counted = (count, one, many = `${one}s`) =>
-  `${number(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const folded = (name) =>
   name
     .normalize("NFKC")
@@ -73,14 +71,8 @@ export function button(selector, label, onclick, attributes = {}) {
 
 /** A list to choose from. `choices` has a value and its label for each. */
 export function select(label, choices, chosen, onchoose) {
-  const options = choices.map(([value, text]) =>
-    h("option", { value, selected: value === chosen }, text),
-  );
-  return h(
-    "label.field",
-    label,
-    h("select", { onchange: (event) => onchoose(event.target.value) }, options),
-  );
+  const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("label.field", label, h("select", { onchange: (event) => onchoose(event.target.value) }, options));
 }
 
 /** What a view says while it has nothing to show: the next thing to do. */
@@ -89,7 +81,7 @@ export function empty(title, advice, ...actions) {
 }
 
 export function warnings(messages) {
-  const items = messages.map((message) => h("li", message[0].toUpperCase() + message.slice(1)));
+  const items = messages.map((message) => h("li", message));
   return items.length > 0 && h("ul.warnings", { "aria-label": "Warnings" }, items);
 }
 
@@ -110,27 +102,16 @@ export function ask(question, action, ...fields) {
   const dialog = document.querySelector("dialog");
   const cancel = button("", "Cancel", () => dialog.close());
   const buttons = h("p.row", h("button.primary", { value: "yes" }, action), cancel);
-  const form = h(
-    "form",
-    { method: "dialog" },
-    h("h2", { id: "question" }, question),
-    fields,
-    buttons,
-  );
+  const form = h("form", { method: "dialog" }, h("h2", { id: "question" }, question), fields, buttons);
   dialog.replaceChildren(form);
   dialog.returnValue = "";
   dialog.showModal();
   form.querySelector("input")?.select();
   return new Promise((resolve) => {
-    dialog.onclose = () =>
-      resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null);
+    dialog.onclose = () => resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null);
   });
 }
 
 export function field(label, name, value = "", required = true) {
-  return h(
-    "label.field",
-    label,
-    h("input", { name, value, required, dir: "auto", autocomplete: "off" }),
-  );
+  return h("label.field", label, h("input", { name, value, required, dir: "auto", autocomplete: "off" }));
 }

@@ -1,20 +1,10 @@
 // The third view: the figures of gefl shares, each class's documents, and the files to keep.
 
-import {
-  bar,
-  button,
-  counted,
-  empty,
-  h,
-  number,
-  own,
-  percent,
-  select,
-  warnings,
-} from "./review-dom.js";
+import { bar, button, counted, empty, h, number, own, percent, select, warnings } from "./review-dom.js";
 import {
   attempt,
   canLearn,
+  catchAll,
   filledFiles,
   options,
   randomAnswers,
@@ -41,47 +31,39 @@ let grouped = null; // the rows of gefl shares --by, and the columns that they a
 let charted = null; // the class whose groups are shown
 const browsing = { name: "", query: "", start: 0 };
 
-const isExpected = (warning) => warning.includes("chosen as doubtful"); // the page asked for those rows
-const hasFailed = () => state.problems.has("fit") || state.problems.has("results");
+const hasFailed = () => state.problems.has("full fit") || state.problems.has("results");
+const isOfClass = ({ label }, name) => label === name || (options().multi_label && label.split("; ").includes(name));
 
 const recompute = whenChanged("results", "Working out the results", async () => {
   const isChecked = randomAnswers().length > 0;
   let model;
-  if (!(await attempt("fit", async () => (model = await trained(false))))) return;
-  const predicted = [...model.sizes].map(([name, size]) => ({
-    class: name,
-    share: size / model.documents,
-  }));
-  const shares = isChecked
-    ? await rowsFrom("shares")
-    : { rows: predicted, warnings: [], notes: [] };
+  if (!(await attempt("full fit", async () => (model = await trained(false))))) return;
   const { rows: labels } = await rowsFrom("predict", { isHeld: true });
   const inOrder = state.collection.documents.toSorted((a, b) => a.number - b.number);
-  const documents = inOrder.map((row, i) => ({
-    ...row,
-    ...labels[i],
-    small: row.text.toLowerCase(),
-  }));
-  const warnings = [...new Set([...model.warnings, ...shares.warnings])].filter(
-    (warning) => !isExpected(warning),
-  );
-  const ranked = shares.rows.toSorted((a, b) => b.share - a.share);
+  const documents = inOrder.map((row, i) => ({ ...row, ...labels[i], small: row.text.toLowerCase() }));
+  const predicted = (name) => ({
+    class: name,
+    share: labels.filter((row) => isOfClass(row, name)).length / labels.length,
+  });
+  const shares = isChecked
+    ? await rowsFrom("shares")
+    : { rows: [...model.sizes.keys()].map(predicted), warnings: [], notes: [] };
   estimate = {
     model,
     isChecked,
-    ranked,
+    ranked: shares.rows.toSorted((a, b) => b.share - a.share),
     notes: shares.notes,
-    warnings,
+    warnings: [...new Set([...model.warnings, ...shares.warnings])],
     documents: documents.sort((a, b) => b.confidence - a.confidence),
   };
+  state.hasResults = true;
 });
 
 const regroup = whenChanged("groups", "Working out the groups", async ([, columns]) => {
   grouped = null;
   if (!columns.length || !estimate.isChecked) return;
   const { rows, warnings, notes } = await rowsFrom("shares", { by: columns });
-  const isNew = (line) =>
-    !estimate.warnings.includes(line) && !estimate.notes.includes(line) && !isExpected(line);
+  const isNew = (line) => !estimate.warnings.includes(line) && !estimate.notes.includes(line);
   grouped = { by: columns, rows, warnings: warnings.filter(isNew), notes: notes.filter(isNew) };
 });
 
@@ -90,25 +72,16 @@ export function results() {
     const start = h("a.button.primary", { href: "#classes" }, "Go to Classes");
     return [
       h("h2", "Results"),
-      empty(
-        "Nothing to show yet",
-        "Give your classes some words, and their shares will be here.",
-        start,
-      ),
+      empty("Nothing to show yet", "Give your classes some words, and their shares will be here.", start),
     ];
   }
   by ??= options().by;
   recompute(state.versions);
   if (!estimate) {
-    const failed = empty(
-      "No results yet",
-      "Mend what the message above names, and they will appear.",
-    );
+    const failed = empty("No results yet", "Mend what the message above names, and they will appear.");
     return [
       h("h2", "Results"),
-      hasFailed()
-        ? failed
-        : empty("One moment", "The model is learning from your words and checks."),
+      hasFailed() ? failed : empty("One moment", "The model is learning from your words and checks."),
     ];
   }
   regroup([estimate.model.of, by]);
@@ -123,7 +96,8 @@ export function results() {
         Object.keys(DOWNLOADS).map((name) => downloader(name, isStale && !hasFailed())),
       ),
     ),
-    estimate.isChecked ? h("p.lead", estimate.notes.join(" ")) : unchecked(),
+    estimate.isChecked && h("p.lead", estimate.notes.join(" "), doubtfulNote()),
+    tooFewChecks(),
     warnings(estimate.warnings),
     shares(),
     groups(),
@@ -132,45 +106,42 @@ export function results() {
   );
 }
 
-function unchecked() {
-  const link = h("a", { href: "#check" }, "Check 100 random documents");
-  return h(
-    "p.caution",
-    "These are the model's own shares, which may be far from the truth. ",
-    link,
-    " for shares with intervals, and the model's scores.",
-  );
+function doubtfulNote() {
+  const count = state.answers.filter((row) => row.labels && row.doubtful).length;
+  return count > 0 && ` ${counted(count, "doubtful check")} also taught the model.`;
+}
+
+function tooFewChecks() {
+  const { documents, total } = state.collection;
+  const lacking = Math.min(100, total) - randomAnswers().length;
+  const link = h("a", { href: "#check" }, `Check ${counted(lacking, "more random document")}`);
+  const where = documents.length < total ? " in the page's sample" : "";
+  const cause = estimate.isChecked
+    ? "With so few checks, these figures are rough. "
+    : `These are the model's own shares${where}, and may be far from the truth. `;
+  return lacking > 0 && h("p.caution", cause, link, " for shares and scores with useful intervals.");
 }
 
 function downloader(name, disabled) {
   const written = () => {
     if (name === "model.npz") return estimate.model;
-    if (name === "report.html")
-      return run("write_report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
+    if (name === "report.html") return run("write_report", name, { by, ...(!estimate.isChecked && { checked: [] }) });
     return run("predict", name, { keep_columns: true });
   };
   const download = async () => h("a", { href: (await written()).file, download: name }).click();
-  return button(
-    ".download",
-    DOWNLOADS[name],
-    () => attempt("download", download, `Writing ${name}`),
-    { disabled, title: `Download ${name}` },
-  );
+  return button(".download", DOWNLOADS[name], () => attempt("download", download, `Writing ${name}`), {
+    disabled,
+    title: `Download ${name}`,
+  });
 }
 
 // Shares
 
-const range = (low, high, digits) =>
-  h("small", `${percent(low, digits)} to ${percent(high, digits)}`);
+const range = (low, high, digits) => h("small", `${percent(low, digits)} to ${percent(high, digits)}`);
 const heading = (label) => h("th.figure", { scope: "col" }, label);
 
 function table(label, first, headings, rows) {
-  const top = h(
-    "tr",
-    h("th", { scope: "col" }, first),
-    h("td.chart"),
-    headings.filter(Boolean).map(heading),
-  );
+  const top = h("tr", h("th", { scope: "col" }, first), h("td.chart"), headings.filter(Boolean).map(heading));
   return h(
     "div.wide",
     { role: "region", "aria-label": label, tabindex: 0 },
@@ -186,11 +157,7 @@ function shares() {
       "td.figure",
       figures[name] === null
         ? h("span", "–")
-        : [
-            h("span", percent(figures[name])),
-            " ",
-            range(figures[`${name}_low`], figures[`${name}_high`]),
-          ],
+        : [h("span", percent(figures[name])), " ", range(figures[`${name}_low`], figures[`${name}_high`])],
     );
   const open = (name) => () => {
     Object.assign(browsing, { name, start: 0 });
@@ -206,12 +173,7 @@ function shares() {
         button(".link", own(figures.class), open(figures.class), { title: "Show its documents" }),
       ),
       h("td.chart", bar(figures.share, most, figures.low, figures.high)),
-      h(
-        "td.figure",
-        h("b", percent(figures.share, 1)),
-        " ",
-        isChecked && range(figures.low, figures.high, 1),
-      ),
+      h("td.figure", h("b", percent(figures.share, 1)), " ", isChecked && range(figures.low, figures.high, 1)),
       isChecked && [
         h("td.figure", h("span", percent(figures.predicted, 1))),
         score(figures, "precision"),
@@ -220,12 +182,8 @@ function shares() {
     );
   const headings = isChecked ? ["Share", "Predicted", "Precision", "Recall"] : ["Predicted share"];
   const meaning =
-    "Each range is a 95% interval. Precision is how many of the model's labels for a class are right; recall is how many of the class's documents it finds.";
-  return h(
-    "section.card",
-    table("Shares", "Class", headings, ranked.map(row)),
-    isChecked && h("p.note", meaning),
-  );
+    "A share is corrected by your random checks; predicted is the model's own. Each range is a 95% interval. Precision is how many of the model's labels for a class are right; recall is how many of the class's documents it finds.";
+  return h("section.card", table("Shares", "Class", headings, ranked.map(row)), isChecked && h("p.note", meaning));
 }
 
 // Groups and periods
@@ -257,9 +215,7 @@ function grouping() {
   const periods = [["", "Each value"], ...UNITS.map((name) => [name, `Dates, by ${name}`])];
   return (
     columns.length > 0 && [
-      select("Column", [["", "None"], ...columns], column, (name) =>
-        choose(name, /date|time/i.test(name) && "month"),
-      ),
+      select("Column", [["", "None"], ...columns], column, (name) => choose(name, /date|time/i.test(name) && "month")),
       by.length === 1 && select("As", periods, unit, (period) => choose(column, period)),
     ]
   );
@@ -268,17 +224,14 @@ function grouping() {
 function groups() {
   const controls = (state.collection.columns.length > 1 || by.length > 0) && grouping();
   const names = estimate.ranked.map((row) => row.class);
-  const name = names.includes(charted) ? charted : names[0];
-  const isFigure = (column) =>
-    ["class", "share", "low", "high", "predicted", "documents", "checked"].includes(column);
+  const name = names.includes(charted) ? charted : (names.find((y) => y !== catchAll()) ?? names[0]);
+  const isFigure = (column) => ["class", "share", "low", "high", "predicted", "documents", "checked"].includes(column);
   const nameOf = (row) =>
     Object.keys(row)
       .filter((column) => !isFigure(column))
       .map((column) => row[column])
       .join(", ");
-  const each = (grouped?.rows ?? [])
-    .filter((row) => row.class === name)
-    .map((row) => ({ ...row, group: nameOf(row) }));
+  const each = (grouped?.rows ?? []).filter((row) => row.class === name).map((row) => ({ ...row, group: nameOf(row) }));
   const most = Math.max(...each.map((row) => row.high));
   const row = ({ group, share, low, high, documents, checked }) =>
     h(
@@ -291,9 +244,7 @@ function groups() {
     );
   const chart = (wanted) => (charted = wanted) && state.render();
   const periods =
-    grouped?.by.length === 1 && parsed(grouped.by[0])[1]
-      ? each.filter(({ group }) => /^\d/.test(group))
-      : [];
+    grouped?.by.length === 1 && parsed(grouped.by[0])[1] ? each.filter(({ group }) => /^\d/.test(group)) : [];
   const advice = estimate.isChecked
     ? "Choose a column, such as a team or a date, to compare the shares."
     : "Groups need some random checks first.";
@@ -320,8 +271,7 @@ function groups() {
       (!by.length || !estimate.isChecked) && h("p.note", advice),
       grouped && warnings(grouped.warnings),
       periods.length > 1 && line(periods, most),
-      each.length > 0 &&
-        table("Shares by group", "Group", ["Share", "Documents", "Checked"], each.map(row)),
+      each.length > 0 && table("Shares by group", "Group", ["Share", "Documents", "Checked"], each.map(row)),
       grouped?.notes.length > 0 && h("p.note", grouped.notes.join(" ")),
     )
   );
@@ -348,11 +298,9 @@ let found = { documents: null, asked: "", rows: [] }; // the last search
 function searched() {
   const { name, query } = browsing;
   const asked = JSON.stringify([name, query]);
-  const isOfClass = ({ label }) =>
-    !name || label === name || (options().multi_label && label.split("; ").includes(name));
   if (found.documents !== estimate.documents || found.asked !== asked) {
     const rows = estimate.documents.filter(
-      (row) => isOfClass(row) && row.small.includes(query.toLowerCase()),
+      (row) => (!name || isOfClass(row, name)) && row.small.includes(query.toLowerCase()),
     );
     found = { documents: estimate.documents, asked, rows };
   }
@@ -369,6 +317,7 @@ function documents() {
     oninput: (event) => update({ query: event.target.value }),
   });
   const rows = searched();
+  const isChecked = new Set(state.answers.filter((row) => row.labels).map((row) => row.key));
   const start = browsing.start < rows.length ? browsing.start : 0;
   const item = (row) =>
     h(
@@ -380,10 +329,9 @@ function documents() {
         h("summary.clamped", { dir: "auto" }, row.text.slice(0, 300)),
         h("div.text", { dir: "auto", tabindex: 0 }, row.text),
       ),
-      h("span.note", percent(row.confidence), h("span.unseen", " sure")),
+      h("span.note", isChecked.has(row.key) ? "checked" : `${percent(row.confidence)} sure`),
     );
-  const ofSample =
-    state.collection.documents.length < state.collection.total ? " of the sample" : "";
+  const ofSample = state.collection.documents.length < state.collection.total ? " of the sample" : "";
   return h(
     "section.card",
     { id: "documents", tabindex: -1 },
@@ -403,18 +351,12 @@ function documents() {
         ? `${counted(rows.length, "document")}${ofSample}, the surest first.`
         : "No document fits. Try fewer letters, or another class.",
     ),
-    h(
-      "ul.rows",
-      { "aria-label": "Documents", "data-key": start },
-      rows.slice(start, start + LISTED).map(item),
-    ),
+    h("ul.rows", { "aria-label": "Documents", "data-key": start }, rows.slice(start, start + LISTED).map(item)),
     rows.length > LISTED &&
       h(
         "p.row",
         button("", "Previous", () => update({ start: start - LISTED }), { disabled: !start }),
-        button("", "Next", () => update({ start: start + LISTED }), {
-          disabled: start + LISTED >= rows.length,
-        }),
+        button("", "Next", () => update({ start: start + LISTED }), { disabled: start + LISTED >= rows.length }),
         h("span.note", `${number(start + 1)} to ${number(Math.min(start + LISTED, rows.length))}`),
       ),
   );
@@ -439,13 +381,7 @@ const TRAINING = [
   "seed",
   "folds",
 ];
-const DEFAULTS = {
-  encoding: "utf-8",
-  checked_encoding: "utf-8",
-  words_encoding: "utf-8",
-  folds: 5,
-  seed: 0,
-};
+const DEFAULTS = { encoding: "utf-8", checked_encoding: "utf-8", words_encoding: "utf-8", folds: 5, seed: 0 };
 
 function quoted(word) {
   if (/^[\w.:/=,-]+$/.test(word)) return word;
@@ -472,10 +408,7 @@ function commands() {
       const given = [values[name]]
         .flat()
         .filter((value) => value !== null && value !== false && value !== DEFAULTS[name]);
-      return given.flatMap((value) => [
-        `--${name.replaceAll("_", "-")}`,
-        ...(value === true ? [] : [String(value)]),
-      ]);
+      return given.flatMap((value) => [`--${name.replaceAll("_", "-")}`, ...(value === true ? [] : [String(value)])]);
     });
   const isSampled = estimate.isChecked;
   const summing = flags([READING, isSampled ? CHECKED : [], "day_first", "month_first"]);
@@ -490,10 +423,7 @@ function commands() {
     .filter(Boolean)
     .map((words) => ["gefl", ...words].map(quoted).join(" "))
     .join("\n");
-  const where = h(
-    "p.note",
-    "These give the same numbers, in the folder where you ran gefl review.",
-  );
+  const where = h("p.note", "These give the same numbers, in the folder where you ran gefl review.");
   return h(
     "section.card",
     h("h3", "At the command line"),

@@ -2,7 +2,7 @@
 // holds a copy, reads them again when they change, and writes only over the version that it saw.
 
 import { folded } from "./review-dom.js";
-import { meant, Sheet, ways } from "./review-files.js";
+import { emptyList, meant, Sheet, ways } from "./review-files.js";
 
 const [WORDS, CHECKED] = [0, 1]; // the two files, as the server numbers them
 const BOM = "\ufeff";
@@ -16,7 +16,9 @@ export const state = {
   words: new Map(), // each class's entries
   answers: [], // the checked rows
   model: null, // what the last good quick fit said
-  hasLearnt: false, // by either kind of fit
+  hasResults: false,
+  history: [], // this page's answers, for undo
+  tries: 0, // it rises when failed jobs are to run again
   problems: new Map(), // a message for each job that failed
   work: [], // what the server is doing for this page
   progress: "",
@@ -25,19 +27,16 @@ export const state = {
 
 // The server
 
-const STOPPED =
-  "gefl review has stopped. Your words and answers are in their files: run it again to go on.";
+const STOPPED = "gefl review has stopped. Your words and answers are in their files: run it again to go on.";
+// The commands warn of doubtful and skipped rows. The page asked for those, and counts them itself.
+const EXPECTED = /were chosen as doubtful|rows have no label, and teach nothing/;
 
 /** Calls a method of review.py's `Review`. The reply has its result, and the lines that it `said`. */
 async function request(name, values = {}) {
-  const response = await fetch(name, { method: "POST", body: JSON.stringify(values) }).catch(
-    () => null,
-  );
+  const response = await fetch(name, { method: "POST", body: JSON.stringify(values) }).catch(() => null);
   if (!response) throw new Error(STOPPED);
   if (response.status === 413)
-    throw new Error(
-      "The file would be too large. Run gefl review with one more --checked file, for new answers.",
-    );
+    throw new Error("The file would be too large. Run gefl review with one more --checked file, for new answers.");
   if (!response.ok) throw new Error(`The server refused that (${response.status}).`);
   const reply = await response.json();
   if ("error" in reply) throw new Error(reply.error);
@@ -52,16 +51,10 @@ export const call = async (name, values) => (await request(name, values)).result
  */
 export async function run(command, name, { isQuick = false, isHeld = isQuick, ...flags } = {}) {
   const usual = { checked: filledFiles(), min_confidence: 0, verbatim: false };
-  const values = {
-    command,
-    name,
-    is_quick: isQuick,
-    is_held: isHeld,
-    flags: { ...usual, ...flags },
-  };
+  const values = { command, name, is_quick: isQuick, is_held: isHeld, flags: { ...usual, ...flags } };
   const { result, said } = await request("run", values);
   const warnings = said
-    .filter((line) => line.startsWith("warning: "))
+    .filter((line) => line.startsWith("warning: ") && !EXPECTED.test(line))
     .map((line) => line.slice("warning: ".length));
   return {
     file: result,
@@ -100,11 +93,11 @@ export async function attempt(name, job, doing) {
 export function whenChanged(name, doing, job) {
   let done, isRunning;
   return async (input) => {
-    const key = JSON.stringify(input);
+    const key = JSON.stringify([input, state.tries]);
     if (key === done || isRunning) return;
     [done, isRunning] = [key, true];
     await null; // this is called while the page is drawn
-    await attempt(name, () => job(JSON.parse(key)), doing);
+    await attempt(name, () => job(JSON.parse(key)[0]), doing);
     isRunning = false;
     state.render(); // the input may have changed again
   };
@@ -120,20 +113,41 @@ function inTurn(name, job) {
   return (turn = turn.then(() => attempt(name, job)));
 }
 
-async function readIfChanged() {
+/** Notes how far the server's work has come, and gives the files' versions. */
+export async function readProgress() {
   const { versions, progress } = await call("status");
   if (!state.work.length) lastSaid = progress;
-  state.progress = progress !== lastSaid && progress.startsWith("... ") ? progress.slice(4) : "";
-  if (String(versions) === String(state.versions)) return false;
+  state.progress = progress === lastSaid ? "" : progress.replace("... ", "");
+  return versions;
+}
+
+async function readIfChanged() {
+  const versions = await readProgress();
+  const hasChanged = String(versions) !== String(state.versions);
+  if (hasChanged) await readFiles(versions);
+  return hasChanged;
+}
+
+/** The `versions` are from before the reading, so that no later change passes for one that was seen. */
+async function readFiles(versions) {
   const { texts, lines, words, rows } = await call("read");
   Object.assign(state, {
     versions,
     texts,
     lines,
     words: new Map(words),
-    answers: rows.filter((row) => row.text.trim()),
+    answers: rows.filter((row) => row.text.trim()).map(withCheckers),
   });
-  return true;
+}
+
+/** A row that only a further checker has labelled is checked too. */
+function withCheckers(row) {
+  const others = checkersOf(row).filter(([name]) => folded(name) !== folded(labelColumn()));
+  const labels = others
+    .map(([, label]) => label.trim())
+    .filter(Boolean)
+    .slice(0, 1);
+  return { ...row, hasOthers: others.length > 0, labels: row.labels ?? (labels.length ? labels : null) };
 }
 
 export const sync = () => inTurn("sync", readIfChanged);
@@ -149,56 +163,75 @@ const textOf = (which) => state.texts[which].replace(/^\ufeff/, "");
 
 async function write(which, text) {
   const at = which === WORDS ? 0 : state.versions.length - 1;
-  const isForExcel =
-    which === CHECKED && !state.texts[which] && options().checked_encoding === "utf-8";
+  const isForExcel = which === CHECKED && !state.texts[which] && options().checked_encoding === "utf-8";
   const whole = (isForExcel || state.texts[which].startsWith(BOM) ? BOM : "") + text;
-  const version = await call("write", { which, text: whole, seen: state.versions[at] });
+  const version = await call("write", { which, text: whole, seen: state.versions[at] }).catch((error) => {
+    if (!error.message.includes("codec can't encode")) throw error;
+    throw new Error(
+      "The file's encoding lacks one of these characters. Save it as UTF-8, and run gefl review with no option for its encoding.",
+    );
+  });
   state.texts[which] = whole;
   state.versions = state.versions.with(at, version);
 }
 
 /** Puts `replacement` in place of a class's word. "" is no word, and null the class's name. */
-export function edit(name, word, replacement) {
-  const meaning = (words) =>
-    JSON.stringify(words.map(([y, entries]) => [folded(y), entries.toSorted()]).sort());
-  return changing(async () => {
-    const change = {
-      name: [...state.words.keys()].find((y) => folded(y) === folded(name)) ?? name,
-      word,
-      replacement,
-    };
-    const text = textOf(WORDS);
-    const longer = await call("with_word", { text, word: word === "" ? replacement : "", name }); // or the format is refused
-    const own = state.lines.filter(([, y]) => folded(y) === folded(name));
-    const wanted = meant(state.words, change);
-    let fault;
-    for (const trial of new Set(ways(text, own, change, wanted, longer))) {
-      const read =
-        trial !== text && (await call("words", { trial }).catch((error) => void (fault ??= error)));
-      if (!read || meaning(read.words) !== meaning(wanted)) continue;
-      await write(WORDS, trial);
-      return Object.assign(state, { lines: read.lines, words: new Map(read.words) });
-    }
-    const cause = replacement && fault?.message.match(/cannot read the word.*|in '.*/)?.[0];
-    throw new Error(
-      cause ||
-        `That change does not fit the list's format. A name cannot hold : " or #. Make any other change in an editor.`,
-    );
-  });
+export const edit = (name, word, replacement) => changing(() => editList(name, word, replacement));
+
+async function editList(name, word, replacement) {
+  const meaning = (words) => JSON.stringify(words.map(([y, entries]) => [folded(y), entries.toSorted()]).sort());
+  const text = textOf(WORDS) || emptyList(options().words);
+  // The server also refuses here a format that cannot be changed.
+  const longer = await call("with_word", { text, word: word === "" ? replacement : "", name });
+  const listed = [...state.words.keys()].find((y) => folded(y) === folded(name)) ?? name;
+  const change = { name: listed, word, replacement };
+  const own = state.lines.filter(([, y]) => folded(y) === folded(name));
+  const wanted = meant(state.words, change);
+  let fault;
+  for (const trial of new Set(ways(text, own, change, wanted, longer))) {
+    const read = await call("words", { trial }).catch((error) => void (fault ??= error));
+    if (trial === text || !read || meaning(read.words) !== meaning(wanted)) continue;
+    await write(WORDS, trial);
+    return Object.assign(state, { lines: read.lines, words: new Map(read.words) });
+  }
+  const ofWord = word !== null && fault?.message.match(/(cannot read the word|in ').*/)?.[0];
+  const ofName = /[:"#]/.test(word === null ? replacement : name) && "A class's name cannot hold : \" or #.";
+  throw new Error(ofName || ofWord || "That change does not fit the list's format. Make it in an editor.");
 }
 
+const labelColumn = () => options().checked_label_column[0] ?? "label";
+
+/** The columns of a checked row that have a checker's label, as checking.py finds them. */
+function checkersOf({ columns }) {
+  const named = options().checked_label_column.map(folded);
+  const isLabel = (name) => (named.length ? named.includes(name) : /^label(\W*\d+|\W+[a-z])?$/.test(name));
+  return columns.filter(([name]) => isLabel(folded(name)));
+}
+
+/** Whether the page may change this row. It only reads earlier files, and those of several checkers. */
+export const isOwn = (row) => row.path === options().checked.at(-1) && !row.hasOthers;
+
 function sheet() {
-  const first = state.answers.find(isOwn);
+  const path = options().checked.at(-1);
+  const first = state.answers.find((row) => row.path === path);
+  if (first?.hasOthers) {
+    throw new Error(
+      `${path} has several checkers' columns, so it is only read. Run gefl review with --checked answers.csv after it.`,
+    );
+  }
+  const start = ["id", "text", labelColumn()].join(/\.tsv$/i.test(path) ? "\t" : ",");
   return new Sheet(
-    textOf(CHECKED),
-    options().checked_label_column[0] ?? "label",
+    textOf(CHECKED).trim() ? textOf(CHECKED) : `${start}\n`,
+    labelColumn(),
     first?.columns.map(([name]) => name),
   );
 }
 
-export const isOwn = (row) => row.path === options().checked.at(-1); // the page only reads earlier files
-export const answerTo = (row) =>
-  state.answers.findLast(({ key, id }) => key === row.key && (id === row.id || !id || !row.id));
+/** A doubtful row of an earlier file is no answer here, since its document may yet be drawn at random. */
+export function answerTo({ key, id }) {
+  const isSame = (row) => row.key === key && (row.id === id || !row.id || !id);
+  return state.answers.findLast((row) => isSame(row) && (isOwn(row) || !row.doubtful));
+}
 export const saidIn = (answer) => answer && { labels: answer.labels, doubtful: answer.doubtful };
 
 /** Changes a document's answer from `before` to `after`. Either is undefined if it has no row. */
@@ -207,8 +240,7 @@ export function answer(document, before, after) {
     const had = answerTo(document);
     if (JSON.stringify(saidIn(had)) !== JSON.stringify(before))
       throw new Error("That document was answered elsewhere, and that answer is kept.");
-    if (had && !isOwn(had))
-      throw new Error("That answer is in an earlier checked file, which this page only reads.");
+    if (had && !isOwn(had)) throw new Error("That answer is in an earlier checked file, which this page only reads.");
     const table = sheet();
     const row = had ? table.find(had.columns) : table.add(document);
     const columns = after ? table.fill(row, after) : table.remove(row);
@@ -219,24 +251,35 @@ export function answer(document, before, after) {
   });
 }
 
-/** Moves a class's answers to another class. With no other, those left without a class are emptied. */
-export function relabel(name, other) {
+/**
+ * Gives a class's answers to `other`, and its words too if `withWords`. With no other class, an
+ * answer that is left without any is emptied, and goes to the end, where it is asked again.
+ */
+export function replaceClass(name, other, withWords) {
+  const replaced = (labels) => {
+    const kept = new Set(labels.map((label) => (label === name ? other : label)).filter(Boolean));
+    return kept.size || options().multi_label ? [...kept] : null;
+  };
   return changing(async () => {
     const moved = answersOf(name).filter(isOwn);
-    if (!moved.length) return;
-    const table = sheet();
-    const changes = moved.map((row) => {
-      const kept = new Set(
-        row.labels.map((label) => (label === name ? other : label)).filter(Boolean),
-      );
-      const labels = kept.size || options().multi_label ? [...kept] : null;
-      return {
-        labels,
-        columns: table.fill(table.find(row.columns), { labels, doubtful: row.doubtful }),
-      };
-    });
-    await write(CHECKED, String(table));
-    moved.forEach((row, i) => Object.assign(row, changes[i]));
+    const table = moved.length > 0 && sheet();
+    for (const { columns, labels, doubtful } of moved) {
+      const row = table.find(columns);
+      table.fill(row, { labels: replaced(labels), doubtful });
+      if (!replaced(labels)) table.moveToEnd(row);
+    }
+    const list = textOf(WORDS);
+    if (state.words.has(name)) await editList(name, null, withWords ? other : "");
+    try {
+      if (table) await write(CHECKED, String(table));
+    } catch (error) {
+      await write(WORDS, list); // both files change, or neither
+      throw error;
+    } finally {
+      await readFiles(state.versions);
+    }
+    const saids = state.history.flatMap(({ before, after }) => [before, after]);
+    for (const said of saids) if (said?.labels) said.labels = replaced(said.labels);
   });
 }
 
@@ -248,11 +291,7 @@ export const randomAnswers = () => state.answers.filter((row) => row.labels && !
 
 /** The checked files that have some checker's label. The commands refuse one that has none. */
 export function filledFiles() {
-  const isFilled = (row) =>
-    row.labels || row.columns.some(([name, value]) => /^label./i.test(name) && value.trim());
-  return options().checked.filter((path) =>
-    state.answers.some((row) => row.path === path && isFilled(row)),
-  );
+  return options().checked.filter((path) => state.answers.some((row) => row.path === path && row.labels));
 }
 
 /** Where the page holds only a sample, the results' model learns from as many documents. */
@@ -263,36 +302,33 @@ export function sampleSize() {
 
 /** The list's classes, any --catch-all, and then those that only the answers name. */
 export function classes() {
-  const names = new Set([
-    ...state.words.keys(),
-    options().catch_all,
-    ...state.answers.flatMap((row) => row.labels),
-  ]);
+  const names = new Set([...state.words.keys(), options().catch_all, ...state.answers.flatMap((row) => row.labels)]);
   const spelling = new Map();
-  for (const name of names)
-    if (name && !spelling.has(folded(name))) spelling.set(folded(name), name);
+  for (const name of names) if (name && !spelling.has(folded(name))) spelling.set(folded(name), name);
   return [...spelling.values()];
 }
 
 export const classNamed = (typed) => classes().find((name) => folded(name) === folded(typed));
 
+/** The class that takes the documents which fit no other, if there is one. */
+export function catchAll() {
+  const name = options().catch_all ?? [...state.words].find(([, entries]) => !entries.length)?.[0];
+  return name && !options().multi_label ? classNamed(name) : undefined;
+}
+
+export const hasWords = () => [...state.words.values()].some((entries) => entries.length);
+
 export function canLearn() {
-  const hasWords = [...state.words.values()].some((entries) => entries.length);
-  return hasWords && classes().length >= (options().multi_label ? 1 : 2);
+  return hasWords() && classes().length >= (options().multi_label ? 1 : 2);
 }
 
 /** Trains as gefl train does, and gives what the model says of itself. */
 export async function trained(isQuick) {
   const of = String(state.versions);
-  const flags = isQuick
-    ? { folds: 0, sample: options().sample }
-    : { folds: options().folds, sample: sampleSize() };
+  const flags = isQuick ? { folds: 0, sample: options().sample } : { folds: options().folds, sample: sampleSize() };
   const { file, warnings } = await run("train", "model.npz", { isQuick, ...flags });
   const summary = await call("summary", { is_quick: isQuick, widths: WIDTHS });
-  const [sizes, forms] = [summary.sizes, summary.forms].map(
-    (object) => new Map(Object.entries(object)),
-  );
-  state.hasLearnt = true;
+  const [sizes, forms] = [summary.sizes, summary.forms].map((object) => new Map(Object.entries(object)));
   return { ...summary, sizes, forms, file, warnings, of };
 }
 

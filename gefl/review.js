@@ -4,7 +4,7 @@ import { check } from "./review-check.js";
 import { classesView } from "./review-classes.js";
 import { button, counted, h, number, own, show } from "./review-dom.js";
 import { results } from "./review-results.js";
-import { attempt, call, options, sampleSize, state, sync } from "./review-state.js";
+import { attempt, call, options, readProgress, sampleSize, state, sync } from "./review-state.js";
 
 const VIEWS = new Map([
   ["#classes", classesView],
@@ -22,14 +22,7 @@ function render() {
   const isOpen = state.collection && state.versions;
   show(part("#problems"), problems());
   show(part("#work"), isOpen && work());
-  show(
-    part("main"),
-    h(
-      "div",
-      { "data-key": isOpen ? view : "" },
-      isOpen ? VIEWS.get(view)() : h("div.empty", work()),
-    ),
-  );
+  show(part("main"), h("div", { "data-key": isOpen ? view : "" }, isOpen ? VIEWS.get(view)() : h("div.empty", work())));
   if (!state.collection) return;
   show(part("#name"), fileName(options().docs));
   show(part("footer"), footer());
@@ -40,25 +33,25 @@ function problems() {
   return [...state.problems].map(([name, message]) => {
     if (shown.has(message)) return false;
     shown.add(message);
-    const kept = state.hasLearnt ? "The last good model is shown. " : "";
-    const lead = { fit: `The model could not learn. ${kept}`, write: "Not saved. " }[name];
+    const failed = (hasModel) => `The model could not learn. ${hasModel ? "The last good model is shown. " : ""}`;
+    const lead = { fit: failed(state.model), "full fit": failed(state.hasResults), write: "Not saved. " }[name];
     const dismiss = () => state.problems.delete(name) && render();
-    return h(
-      "p.problem",
-      h("span", h("b", lead), message),
-      name !== "fit" && button(".quiet", "Dismiss", dismiss),
-    );
+    const action = name === "write" ? button(".quiet", "Dismiss", dismiss) : button(".quiet", "Try again", retry);
+    return h("p.problem", h("span", h("b", lead), message), action);
   });
+}
+
+function retry() {
+  if (state.problems.has("open")) location.reload();
+  if ([...state.problems.keys()].some((name) => name !== "write")) state.tries += 1;
+  state.problems.clear();
+  render();
 }
 
 function work() {
   const message = state.progress;
   const doing = state.work[0];
-  const progress = h("progress", {
-    max: 100,
-    value: message.match(/(\d+)%/)?.[1],
-    "aria-label": doing,
-  });
+  const progress = h("progress", { max: 100, value: message.match(/(\d+)%/)?.[1], "aria-label": doing });
   return doing && h("p.work", progress, h("span", message ? `${doing}: ${message}` : `${doing}…`));
 }
 
@@ -67,20 +60,12 @@ function footer() {
   const { words, checked, is_demo: demo } = options();
   const shown =
     documents.length < total &&
-    `This page works on a random sample of ${number(documents.length)}; shares and downloads cover all. `;
+    `This page works on a random sample of ${number(documents.length)}; checked shares and downloads cover all. `;
   const trained =
-    sampleSize() &&
-    sampleSize() < total &&
-    `The model learns from ${number(sampleSize())}, and from your checks. `;
+    sampleSize() && sampleSize() < total && `The model learns from ${number(sampleSize())}, and from your checks. `;
   const saved = demo
     ? "This is the demo, on SciPy's docstrings. Its files are deleted when you stop gefl review."
-    : [
-        "Every change is saved, in ",
-        own(fileName(words)),
-        " and ",
-        own(fileName(checked.at(-1))),
-        ".",
-      ];
+    : ["Every change is saved, in ", own(fileName(words)), " and ", own(fileName(checked.at(-1))), "."];
   return h("p", `${counted(total, "document")}. `, shown, trained, saved);
 }
 
@@ -91,15 +76,15 @@ async function follow() {
 
 state.render = render;
 addEventListener("hashchange", () => {
-  render();
+  retry();
   (part("#find") ?? part("main")).focus({ preventScroll: true });
   scrollTo(0, 0);
 });
-follow();
-await attempt(
-  "open",
-  async () => (state.collection = await call("collection")),
-  "Reading the documents",
-);
-document.title = `${fileName(options().docs)} · gefl review`;
-part("#find")?.focus();
+const open = async () => (state.collection = await call("collection"));
+const watch = setInterval(() => readProgress().then(render, () => {}), 500);
+const isOpen = await attempt("open", open, "Reading the documents");
+clearInterval(watch);
+if (isOpen) {
+  document.title = `${fileName(options().docs)} · gefl review`;
+  await follow();
+}

@@ -13,15 +13,16 @@ import tempfile
 import threading
 import warnings
 import webbrowser
+from collections import defaultdict
 from contextlib import redirect_stderr
 from http.server import BaseHTTPRequestHandler
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
 
 from . import checking, commands, demo, files, report, wordlists
-from .answers import Labels, text_keys
+from .answers import Labels, id_of, text_keys
 from .classifier import TextClassifier
 from .commands import Options, predict, sample, shares, suggest, train, write_report
 from .constraints import entries_of, parse_entry
@@ -36,6 +37,7 @@ COMMANDS = {run.__name__: run for run in (train, predict, sample, shares, sugges
 FLAGS = """by classes compare count doubtful explain folds keep_columns min_confidence
     probabilities sample suggest table themes threshold verbatim width"""
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+LOCKS = defaultdict[files.PathLike, threading.Lock](threading.Lock)  # of the files being written
 POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
@@ -44,6 +46,7 @@ def serve(options: Options) -> None:
         review, token = Review(options, Path(folder)), secrets.token_urlsafe()
         server: Any = ThreadingTCPServer(("127.0.0.1", 0), Handler)
         vars(server).update(review=review, token=token, said=Said(), daemon_threads=True)
+        server.handle_error = lambda *_: None  # a closed tab is no error
         print(address := f"http://127.0.0.1:{server.server_address[1]}/{token}/", flush=True)
         files.say("The page is at that address until you press Ctrl-C. It saves as you go.")
         sys.setswitchinterval(0.0002)  # or each step of saving an answer would wait 5 ms for a fit
@@ -64,14 +67,16 @@ class Review:
             options.docs, options.checked = f"{folder}/scipy.csv", [f"{folder}/checked.csv"]
             options.words = shutil.copyfile(WORD_LISTS / "demo.txt", f"{folder}/words.txt")
             files.write_table(options.docs, [[["text"], *zip(demo.docstrings()[0])]], verbatim=True)
-        paths = [options.docs, options.words, *(options.checked or [None])]
-        if not all(paths) or "-" in paths or len({*map(os.path.realpath, paths)}) < len(paths):
-            needed = "give DOCS, --words and --checked, each a file of its own"
-            raise ValueError(f"{needed}; the last two may be new. For the demo, give none of them")
+        if options.docs in (None, "-") or not options.words or not options.checked:
+            line = "gefl review docs.csv --words words.txt --checked checked.csv"
+            raise ValueError(f"name three files, as in {line}; or for the demo, none")
+        paths = filter(None, [options.docs, options.words, *options.checked, options.output])
+        if any(Path(a).is_relative_to(b) for a, b in permutations(map(os.path.realpath, paths), 2)):
+            raise ValueError("give each option a file of its own, outside any folder of documents")
         if files.writable(options.checked[-1]).suffix.lower() not in (".csv", ".tsv"):
             remedy = "add --checked answers.csv after it, and new answers go there"
             raise InputError("answers are written only as CSV", remedy, options.checked[-1])
-        next(commands.documents_of(options))
+        next(commands.docs_of(options))
         if options.classes:
             commands.start_word_list(Path(options.words), options)
         self.options, self.folder, self.drawn = options, folder, list[tuple[Document, int]]()
@@ -84,7 +89,7 @@ class Review:
 
     def status(self) -> Any:
         paths = self.options.words, *self.options.checked
-        return {"versions": list(map(_version, paths)), "progress": Said.progress}
+        return {"versions": list(map(files.version, paths)), "progress": Said.progress}
 
     def read(self) -> Any:
         """The texts of the two files, and what gefl's readers make of them and any earlier ones."""
@@ -93,13 +98,15 @@ class Review:
         known = Labels(names, options.multi_label)
         how = {"encoding": options.checked_encoding, "sheet": options.checked_sheet}
         how["label_column"] = next(iter(options.checked_label_column), None)
-        for path in filter(_bytes, options.checked):
+        for path in filter(files.contents, options.checked):
             for row in read_documents(path, filled=True, **how):
                 label = checking.label_of(row, known)
                 labels = [known.classes[y] for y in known.numbers(label)] if label else None
                 said = {"labels": labels, "doubtful": checking.is_doubtful(row), "path": path}
-                rows.append(_shown(row) | said | {"columns": row.columns, **vars(row.text)})
-        texts = [_bytes(path).decode(encoding, "replace") for path, encoding in self.editable]
+                rows.append(_shown(row) | said | {"columns": row.columns, "id": id_of(row.text)})
+        texts = [
+            files.contents(path).decode(encoding, "replace") for path, encoding in self.editable
+        ]
         return listed | {"rows": rows, "texts": texts}
 
     def words(self, trial: str | None = None) -> Any:
@@ -108,7 +115,7 @@ class Review:
         if trial is not None:
             path = self.folder / f"{secrets.token_hex()}{Path(path).suffix}"
             path.write_text(trial, how[0], newline="")
-        pairs = wordlists.pairs_in(path, *how) if _bytes(path) else []
+        pairs = wordlists.pairs_in(path, *how) if files.contents(path) else []
         lines = [(number, name, entries_of(listed)) for number, name, listed in pairs]
         words = wordlists.read_words(path, *how) if lines else {}
         return {"lines": lines, "words": [*words.items()]}
@@ -119,17 +126,15 @@ class Review:
     def write(self, which: int, text: str, seen: str) -> str:
         """Replaces one of the two files if it still has the version `seen`, and gives its next."""
         path, encoding = self.editable[which]
-        with files.sole_writer(path), files.replacing(path) as unfinished:
+        with LOCKS[path], files.sole_writer(path), files.replacing(path, seen) as unfinished:
             unfinished.write_text(text, encoding, newline="")
-            if _version(path) != seen:
-                raise InputError("it was changed elsewhere, and is left so", "try again", path)
-            return _version(unfinished)
+            return files.version(unfinished)
 
     def collection(self) -> Any:
         """The documents that the page holds, in the order of `gefl sample`, with their places."""
         if not self.drawn:
             counter = count()
-            rows = (row for row in commands.documents_of(self.options) if row.text.strip())
+            rows = (row for row in commands.docs_of(self.options) if row.text.strip())
             drawn = checking.drawn(zip(rows, counter, strict=False), SAMPLE, self.options.seed)
             self.total = next(counter)
             self.drawn = next(batches(drawn, SAMPLE, CHARACTERS, lambda pair: len(pair[0].text)))
@@ -146,7 +151,8 @@ class Review:
         options.held = is_held and [row for row, _ in sorted(self.drawn, key=lambda pair: pair[1])]
         own = self.folder / f"{secrets.token_hex()}{Path(name).suffix}"
         options.output = str(output := options.model if command == "train" else own)
-        COMMANDS[command](options)
+        with LOCKS[output]:  # or one tab's older model might be saved after another's newer
+            COMMANDS[command](options)
         self.served[output.name] = output
         return output.name
 
@@ -169,14 +175,6 @@ class Review:
 def _shown(row: Document) -> dict[str, Any]:
     """A document for the page. Its key is the same in the collection and in a checked file."""
     return {"id": row.id, "text": files.cell_text(row.text), "key": str(text_keys([row.text])[0])}
-
-
-def _bytes(path: files.PathLike) -> bytes:
-    return Path(path).read_bytes() if os.path.exists(path) else b""
-
-
-def _version(path: files.PathLike) -> str:
-    return str(hash(_bytes(path)))
 
 
 class Said(threading.local):
