@@ -351,10 +351,7 @@ TERMS_AN_ENDING, TERMS_A_PREFIX = 3000, 50  # an affix must be seen once in so m
 # letter halves it, since it makes chance less likely.
 REGULAR = 0.3
 # No count can tell that an affix reverses a word, so those of some languages are listed.
-REVERSING_PREFIX = re.compile(
-    "un|non|anti|contr[ae]|counter|d[ieé]s|i[lmnr]|mis|under|nicht|gegen|on|nie|bez"
-    "|не|бе[зс]|анти|غير|لا|بي|نا"
-)
+REVERSING_PREFIXES = (text.WORD_LISTS / "reversing-prefixes.txt").read_text("utf-8").split()
 REVERSING_ENDING = re.compile(
     "less|free|l[oøö]s|frei|loos|vrij|fri|s[iuü]z|t[ae]l[ae]n|\u110b\u1165\u11b9"  # Korean's 없
 )
@@ -396,7 +393,7 @@ class Lexicon:
         endings, whole = (word[shared:], rest[shared:]), shared == len(word)
         start = max(shared - 1, 3)  # an ending such as -less counts about where the two part
         negated = [REVERSING_ENDING.search(w, start) or NEGATED_VERB.match(w) for w in (word, rest)]
-        if REVERSING_PREFIX.fullmatch(prefix) or any(negated) != all(negated):
+        if prefix in REVERSING_PREFIXES or any(negated) != all(negated):
             return False
         if prefix and not (whole and self._is_prefix(prefix)):
             # A compound's short start must be a word, which the tran of transport is not.

@@ -104,9 +104,7 @@ class Review:
                 labels = [known.classes[y] for y in known.numbers(label)] if label else None
                 said = {"labels": labels, "doubtful": checking.is_doubtful(row), "path": path}
                 rows.append(_shown(row) | said | {"columns": row.columns, "id": id_of(row.text)})
-        texts = [
-            files.contents(path).decode(encoding, "replace") for path, encoding in self.editable
-        ]
+        texts = [files.contents(path).decode(codec, "replace") for path, codec in self.editable]
         return listed | {"rows": rows, "texts": texts}
 
     def words(self, trial: str | None = None) -> Any:

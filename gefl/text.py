@@ -74,15 +74,11 @@ def batches(
 # Markup. Prose has < and > too, so a tag must close, have an attribute's value, or be HTML's own.
 
 _ENTITY = re.compile(r"&#?\w+;")
-_ELEMENTS = """a abbr article aside b big blockquote body br button caption center cite code col
-    colgroup dd del div dl dt em figcaption figure font footer form h[1-6] head header hr html i img
-    iframe input ins kbd label li link main mark meta nav o:p ol option p pre q s script section
-    select small span strike strong style sub sup table tbody td tfoot th thead title tr tt u ul
-    wbr"""
+_ELEMENTS = (WORD_LISTS / "html-elements.txt").read_text("utf-8").split()
 _MARKUP = re.compile(
     rf"""<(?: (style|script)\b[^<>]*>  # with the code that it holds
               (?=[^<]*?[{{(=;])(?:[^<]|<(?!/?\1))*(?=</\1)
-            | (?:{"|".join(_ELEMENTS.split())})(?:\s[\w\s:-]*=[^<>]*|\s+nowrap|\s*)>
+            | (?:{"|".join(_ELEMENTS)})(?:\s[\w\s:-]*=[^<>]*|\s+nowrap|\s*)>
             | /[a-z][\w:-]*\s*> | [a-z][\w:-]*\s*/>
             | [a-z][\w:-]*\s[\w\s:-]*=["'][^<>]*>
             | !--(?:[^<]|<(?!!--))*?--> | (?:!doctype|\?xml)[^<>]*> )""",
