@@ -148,7 +148,10 @@ class Tagger:
             tagged = self._tagged(pool, matches)
             for tokens, own, alone, truth in zip(pool.tokens, tagged, listed, truths, strict=False):
                 ours.add(tokens, truth, own)
-                baseline.add(tokens, truth, _carried(alone) if outside is None else alone)
+                if outside is None:  # for fields, each rule's label is carried forward to the next
+                    last = next((label for label in alone if label is not None), None)
+                    alone = [field_of(last := last if y is None else y) for y in alone]
+                baseline.add(tokens, truth, alone)
         return [ours, baseline]
 
     def save(self, path: PathLike) -> None:
@@ -309,12 +312,6 @@ def _check_fields(matches: list[Match], predicted: list[list[Any]]) -> None:
         warn(f"the rules cover {coverage:.0%} of the text, yet all is in spans: {TO_FIND_NAMES}")
     elif length > 6 * np.mean([len(match.tokens) for match in matches]):
         warn(f"a span has {length:.0f} tokens, far more than a rule's match: {TO_FIND_NAMES}")
-
-
-def _carried(labels: list[Any]) -> list[Any]:
-    """The baseline for fields: each rule's label is carried forward to the next."""
-    last = next((label for label in labels if label is not None), None)
-    return [field_of(last := last if label is None else label) for label in labels]
 
 
 # Names in running text: most tokens are outside, and a name's first token has its own label

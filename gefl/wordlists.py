@@ -263,9 +263,11 @@ def _from_table(rows: list[Row]) -> Pairs:
         return _flagged(below, roles) or _by_roles(below, roles, _is_lbl2vec(names, below))
     if flagged := _flagged(rows := _untitled(rows), []):
         return flagged
-    if _width(rows) > 2:
-        return _by_columns(rows) if _is_by_columns(rows) else _by_roles(rows, ["class", "word"])
-    return _by_roles(rows, _two_columns(rows))
+    if _width(rows) > 2 and _is_by_columns(rows):
+        names = rows[0].cells[: _width(rows)]
+        below = [(r.number, y, _cell(r, at)) for at, y in enumerate(names) for r in rows[1:]]
+        return [(rows[0].number, name, "") for name in names] + below
+    return _by_roles(rows, ["class", "word"] if _width(rows) > 2 else _two_columns(rows))
 
 
 def _flagged(rows: list[Row], roles: list[str | None]) -> list[tuple[int, str, str]]:
@@ -399,12 +401,6 @@ def _is_by_columns(rows: list[Row]) -> bool:
         problem = "an empty cell hides whether columns or rows are classes"
         raise InputError(problem, f"close the gap, or {_BY_HEADER}", place=gaps[0].number)
     return down
-
-
-def _by_columns(rows: list[Row]) -> Pairs:
-    for at, name in enumerate(rows[0].cells[: _width(rows)]):
-        yield rows[0].number, name, []
-        yield from ((row.number, name, _cell(row, at)) for row in rows[1:])
 
 
 def _by_roles(rows: list[Row], roles: list[str | None], spaced: bool = False) -> Pairs:
