@@ -464,7 +464,6 @@ def of_agreement(agreement: Agreement) -> Iterator[str]:
 # Scores against true labels, for gefl evaluate
 
 SCREENED = 5000  # rows that are kept, to see whether they are a checked sample
-Rows = Iterator[tuple[Any, ...]]
 
 
 class Evaluation:
@@ -555,7 +554,7 @@ class Evaluation:
         profile = model.profile if self.scored <= SCREENED else None
         return estimates.suspicion(guide, truth, keys, profile, None, alike=False)
 
-    def score_rows(self) -> Rows:
+    def score_rows(self) -> Iterator[tuple]:
         precision, recall, f1 = metrics.from_counts(self.hits, self.predicted, self.true)
         scores = np.column_stack([precision[0], recall[0], f1[0], f1[1]])
         yield "class", "documents", "precision", "recall", "F1", "keyword vote F1"
@@ -564,7 +563,7 @@ class Evaluation:
         means = scores[self.true > 0].mean(axis=0)
         yield "macro average", self.scored, *map("{:.3f}".format, means)
 
-    def threshold_rows(self) -> Rows:
+    def threshold_rows(self) -> Iterator[tuple]:
         measure = "precision" if self.model.multi_label else "accuracy"
         yield "--min-confidence", "share kept", f"their {measure}"
         labels = max(self.predicted[0].sum(), 1)
@@ -572,7 +571,7 @@ class Evaluation:
             kept, right = self.predicted[row].sum(), self.hits[row].sum()
             yield threshold, f"{kept / labels:.3f}", f"{right / kept:.3f}" if kept else ""
 
-    def recall_rows(self) -> Rows:
+    def recall_rows(self) -> Iterator[tuple]:
         """For each class with a wanted recall, the highest threshold that reaches it."""
         yield "class", "--threshold", "found", "flagged", "precision", "recall", "its 95% interval"
         p, truth = np.hstack(self.of_wanted).transpose(0, 2, 1)

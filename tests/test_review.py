@@ -96,10 +96,12 @@ def test_a_request_cannot_name_a_file_or_write_over_a_change(serve):
     "line, message",
     [
         (f"{FILES} --spans", "cannot show spans"),
-        ("docs.csv --words words.txt", "--checked"),
-        ("--words words.txt --checked c.csv", "For the demo, give none"),
+        ("docs.csv --words words.txt", "as in gefl review docs.csv --words"),
+        ("--words words.txt --checked c.csv", "for the demo, none"),
+        (f"{FILES} -o checked.csv", "a file of its own"),
+        (". --words ../words.txt --checked c.csv", "outside any folder of documents"),
         ("docs.csv --words words.txt --checked docs.csv", "a file of its own"),
-        ("- --words words.txt --checked c.csv", "a file of its own"),
+        ("- --words words.txt --checked c.csv", "name three files"),
         ("docs.csv --words words.txt --checked c.xlsx", "add --checked answers.csv"),
         ("docs.csv --words words.txt --checked no/c.csv", "cannot write no/c.csv"),
         ("lost.csv --words words.txt --checked c.csv", "lost.csv: No such file"),
@@ -107,7 +109,8 @@ def test_a_request_cannot_name_a_file_or_write_over_a_change(serve):
         (f"{FILES} -o words.txt", "would overwrite an input"),
     ],
 )
-def test_what_cannot_be_reviewed_is_told_at_once(serve, capsys, line, message):
+def test_what_cannot_be_reviewed_is_told_at_once(serve, capsys, monkeypatch, line, message):
+    monkeypatch.setattr(review, "ThreadingTCPServer", None)  # so that a miss fails, and serves not
     Path("bad.txt").write_text("a: b\nc: d*e\n")
     assert cli.main(["review", *line.split(), "--no-browser"]) == 1
     out, err = capsys.readouterr()
@@ -177,7 +180,7 @@ def test_from_a_spreadsheet_to_checked_shares(serve, visit, sports, capsys):
     count = sum("puck" in text for text in sports[0])
     page.click(f".chip:has-text('puck {count}')")
     page.wait_for_selector(".examples mark")
-    assert page.locator(".examples mark").all_inner_texts() == ["puck"] * 5
+    assert page.locator(".examples mark").all_inner_texts() == ["puck"] * 4
     in_dialog(page, "Add a class", name="baseball", words="pitcher, inning, bat, hommer")
     page.wait_for_selector(".warnings >> text=near spellings: homer")
     page.click(".chip.idle")
@@ -206,10 +209,16 @@ def test_from_a_spreadsheet_to_checked_shares(serve, visit, sports, capsys):
         press(page, truth[shown(page)][:3])
         assert len(checked()) == n  # on disk before the next is shown
     assert [int(row["id"]) - 1 for row in checked()] == checking.sample(sports[0], 100)
+    fits = []
+    page.on(
+        "request", lambda one: '"train"' in (one.post_data or "") and fits.append(len(checked()))
+    )
     for _ in range(52):
         page.wait_for_selector(".kind >> text=doubtful")
         press(page, str(list(words).index(truth[shown(page)]) + 1), then=None)
     page.wait_for_selector("text=round 2 of 4, 2 of 50")
+    while max(fits, default=0) < 150:  # the model learns between rounds
+        page.wait_for_event("requestfinished", lambda one: one.url.endswith("/run"))
     assert [row["chosen"] for row in checked()] == [""] * 100 + ["as doubtful"] * 52
     assert all(row["label"] == truth[row["text"]] for row in checked())
 
@@ -286,7 +295,7 @@ def test_a_list_keeps_its_comments_its_order_and_its_format(serve, visit):
         assert path.read_bytes() == before.replace(old, new).encode()
     path.write_bytes(before.encode())
     assert "cannot read the word" in edit(page, "a", "", "pu*ck")
-    assert "does not fit" in edit(page, "a", None, "x: y")
+    assert "name cannot hold" in edit(page, "a", None, "x: y")
     assert path.read_bytes() == before.encode()
 
     path.write_text(table := "My list\n\nclass;word;note\nb;b;the b\nb;x;kept\na;y;\n")
@@ -369,16 +378,100 @@ def test_a_doubtful_document_joins_the_sample_in_its_random_turn(serve, visit, s
     assert [(row["label"], row["chosen"]) for row in checked()] == [("Hockey", "")]
 
 
+def test_a_doubtful_row_keeps_its_answer_on_a_skip_and_an_earlier_files_is_asked(
+    serve, visit, sports
+):
+    one, two = (
+        [at + 1, sports[0][at], "golf", "as doubtful"] for at in checking.sample(sports[0], 2)
+    )
+    files.write_table("old.csv", [[("id", "text", "label", "chosen"), one]])
+    files.write_table("checked.csv", [[("id", "text", "label", "chosen"), two]])
+    page = visit(serve(FILES.replace("--checked", "--checked old.csv --checked"))[0], "check")
+    press(page, "1", then=None)
+    press(page, "", "ArrowRight")
+    said = [(row["text"], row["label"], row["chosen"]) for row in checked()]
+    assert said == [(two[1], "golf", ""), (one[1], "Hockey", "")]
+
+
+def test_answers_follow_a_renamed_merged_or_removed_class(serve, visit):
+    Path("words.txt").write_text(f"{WORDS}2fa: code\n")
+    page = visit(serve(f"{FILES} --catch-all other")[0], "check")
+    page.dblclick(".choice >> text=golf", delay=100)
+    press(page, "2fa")  # its digit is no key
+    press(page, "1", then=None)
+    press(page, "bas")
+    assert [row["label"] for row in checked()] == ["golf", "2fa", "Hockey", "baseball"]
+    texts = [row["text"] for row in checked()]
+
+    page.click("nav >> text=Classes")
+    in_dialog(page, "Rename baseball", name="ball")
+    in_dialog(page, "Rename 2fa", name="OTHER")
+    page.click("dialog button:text-is('Merge')")
+    in_dialog(page, "Remove golf")
+    page.wait_for_selector("[data-key=golf]", state="detached")
+    assert Path("words.txt").read_text() == "Hockey: puck, goalie\nball: pitcher, inning\n"
+    page.click("nav >> text=Check")
+    page.reload()
+    assert shown(page) == texts[0]
+    press(page, "1", then=None)
+    page.click("nav >> text=Classes")
+    in_dialog(page, "Rename Hockey", name="ice")
+    page.wait_for_selector("[data-key=ice]")
+    page.click("nav >> text=Check")
+    press(page, "", "ArrowLeft")
+    assert [row["label"] for row in checked()] == ["other", "ice", "ball", ""]
+
+
+def test_files_that_an_answer_would_harm(serve, visit):
+    page, path = visit(serve(f"{FILES} --checked-encoding cp1252")[0]), Path("checked.csv")
+    script = """async (name) => {
+      const s = await import("./review-state.js");
+      await s.sync();
+      const after = { labels: ["golf"], doubtful: true };
+      if (name) await s.replaceClass("Hockey", name, true);
+      else await s.answer(s.state.collection.documents[0], undefined, after);
+      return s.state.problems.get("write");
+    }"""
+    path.write_text('id, text, label\n900, "a puck, on ice", Hockey\n')
+    assert not page.evaluate(script)
+    assert checking.read_checked(path, ["Hockey", "golf"])[0] == ("a puck, on ice", "Hockey")
+    before = path.read_bytes()
+    assert "Save it as UTF-8" in page.evaluate(script, "冰球")
+    assert path.read_bytes() == before and Path("words.txt").read_text() == WORDS
+    path.write_text(both := "id,text,label1,label2\n900,a puck,Hockey,golf\n")
+    assert "several checkers" in page.evaluate(script) and path.read_text() == both
+
+
+def test_a_few_documents_come_to_an_end_and_new_files_suit_their_names(serve, visit):
+    write_docs(("text",), ["a puck"], ["a putt"], ["a bat"])
+    page = visit(serve("docs.csv --words w.json --checked c.tsv")[0])
+    in_dialog(page, "Add a class", name="puck")
+    in_dialog(page, "Add a class", name="putt")
+    page.click("text=check some documents")
+    press(page, "", "ArrowRight")
+    press(page, "1", then=None)
+    page.click("text=None of these")
+    page.wait_for_selector("text=No document is left")
+    assert json.loads(Path("w.json").read_text()) == {
+        "puck": ["puck"],
+        "putt": ["putt"],
+        "other": [],
+    }
+    lines = Path("c.tsv").read_text("utf-8-sig").splitlines()
+    assert [line.split("\t")[2] for line in lines] == ["label", "", "puck", "other"]
+
+
 def test_a_second_tab_an_editor_a_full_disk_and_a_kill_lose_nothing(serve, visit):
     resource = pytest.importorskip("resource")
     address, process = serve()
     page, other = visit(address, "check"), visit(address, "check")
     first = shown(page)
-    other.route("**/status", lambda route: route.abort())  # so that it does not learn of the answer
+    stale = ask(address, "status", {})[2]  # so that it learns of the answer only as it writes
+    other.route("**/status", lambda route: route.fulfill(body=stale))
+    other.route("**/write", lambda route: (other.unroute("**/status"), route.continue_()))
     press(page, "1", then=None)
     other.keyboard.press("2")
-    other.wait_for_selector(".problem")
-    other.unroute("**/status")
+    other.wait_for_selector(".problem >> text=answered elsewhere")
     other.wait_for_selector(f".question .text:not(:text-is('{first}'))")
     assert [row["label"] for row in checked()] == ["Hockey"]
     other.close()
@@ -423,6 +516,16 @@ def test_a_failed_fit_leaves_the_last_good_model(serve, visit):
     page.wait_for_selector("table >> text=/^b$/")
 
 
+def test_a_job_that_failed_can_be_tried_again(serve, visit):
+    page = visit(serve()[0], "check")
+    Path("docs.csv").rename("moved.csv")
+    page.click("nav >> text=Results")
+    page.wait_for_selector("text=No results yet")
+    Path("moved.csv").rename("docs.csv")
+    page.click("text=Try again")
+    page.wait_for_selector("#documents")
+
+
 def test_users_text_stays_text(serve, visit):
     nasty = '=<img src=x onerror="document.title=1"> \u202e\x1b[2J </script>,\r"'
     write_docs(("text",), *([f"{nasty} {word} {i}"] for word in ("puck", "putt") for i in range(9)))
@@ -431,13 +534,15 @@ def test_users_text_stays_text(serve, visit):
     page.click(".chip >> text=puck")
     page.wait_for_selector(".examples mark")
     assert r"\u202e\x1b[2J" in page.inner_text(".examples")
+    markup = page.locator("main :is(img, i, script), main h3 b, .choice b")
+    assert not markup.count()
     page.click("nav >> text=Check")
-    assert shown(page).startswith("=<img src=x")
+    assert shown(page).startswith("=<img src=x") and not markup.count()
     press(page, "2", then=None)
     assert [checked()[0][name][:3] for name in ("text", "label")] == ["'=<", "'=1"]
     page.click("nav >> text=Results")
     page.wait_for_selector(".lead >> text=from 1 that")
-    assert page.locator("img, i, script").count() == 1 and page.title() != "1"
+    assert not markup.count() and page.title() != "1"
 
 
 def test_several_labels(serve, visit):
