@@ -267,7 +267,7 @@ function picker() {
     dir: "auto",
     autocomplete: "off",
     oninput,
-    placeholder: "Press a class's key, or type part of its name",
+    placeholder: "Press a key, or type part of a name",
     "aria-label": "Its class",
     "aria-controls": "choices",
     "aria-expanded": true,

@@ -279,8 +279,9 @@ function groups() {
 
 /** The share in each period that has documents, inside its interval's band. The table has the figures. */
 function line(periods, most) {
-  const points = (column) => periods.map((period, i) => `${i},${-period[column]}`);
-  const box = { viewBox: `0 ${-most} ${periods.length - 1} ${most}`, preserveAspectRatio: "none" };
+  const across = ({ group }) => dayOf(group) - dayOf(periods[0].group);
+  const points = (column) => periods.map((period) => `${across(period)},${-period[column]}`);
+  const box = { viewBox: `0 ${-most} ${across(periods.at(-1))} ${most}`, preserveAspectRatio: "none" };
   const band = h("polygon", { points: [...points("low"), ...points("high").reverse()].join(" ") });
   return h(
     "div.line",
@@ -289,6 +290,12 @@ function line(periods, most) {
     h("svg", box, band, h("polyline", { points: points("share").join(" ") })),
     h("p.heading", h("small", periods[0].group), h("small", periods.at(-1).group)),
   );
+}
+
+/** About when a period such as 2015, 2015-Q1, 2015-W07 or 2015-02-24 starts, in days. */
+function dayOf(period) {
+  const [, year, kind, part = 1, day = 1] = period.match(/^(\d+)(?:-([QW])?(\d+))?(?:-(\d+))?/);
+  return 365.25 * year + ({ Q: 91.3, W: 7 }[kind] ?? 30.4) * (part - 1) + Number(day);
 }
 
 // Documents

@@ -6,6 +6,8 @@ import json
 import random
 import re
 import shlex
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,6 +20,7 @@ from test_wordlists import FORMS
 from gefl import checking, cli, files, review, wordlists
 from gefl.benchmarks.in_the_browser import browser, chromium, served
 
+HOME = Path(__file__).parents[1]
 FILES = "docs.csv --words words.txt --checked checked.csv"
 WORDS = "Hockey: puck, goalie\nbaseball: pitcher, inning\ngolf: putt, birdie\n"
 
@@ -609,3 +612,13 @@ def test_the_demo_needs_no_file(serve, visit):
     page.click("nav >> text=Check")
     press(page, "1", then=None)
     assert "This is the demo" in page.inner_text("footer") and set(Path().iterdir()) == before
+
+
+def test_the_benchmark_times_each_step(corpora, tmp_path):
+    if not chromium():
+        pytest.skip("there is no Chromium, or no Playwright")
+    line = f"reproduce.py review --quick --only osha-accidents --data {corpora} --json"
+    subprocess.run([sys.executable, *line.split(), tmp_path / "r.json"], check=True, cwd=HOME)
+    records = json.loads((tmp_path / "r.json").read_text())
+    timed = {record["method"] for record in records if record["metric"] == "seconds"}
+    assert timed == {"word", "next", "next-during-fits", "word-with-checks"}
