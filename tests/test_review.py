@@ -617,8 +617,9 @@ def test_the_demo_needs_no_file(serve, visit):
 def test_the_benchmark_times_each_step(corpora, tmp_path):
     if not chromium():
         pytest.skip("there is no Chromium, or no Playwright")
-    line = f"reproduce.py review --quick --only osha-accidents --data {corpora} --json"
-    subprocess.run([sys.executable, *line.split(), tmp_path / "r.json"], check=True, cwd=HOME)
+    line = "reproduce.py review --quick --only osha-accidents --data"
+    arguments = [*line.split(), corpora, "--json", tmp_path / "r.json"]
+    subprocess.run([sys.executable, *arguments], check=True, cwd=HOME)
     records = json.loads((tmp_path / "r.json").read_text())
     timed = {record["method"] for record in records if record["metric"] == "seconds"}
     assert timed == {"word", "next", "next-during-fits", "word-with-checks"}
