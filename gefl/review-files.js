@@ -56,7 +56,7 @@ export function* ways(text, own, change, wanted, longer) {
     for (const before of [".*?", ".*"]) {
       yield edited((line, old) => {
         const isListed = !replacement && /^[^,;"]*:/.test(line); // then its comma goes with it
-        const alone = `^(${before}(?:^|[${marks}]) *)${escaped(old)}(?= *(?:[${marks}]|$))${isListed ? ` *[${COMMAS}]? *` : ""}`;
+        const alone = `^(${before}(?:^|[${marks}])\\s*)${escaped(old)}(?=\\s*(?:[${marks}]|$))${isListed ? ` *[${COMMAS}]? *` : ""}`;
         const changed = line.replace(new RegExp(alone), (_, start) => start + replacement);
         return isListed ? changed.replace(/[ ,]+$/, "") : changed;
       });

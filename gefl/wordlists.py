@@ -265,8 +265,8 @@ def _from_table(rows: list[Row]) -> Pairs:
         return flagged
     if _width(rows) > 2 and _is_by_columns(rows):
         names = rows[0].cells[: _width(rows)]
-        below = [(r.number, y, _cell(r, at)) for at, y in enumerate(names) for r in rows[1:]]
-        return [(rows[0].number, name, "") for name in names] + below
+        words = [(r.number, y, _cell(r, at)) for at, y in enumerate(names) for r in rows[1:]]
+        return [(rows[0].number, name, "") for name in names] + words
     return _by_roles(rows, ["class", "word"] if _width(rows) > 2 else _two_columns(rows))
 
 
