@@ -67,7 +67,7 @@ def test_neighbours_are_the_nearest_by_cosine():
     nearest = np.argsort(-points @ points.T)[:, 1:5]
     linked = np.eye(40)[nearest].sum(axis=1)
     np.testing.assert_array_equal(
-        views.VectorView(points).links.toarray() > 0, linked + linked.T > 0
+        views.VectorView(points, 6, 0, None).links.toarray() > 0, linked + linked.T > 0
     )
 
 
