@@ -3,17 +3,19 @@
 import { addClass } from "./review-classes.js";
 import { button, counted, empty, folded, h, number, own, say } from "./review-dom.js";
 import {
+  addOther,
   answer,
   answerTo,
   canLearn,
-  catchAll,
   classes,
-  classNamed,
-  edit,
+  hasAnswer,
   isOwn,
+  lacksOther,
   learn,
   options,
+  RANDOM,
   randomAnswers,
+  randomGoal,
   rowsFrom,
   saidIn,
   state,
@@ -21,8 +23,7 @@ import {
   WIDTHS,
 } from "./review-state.js";
 
-const RANDOM = 100; // the plan of docs/checking.md: so many random rows, and then the rounds
-const ROUND = 50;
+const ROUND = 50; // doubtful checks, in each round that follows the random ones
 const ROUNDS = 4;
 const AHEAD = 20; // random rows before the first round, at which its documents are drawn afresh
 const LONG = 10_000; // characters that are shown, until all are asked for
@@ -65,8 +66,7 @@ export function check() {
     ];
   }
   const plan = planned();
-  const isAnswered =
-    current && !current.again && JSON.stringify(saidIn(answerTo(current.row))) !== JSON.stringify(current.before);
+  const isAnswered = current && !current.again && !hasAnswer(current.row, current.before);
   if (!isSaving && (!current || isAnswered)) pose(next(plan)); // it may be answered in another tab
   return [
     h("div.heading", h("h2", "Check"), kinds(plan)),
@@ -167,7 +167,7 @@ async function newClass() {
 }
 
 async function noneOfThese() {
-  if (await edit("other", "", "")) choose("other");
+  if (await addOther()) choose("other");
 }
 
 function skip() {
@@ -306,7 +306,7 @@ function picker() {
       button("", [key("→"), current.again || current.before?.labels ? " Keep it" : " Skip"], skip, {
         "aria-keyshortcuts": "ArrowRight",
       }),
-      !several && !catchAll() && !classNamed("other") && button("", "None of these", noneOfThese),
+      lacksOther() && button("", "None of these", noneOfThese),
       button("", [key("+"), " New class"], newClass, { "aria-keyshortcuts": "Plus" }),
     ),
   ];
@@ -349,7 +349,7 @@ function kinds({ kind }) {
 
 function guide({ kind, nRandom, nDoubtful, round }) {
   const needed = (state.model?.needed ?? []).map((count, i) => [WIDTHS[i], count]);
-  const goal = Math.min(RANDOM, state.collection.total);
+  const goal = randomGoal();
   const points = (width) => `±${+(50 * width).toFixed(1)} points`;
   const further = needed.filter(([, count]) => count > 1.2 * nRandom).slice(0, 3);
   const step = (isNow, title, done, total, ...notes) =>

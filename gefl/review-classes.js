@@ -17,6 +17,7 @@ import {
 } from "./review-dom.js";
 import { COMMAS } from "./review-files.js";
 import {
+  addOther,
   answersOf,
   attempt,
   call,
@@ -27,6 +28,7 @@ import {
   edit,
   hasWords,
   isOwn,
+  lacksOther,
   learn,
   options,
   replaceClass,
@@ -102,11 +104,10 @@ function nextStep(names) {
       "The model needs some words, and two classes. To find just one thing, add a class for everything else.",
     );
   }
-  const lacksOther = !catchAll() && !options().multi_label && !classNamed("other");
-  const addOther = button(".link", "add a class for everything else", () => edit("other", "", ""));
+  const link = button(".link", "add a class for everything else", addOther);
   return h(
     "p.next",
-    lacksOther && ["If some documents fit none of these, ", addOther, ". "],
+    lacksOther() && ["If some documents fit none of these, ", link, ". "],
     "When the sizes look plausible, ",
     h("a", { href: "#check" }, "check some documents"),
     ".",

@@ -8,6 +8,7 @@ const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 // and "" to add one. An empty replacement removes. gefl's reader judges each way to make a change.
 
 export const COMMAS = ",;\t、，；،؛";
+const isHeaded = (line) => /^[^,;"]*:/.test(line); // by a class's name, as in "hockey: puck"
 
 /** What a new list starts as, so that it suits its file's name. */
 export function emptyList(path) {
@@ -41,7 +42,6 @@ export function* ways(text, own, change, wanted, longer) {
   const targets = word === null ? own : own.filter(([, , entries]) => !word || entries.includes(word)).slice(-1);
   const edited = (edit) => withLines(text, targets, (line, spelt) => edit(line, word || spelt.trim()));
   if (word === "") {
-    const isHeaded = (line) => /^[^,;"]*:/.test(line);
     const extended = (line) => `${line.replace(/[ ,]+$/, "")}${line.trimEnd().endsWith(":") ? "" : ","} ${replacement}`;
     const headed = withLine(text, `${name}: ${replacement}`.trim());
     yield edited((line) => (isHeaded(line) ? extended(line) : line));
@@ -55,7 +55,7 @@ export function* ways(text, own, change, wanted, longer) {
   for (const marks of [`${COMMAS}:"`, "\\s:"]) {
     for (const before of [".*?", ".*"]) {
       yield edited((line, old) => {
-        const isListed = !replacement && /^[^,;"]*:/.test(line); // then its comma goes with it
+        const isListed = !replacement && isHeaded(line); // then its comma goes with it
         const alone = `^(${before}(?:^|[${marks}])\\s*)${escaped(old)}(?=\\s*(?:[${marks}]|$))${isListed ? ` *[${COMMAS}]? *` : ""}`;
         const changed = line.replace(new RegExp(alone), (_, start) => start + replacement);
         return isListed ? changed.replace(/[ ,]+$/, "") : changed;

@@ -8,6 +8,7 @@ import {
   filledFiles,
   options,
   randomAnswers,
+  randomGoal,
   rowsFrom,
   run,
   sampleSize,
@@ -113,7 +114,7 @@ function doubtfulNote() {
 
 function tooFewChecks() {
   const { documents, total } = state.collection;
-  const lacking = Math.min(100, total) - randomAnswers().length;
+  const lacking = randomGoal() - randomAnswers().length;
   const link = h("a", { href: "#check" }, `Check ${counted(lacking, "more random document")}`);
   const where = documents.length < total ? " in the page's sample" : "";
   const cause = estimate.isChecked

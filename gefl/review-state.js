@@ -7,6 +7,7 @@ import { emptyList, meant, Sheet, ways } from "./review-files.js";
 const [WORDS, CHECKED] = [0, 1]; // the two files, as the server numbers them
 const BOM = "\ufeff";
 export const WIDTHS = [0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03]; // of intervals, for the checks that each takes
+export const RANDOM = 100; // random checks, in the plan of docs/checking.md
 
 export const state = {
   collection: null, // the documents that the page holds, their total, and the command's options
@@ -189,8 +190,9 @@ async function editList(name, word, replacement) {
   const wanted = meant(state.words, change);
   let fault;
   for (const trial of new Set(ways(text, own, change, wanted, longer))) {
+    if (trial === text) continue;
     const read = await call("words", { trial }).catch((error) => void (fault ??= error));
-    if (trial === text || !read || meaning(read.words) !== meaning(wanted)) continue;
+    if (!read || meaning(read.words) !== meaning(wanted)) continue;
     await write(WORDS, trial);
     return Object.assign(state, { lines: read.lines, words: new Map(read.words) });
   }
@@ -233,13 +235,13 @@ export function answerTo({ key, id }) {
   return state.answers.findLast((row) => isSame(row) && (isOwn(row) || !row.doubtful));
 }
 export const saidIn = (answer) => answer && { labels: answer.labels, doubtful: answer.doubtful };
+export const hasAnswer = (document, said) => JSON.stringify(saidIn(answerTo(document))) === JSON.stringify(said);
 
 /** Changes a document's answer from `before` to `after`. Either is undefined if it has no row. */
 export function answer(document, before, after) {
   return changing(async () => {
     const had = answerTo(document);
-    if (JSON.stringify(saidIn(had)) !== JSON.stringify(before))
-      throw new Error("That document was answered elsewhere, and that answer is kept.");
+    if (!hasAnswer(document, before)) throw new Error("That document was answered elsewhere, and that answer is kept.");
     if (had && !isOwn(had)) throw new Error("That answer is in an earlier checked file, which this page only reads.");
     const table = sheet();
     const row = had ? table.find(had.columns) : table.add(document);
@@ -288,6 +290,7 @@ export function replaceClass(name, other, withWords) {
 export const options = () => state.collection.options;
 export const answersOf = (name) => state.answers.filter((row) => row.labels?.includes(name));
 export const randomAnswers = () => state.answers.filter((row) => row.labels && !row.doubtful);
+export const randomGoal = () => Math.min(RANDOM, state.collection.total);
 
 /** The checked files that have some checker's label. The commands refuse one that has none. */
 export function filledFiles() {
@@ -315,6 +318,9 @@ export function catchAll() {
   const name = options().catch_all ?? [...state.words].find(([, entries]) => !entries.length)?.[0];
   return name && !options().multi_label ? classNamed(name) : undefined;
 }
+
+export const lacksOther = () => !options().multi_label && !catchAll() && !classNamed("other");
+export const addOther = () => edit("other", "", "");
 
 export const hasWords = () => [...state.words.values()].some((entries) => entries.length);
 
