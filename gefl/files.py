@@ -339,7 +339,7 @@ def version(path: PathLike) -> str:
 
 @contextmanager
 def replacing(path: PathLike, seen: str | None = None) -> Iterator[Path]:
-    """A path that replaces `path` if the block ends well, and if any `version` seen still holds."""
+    """Yields a file to replace `path`, unless the block fails or its version is not `seen` now."""
     target = writable(path)
     with tempfile.TemporaryDirectory(prefix=".gefl-", dir=target.parent) as folder:
         partial = Path(folder, target.name)

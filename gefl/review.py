@@ -33,7 +33,7 @@ from .text import WORD_LISTS, Reader, batches, without_markup
 SAMPLE, CHARACTERS = 20_000, 50_000_000  # the most that the page holds of the documents
 MAX_REQUEST = 20_000_000  # bytes. The largest request has a whole checked file
 COMMANDS = {run.__name__: run for run in (train, predict, sample, shares, suggest, write_report)}
-# The options that the page may set, which name no file. It leaves some of them off.
+# The commands' options that the page may set. None names a file, and an unset one is None.
 FLAGS = """by classes compare count doubtful explain folds keep_columns min_confidence
     probabilities sample suggest table themes threshold verbatim width"""
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -92,7 +92,7 @@ class Review:
         return {"versions": list(map(files.version, paths)), "progress": Said.progress}
 
     def read(self) -> Any:
-        """The texts of the two files, and what gefl's readers make of them and any earlier ones."""
+        """The word list and all checked rows as gefl reads them, and both files' raw texts."""
         options, listed, rows = self.options, self.words(), []
         names = [*dict(listed["words"]), *filter(None, [options.catch_all])]
         known = Labels(names, options.multi_label)
@@ -122,14 +122,14 @@ class Review:
         return wordlists.with_word(text, word, name, self.options.words)
 
     def write(self, which: int, text: str, seen: str) -> str:
-        """Replaces one of the two files if it still has the version `seen`, and gives its next."""
+        """Replaces the word list (0) or checked file (1), if unchanged. Gives its new version."""
         path, encoding = self.editable[which]
         with LOCKS[path], files.sole_writer(path), files.replacing(path, seen) as unfinished:
             unfinished.write_text(text, encoding, newline="")
             return files.version(unfinished)
 
     def collection(self) -> Any:
-        """The documents that the page holds, in the order of `gefl sample`, with their places."""
+        """The documents that the page holds, in `gefl sample`'s order, each with its row number."""
         if not self.drawn:
             counter = count()
             rows = (row for row in commands.docs_of(self.options) if row.text.strip())
@@ -161,7 +161,7 @@ class Review:
         return fitted.model_.summary._asdict() | {"needed": needed}
 
     def matches(self, entries: list[str], n_examples: int) -> Any:
-        """Each entry's word and its number of held documents; and some of those, marked."""
+        """How many held documents have each entry, and some examples with the match marked."""
         words = [parse_entry(entry).word for entry in entries]
         texts = [row.text for row, _ in self.drawn]
         written = Reader(words).read(texts).written.sign()
@@ -176,7 +176,7 @@ def _shown(row: Document) -> dict[str, Any]:
 
 
 class Said(threading.local):
-    """Standard error, apart for each request. The `progress` of any is shown to all."""
+    """Stands in for standard error: keeps each request's own text, and the latest progress line."""
 
     text = progress = ""
 
